@@ -1,0 +1,23 @@
+/* Errors, sorted by what the caller does next. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#define CAPSTAN_ERROR capstan_error_quark()
+GQuark capstan_error_quark(void);
+
+enum error_code {
+    ERROR_INVALID,     /* bad input: trying again will not help */
+    ERROR_NOT_FOUND,   /* 404 */
+    ERROR_CONFLICT,    /* 409: someone wrote first; look again */
+    ERROR_EXPIRED,     /* 410: list again */
+    ERROR_THROTTLED,   /* 429, which is also how a disruption budget refuses an eviction */
+    ERROR_FORBIDDEN,   /* 401 and 403 */
+    ERROR_UNAVAILABLE, /* no answer, a broken one or a 5xx: back off */
+};
+
+/* Sets *error and returns false, so that a check can end with `return fail(...)`. */
+bool fail(GError **error, enum error_code code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+bool error_is(const GError *error, enum error_code code);

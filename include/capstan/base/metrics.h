@@ -1,0 +1,32 @@
+/* The process's metrics, in Prometheus' text format. Thread-safe. Label values come from fixed sets, never from input.
+ */
+#pragma once
+
+#include <glib.h>
+
+enum metric {
+    METRIC_HOOK_CALLS,         /* counter: hook, outcome */
+    METRIC_HOOK_SECONDS,       /* histogram: hook, outcome */
+    METRIC_API_REQUESTS,       /* counter: site, verb, code */
+    METRIC_WATCH_RESTARTS,     /* counter: kind, reason */
+    METRIC_QUEUE_DEPTH,        /* gauge */
+    METRIC_ADDONS,             /* gauge: state */
+    METRIC_UPGRADES,           /* gauge: state */
+    METRIC_LEADER,             /* gauge */
+    METRIC_CERTIFICATE_EXPIRY, /* gauge */
+};
+
+/* The values of a metric's labels, in the order above: LABELS("Machine", "expired"), or NO_LABELS. */
+struct labels {
+    const char *values[3];
+};
+#define LABELS(...) ((struct labels){ { __VA_ARGS__ } })
+#define NO_LABELS LABELS(NULL)
+
+/* A gauge may also go down this way. */
+void metric_add(enum metric metric, struct labels labels, double amount);
+void metric_set(enum metric metric, struct labels labels, double value);
+void metric_observe(enum metric metric, struct labels labels, double value);
+
+/* All of them, and the process's own memory and CPU time. */
+char *metrics_render(void);

@@ -1,0 +1,27 @@
+/* A work queue of keys. A burst collapses to one pass, no key is with two workers at once, and a key that is added
+ * during its pass gets one more. Thread-safe. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct queue;
+
+struct queue *queue_new(void);
+void queue_free(struct queue *queue);
+
+void queue_add(struct queue *queue, const char *key);
+
+/* Of several delays for one key, the one that ends first counts. */
+void queue_add_after(struct queue *queue, const char *key, int64_t delay_ms);
+
+/* Adds the key after a delay that doubles with each failure, with jitter, until queue_forget. */
+void queue_add_backoff(struct queue *queue, const char *key);
+void queue_forget(struct queue *queue, const char *key);
+
+/* Blocks for the next key, which goes back through queue_done and is then the caller's to free. NULL once shut down. */
+char *queue_next(struct queue *queue);
+void queue_done(struct queue *queue, const char *key);
+
+void queue_shut_down(struct queue *queue);
+size_t queue_depth(struct queue *queue);

@@ -1,0 +1,37 @@
+/* What is kept of an API object: immutable once parsed, reference-counted, and so safe to share between threads. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef struct record record_t; /* g_autoptr needs a one-word name */
+
+/* How one kind becomes records. Its struct starts with a `struct record`. */
+struct record_type {
+    size_t size;
+    /* Fills the fields after the header. It takes whatever the server sends: what is missing stays zero. */
+    void (*read)(struct record *record, const json_t *object);
+    void (*clear)(struct record *record); /* may be NULL */
+};
+
+struct record {
+    atomic_uint references;
+    bool deleting;
+    const struct record_type *type;
+    char *namespace; /* "" for a cluster-scoped object; none of these four is NULL */
+    char *name;
+    char *uid;
+    char *resource_version;
+    char *index; /* set by `read`, or NULL: the name by which a store groups records within a namespace */
+};
+
+struct record *record_new(const struct record_type *type, const json_t *object);
+struct record *record_ref(const struct record *record);
+void record_unref(struct record *record); /* takes NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(record_t, record_unref)
+
+/* An empty array that owns the records put in it. */
+GPtrArray *records_new(void);
+void records_sort_by_name(GPtrArray *records);

@@ -1,0 +1,21 @@
+/* The records of one watched kind. Thread-safe. */
+#pragma once
+
+#include "capstan/kube/record.h"
+
+struct store;
+
+struct store *store_new(void);
+void store_free(struct store *store);
+
+/* False until a whole list has arrived: before that, a miss proves nothing. */
+bool store_synced(struct store *store);
+
+/* NULL if there is none. */
+struct record *store_get(struct store *store, const char *namespace, const char *name);
+
+/* The records of a namespace whose `index` is this one, in name order, at a cost in proportion to their number. */
+GPtrArray *store_by_index(struct store *store, const char *namespace, const char *index);
+
+/* The records of a namespace, or of all for NULL, in no order. */
+GPtrArray *store_all(struct store *store, const char *namespace);

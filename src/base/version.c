@@ -1,0 +1,71 @@
+#include "capstan/base/version.h"
+
+#include <glib.h>
+
+enum {
+    NUMBER_LIMIT = 99999,
+};
+
+static bool read_number(const char **cursor, int *out)
+{
+    if (!g_ascii_isdigit(**cursor))
+        return false;
+
+    for (*out = 0; g_ascii_isdigit(**cursor); (*cursor)++) {
+        *out = *out * 10 + g_ascii_digit_value(**cursor);
+        if (*out > NUMBER_LIMIT)
+            return false;
+    }
+    return true;
+}
+
+static bool skip(const char **cursor, char expected)
+{
+    if (**cursor != expected)
+        return false;
+    (*cursor)++;
+    return true;
+}
+
+bool version_parse(const char *text, struct version *out)
+{
+    if (!text)
+        return false;
+
+    struct version version = { 0 };
+    skip(&text, 'v');
+    if (!read_number(&text, &version.major) || !skip(&text, '.') || !read_number(&text, &version.minor))
+        return false;
+    if (skip(&text, '.') && !read_number(&text, &version.patch))
+        return false;
+    if (*text != '\0' && *text != '-' && *text != '+')
+        return false;
+
+    *out = version;
+    return true;
+}
+
+int version_minors_between(struct version from, struct version to)
+{
+    if (from.major != to.major)
+        return to.major > from.major ? NUMBER_LIMIT : -NUMBER_LIMIT;
+    return to.minor - from.minor;
+}
+
+int version_compare(struct version a, struct version b)
+{
+    const int minors = version_minors_between(b, a);
+    return minors != 0 ? minors : a.patch - b.patch;
+}
+
+bool version_text_at_least(const char *text, const char *minimum)
+{
+    struct version have;
+    struct version need;
+    return version_parse(text, &have) && version_parse(minimum, &need) && version_compare(have, need) >= 0;
+}
+
+bool version_text_same(const char *a, const char *b)
+{
+    return version_text_at_least(a, b) && version_text_at_least(b, a);
+}
