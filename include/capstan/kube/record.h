@@ -14,6 +14,10 @@ struct record_type {
     /* Fills the fields after the header. It takes whatever the server sends: what is missing stays zero. */
     void (*read)(struct record *record, const json_t *object);
     void (*clear)(struct record *record); /* may be NULL */
+    /* The dotted paths that `read` looks at, ending in NULL; NULL for all. The rest is dropped before it is parsed, but
+     * for apiVersion, kind and what the header needs. A path passes through arrays: "status.conditions.type" keeps that
+     * member of each element. A key that holds dots is written as it is. metadata.managedFields is never kept. */
+    const char *const *keep;
 };
 
 struct record {
