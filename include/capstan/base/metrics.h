@@ -14,6 +14,7 @@ enum metric {
     METRIC_UPGRADES,           /* gauge: state */
     METRIC_LEADER,             /* gauge */
     METRIC_CERTIFICATE_EXPIRY, /* gauge */
+    METRIC_REFUSALS,           /* counter: reason */
 };
 
 /* The values of a metric's labels, in the order above: LABELS("Machine", "expired"), or NO_LABELS. */

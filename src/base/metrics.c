@@ -1,0 +1,202 @@
+#include "capstan/base/metrics.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/text.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    LABEL_LIMIT = G_N_ELEMENTS(NO_LABELS.values),
+};
+
+enum metric_type {
+    COUNTER,
+    GAUGE,
+    HISTOGRAM,
+};
+
+struct family {
+    enum metric_type type;
+    const char *name;
+    const char *help;
+    const char *labels[LABEL_LIMIT];
+};
+
+static const struct family families[] = {
+    [METRIC_HOOK_CALLS] = { COUNTER, "capstan_hook_calls_total", "Hook calls answered.", { "hook", "outcome" } },
+    [METRIC_HOOK_SECONDS] = { HISTOGRAM,
+                              "capstan_hook_duration_seconds",
+                              "Time from the last byte of a hook's request to its answer.",
+                              { "hook", "outcome" } },
+    [METRIC_API_REQUESTS] = { COUNTER,
+                              "capstan_api_requests_total",
+                              "Requests made to Kubernetes API servers.",
+                              { "site", "verb", "code" } },
+    [METRIC_WATCH_RESTARTS] = { COUNTER, "capstan_watch_restarts_total", "Watches restarted.", { "kind", "reason" } },
+    [METRIC_QUEUE_DEPTH] = { GAUGE, "capstan_queue_depth", "Clusters waiting for a worker.", { NULL } },
+    [METRIC_ADDONS] = { GAUGE, "capstan_addons", "Addons by state.", { "state" } },
+    [METRIC_UPGRADES] = { GAUGE, "capstan_upgrades", "Upgrades by state.", { "state" } },
+    [METRIC_LEADER] = { GAUGE, "capstan_leader", "1 while this replica is the one that acts.", { NULL } },
+    [METRIC_CERTIFICATE_EXPIRY] = { GAUGE,
+                                    "capstan_certificate_expiry_timestamp_seconds",
+                                    "When the serving certificate expires, since the epoch.",
+                                    { NULL } },
+    [METRIC_REFUSALS] = { COUNTER,
+                          "capstan_refusals_total",
+                          "Requests and connections that the hook server turned away.",
+                          { "reason" } },
+};
+
+/* From an answer out of memory up to the hooks' timeout. */
+static const double bucket_bounds[] = { 0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10 };
+
+struct series {
+    char *labels[LABEL_LIMIT];
+    double value; /* of a histogram, the sum */
+    uint64_t count;
+    uint64_t buckets[G_N_ELEMENTS(bucket_bounds)];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GPtrArray *all_series[G_N_ELEMENTS(families)];
+
+static bool series_matches(const struct series *series, struct labels labels)
+{
+    for (size_t i = 0; i < LABEL_LIMIT; i++)
+        if (!text_equal(series->labels[i], labels.values[i]))
+            return false;
+    return true;
+}
+
+/* Under the lock. A family has a few dozen series at most, so a search beats building a key. */
+static struct series *series_peek(enum metric metric, struct labels labels)
+{
+    EACH (struct series, known, all_series[metric])
+        if (series_matches(known, labels))
+            return known;
+
+    struct series *series = g_new0(struct series, 1);
+    for (size_t i = 0; i < LABEL_LIMIT; i++)
+        series->labels[i] = g_strdup(labels.values[i]);
+    if (!all_series[metric])
+        all_series[metric] = g_ptr_array_new();
+    g_ptr_array_add(all_series[metric], series);
+    return series;
+}
+
+void metric_add(enum metric metric, struct labels labels, double amount)
+{
+    pthread_mutex_lock(&lock);
+    series_peek(metric, labels)->value += amount;
+    pthread_mutex_unlock(&lock);
+}
+
+void metric_set(enum metric metric, struct labels labels, double value)
+{
+    pthread_mutex_lock(&lock);
+    series_peek(metric, labels)->value = value;
+    pthread_mutex_unlock(&lock);
+}
+
+void metric_observe(enum metric metric, struct labels labels, double value)
+{
+    pthread_mutex_lock(&lock);
+    struct series *series = series_peek(metric, labels);
+    series->value += value;
+    series->count++;
+    for (size_t i = 0; i < G_N_ELEMENTS(bucket_bounds); i++)
+        series->buckets[i] += value <= bucket_bounds[i];
+    pthread_mutex_unlock(&lock);
+}
+
+static void append_label(GString *text, const char *name, const char *value)
+{
+    g_string_append_printf(text, "%s%s=\"", text->len > 0 ? "," : "", name);
+    for (const char *at = value; at && *at; at++) {
+        if (strchr("\\\"\n", *at))
+            g_string_append_c(text, '\\');
+        g_string_append_c(text, *at == '\n' ? 'n' : *at);
+    }
+    g_string_append_c(text, '"');
+}
+
+static void append_sample(GString *text, const char *name, const char *suffix, const char *labels, double value)
+{
+    if (*labels)
+        g_string_append_printf(text, "%s%s{%s} %.15g\n", name, suffix, labels, value);
+    else
+        g_string_append_printf(text, "%s%s %.15g\n", name, suffix, value);
+}
+
+static void append_bucket(GString *text, const char *name, const char *labels, const char *bound, uint64_t count)
+{
+    g_autoptr(GString) bounded = g_string_new(labels);
+    append_label(bounded, "le", bound);
+    append_sample(text, name, "_bucket", bounded->str, (double)count);
+}
+
+static void append_series(GString *text, const struct family *family, const struct series *series)
+{
+    g_autoptr(GString) labels = g_string_new(NULL);
+    for (size_t i = 0; i < LABEL_LIMIT && family->labels[i]; i++)
+        append_label(labels, family->labels[i], series->labels[i]);
+
+    if (family->type != HISTOGRAM) {
+        append_sample(text, family->name, "", labels->str, series->value);
+        return;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(bucket_bounds); i++) {
+        g_autofree char *bound = g_strdup_printf("%g", bucket_bounds[i]);
+        append_bucket(text, family->name, labels->str, bound, series->buckets[i]);
+    }
+    append_bucket(text, family->name, labels->str, "+Inf", series->count);
+    append_sample(text, family->name, "_sum", labels->str, series->value);
+    append_sample(text, family->name, "_count", labels->str, (double)series->count);
+}
+
+static void append_heading(GString *text, enum metric_type type, const char *name, const char *help)
+{
+    static const char *const type_names[] = { [COUNTER] = "counter", [GAUGE] = "gauge", [HISTOGRAM] = "histogram" };
+    g_string_append_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type_names[type]);
+}
+
+static void append_single(GString *text, enum metric_type type, const char *name, const char *help, double value)
+{
+    append_heading(text, type, name, help);
+    append_sample(text, name, "", "", value);
+}
+
+static void append_process(GString *text)
+{
+    struct timespec cpu = { 0 };
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+    append_single(text, COUNTER, "process_cpu_seconds_total", "User and system CPU time spent.",
+                  (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9);
+
+    /* The second number in statm is the count of resident pages. */
+    g_autofree char *statm = NULL;
+    const char *resident = g_file_get_contents("/proc/self/statm", &statm, NULL, NULL) ? strchr(statm, ' ') : NULL;
+    if (resident)
+        append_single(text, GAUGE, "process_resident_memory_bytes", "Resident memory.",
+                      strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE));
+}
+
+char *metrics_render(void)
+{
+    GString *text = g_string_new(NULL);
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
+        if (all_series[i])
+            append_heading(text, families[i].type, families[i].name, families[i].help);
+        EACH (const struct series, series, all_series[i])
+            append_series(text, &families[i], series);
+    }
+    pthread_mutex_unlock(&lock);
+    append_process(text);
+    return g_string_free(text, false);
+}
