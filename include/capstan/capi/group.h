@@ -1,0 +1,36 @@
+/* A group of Machines: a control plane object of any provider, or a MachineDeployment. Any string may be NULL. */
+#pragma once
+
+#include "capstan/capi/progress.h"
+
+enum rollout {
+    ROLLOUT_SURGES,    /* it creates a Machine before it touches one */
+    ROLLOUT_IN_PLACE,  /* it may take a Machine out first: maxSurge 0, or maxUnavailable above 0 */
+    ROLLOUT_ON_DELETE, /* it waits for the user to delete Machines */
+};
+
+struct group {
+    struct record record; /* indexed by its Cluster's name */
+    struct progress progress;
+    bool control_plane;
+    bool topology_owned;
+    enum rollout rollout;
+    int replicas; /* -1 if the spec has none */
+    char *version;
+
+    /* Of a control plane only. */
+    bool kubeadm;
+    bool has_machines;       /* false for a hosted one */
+    bool pause_acknowledged; /* its Paused condition is True */
+    bool pins_local_mode;    /* its kubeadm configuration sets the ControlPlaneKubeletLocalMode feature gate */
+    char *status_version;
+    char *paused; /* the annotation's value */
+    char *hand_over;
+    char *shape; /* "field=hash,..." for each part of the spec, but the version, whose change replaces Machines */
+};
+
+extern const struct record_type control_plane_type;
+extern const struct record_type deployment_type;
+
+/* The fields in which two shapes differ, as "spec.a, spec.b", or NULL if there is none. */
+char *shape_difference(const char *before, const char *after);

@@ -1,0 +1,34 @@
+/* A Machine, from v1beta1 or v1beta2. Any string may be NULL. */
+#pragma once
+
+#include "capstan/kube/record.h"
+
+#include <stdint.h>
+
+struct machine {
+    struct record record; /* indexed by its Cluster's name */
+    char *deployment;     /* the name of its MachineDeployment */
+    char *version;        /* spec.version: what was asked for */
+    char *kubelet;        /* what the node runs */
+    char *node;
+    const char *sick_component; /* a control-plane condition that is False, such as EtcdMemberHealthy */
+    int64_t resumed_ms;         /* when Cluster API last took it out of a pause, or 0 */
+    bool control_plane;
+    bool node_ready;
+    bool paused;     /* by its own annotation */
+    bool frozen;     /* Cluster API says that it is not updating this status */
+    bool updating;   /* Cluster API's rollout has chosen to update it in place */
+    bool update_due; /* ... and has begun to call UpdateMachine */
+
+    char *claim;
+    char *last_upgrade;
+    char *skip_remediation;
+    char *snap_to;
+    char *snap_release;
+    bool snap_failed; /* an attempt failed since the request was made */
+};
+
+extern const struct record_type machine_type;
+
+/* Whether the node is ready with its kubelet at this version or later. */
+bool machine_ready_at(const struct machine *machine, const char *version);

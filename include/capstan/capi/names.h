@@ -1,0 +1,42 @@
+/* Labels and annotations. They are stored on users' objects, so none may ever change its meaning. */
+#pragma once
+
+/* Cluster API's. */
+#define LABEL_CLUSTER_NAME "cluster.x-k8s.io/cluster-name"
+#define LABEL_CONTROL_PLANE "cluster.x-k8s.io/control-plane"
+#define LABEL_DEPLOYMENT_NAME "cluster.x-k8s.io/deployment-name"
+#define LABEL_PROVIDER "cluster.x-k8s.io/provider"
+#define LABEL_TOPOLOGY_OWNED "topology.cluster.x-k8s.io/owned"
+#define ANNOTATION_PAUSED "cluster.x-k8s.io/paused"
+#define ANNOTATION_SKIP_REMEDIATION "cluster.x-k8s.io/skip-remediation"
+#define ANNOTATION_BLOCK_MOVE "clusterctl.cluster.x-k8s.io/block-move"
+#define ANNOTATION_PENDING_HOOKS "runtime.cluster.x-k8s.io/pending-hooks"
+#define ANNOTATION_UPDATE_IN_PROGRESS "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
+#define ANNOTATION_PREFIX_BEFORE_UPGRADE "before-upgrade.hook.cluster.cluster.x-k8s.io"
+
+/* Canonical Kubernetes'. The last two are on Machines only. */
+#define K8SD_TO "v1beta2.k8sd.io/in-place-upgrade-to"
+#define K8SD_STATUS "v1beta2.k8sd.io/in-place-upgrade-status"
+#define K8SD_RELEASE "v1beta2.k8sd.io/in-place-upgrade-release"
+#define K8SD_CHANGE_ID "v1beta2.k8sd.io/in-place-upgrade-change-id"
+#define K8SD_LAST_FAILED "v1beta2.k8sd.io/in-place-upgrade-last-failed-attempt-at"
+
+/* Set by users. */
+#define CAPSTAN_TO "capstan/in-place-upgrade-to"
+#define CAPSTAN_RETRY "capstan/retry"
+#define CAPSTAN_SETTINGS "capstan/in-place-settings"
+#define CAPSTAN_SKIP "capstan/skip"
+#define LABEL_COPY "capstan/copy"
+
+/* Set by Capstan. */
+#define CAPSTAN_MESSAGE "capstan/message"
+#define CAPSTAN_REQUEST "capstan/request"           /* Cluster or group: the annotated request, and how it stands */
+#define CAPSTAN_STEP "capstan/step"                 /* Cluster: the topology version under way */
+#define CAPSTAN_SKIP_NOTED "capstan/skip-noted"     /* Cluster: the capstan/skip that has had its Event */
+#define CAPSTAN_HAND_OVER "capstan/hand-over"       /* control plane: its spec before the new version */
+#define CAPSTAN_CLAIM "capstan/claim"               /* Machine: the upgrade under way on it */
+#define CAPSTAN_LAST_UPGRADE "capstan/last-upgrade" /* Machine: the last run that finished on it */
+#define CAPSTAN_CORDONED "capstan/cordoned"         /* Node: the cordon is ours */
+
+/* Cluster API tests only for the presence of its pause, exemption and block-move, so the value can say whose it is. */
+#define MARK_OURS "capstan"

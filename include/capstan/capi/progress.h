@@ -1,0 +1,16 @@
+/* The annotations by which a Cluster or a group is asked to upgrade, and tells how it is going. Any may be NULL. */
+#pragma once
+
+#include "capstan/kube/record.h"
+
+struct progress {
+    char *k8sd_to;
+    char *capstan_to;
+    char *request;
+    char *status;
+    char *release;
+    char *message;
+};
+
+void progress_read(struct progress *progress, const json_t *annotations);
+void progress_clear(struct progress *progress);

@@ -1,0 +1,28 @@
+/* What users write in annotations: a snap option, and capstan/skip. */
+#pragma once
+
+#include "capstan/base/version.h"
+#include "capstan/capi/cluster.h"
+
+struct option {
+    char *text; /* without stray spaces */
+    bool local_path;
+    bool names_minor; /* a channel such as 1.33-classic/stable */
+    struct version minor;
+};
+
+/* channel=..., revision=... or localPath=...; on success the caller frees out->text. */
+bool option_parse(const char *text, struct option *out, GError **error);
+
+struct skip {
+    struct version version;
+    bool addons;
+    bool gate;
+    bool in_place;
+    bool topology;
+};
+
+bool skip_parse(const char *text, struct skip *out, GError **error);
+
+/* What the Cluster's capstan/skip lets go at this version: nothing, if it is malformed or names another. */
+struct skip skip_at(const struct cluster *cluster, const char *version);
