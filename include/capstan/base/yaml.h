@@ -1,11 +1,55 @@
-/* YAML in and out, as jansson values. */
+/* YAML in and out, as jansson values or as a tree that remembers what was typed where. */
 #pragma once
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdbool.h>
+
+enum {
+    YAML_SIZE_LIMIT = 16 * 1024 * 1024, /* bytes of input */
+    YAML_DEPTH_LIMIT = 64,
+    YAML_ALIAS_LIMIT = 256 * 1024, /* bytes that a document's aliases may add to it */
+};
 
 /* One document, with the types that Helm and kubectl would give its scalars. An error names the line. */
 json_t *yaml_to_json(const char *text, size_t length, GError **error);
 
 /* Block style, keys in the order they were set. Read back, it gives the same value. */
 char *yaml_from_json(const json_t *value);
+
+enum node_kind {
+    NODE_SCALAR,
+    NODE_LIST,
+    NODE_MAPPING,
+};
+
+/* Aliases and merge keys are already resolved, and no mapping has a key twice. */
+struct node {
+    enum node_kind kind;
+    int line;          /* from 1 */
+    bool literal;      /* a `|` scalar, whose lines are the file's own from line + 1 on */
+    char *text;        /* of a scalar, as typed: "1.10" */
+    json_t *value;     /* of a scalar, as Helm reads it: 1.1 */
+    GPtrArray *keys;   /* of a mapping: scalars */
+    GPtrArray *items;  /* a list's elements, or a mapping's values in the order of its keys */
+    size_t full_size;  /* roughly in bytes, with aliases expanded */
+    size_t full_depth; /* likewise */
+};
+
+typedef struct yaml_stream {
+    GPtrArray *documents; /* the roots of those that are not empty */
+    GPtrArray *nodes;
+} yaml_stream_t;
+
+/* On failure *out_line is where, or 0 for the whole, and the error says what. */
+struct yaml_stream *yaml_read(const char *text, size_t length, int *out_line, GError **error);
+void yaml_stream_free(struct yaml_stream *stream);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(yaml_stream_t, yaml_stream_free)
+
+json_t *node_to_json(const struct node *node);
+
+/* These take NULL, and nodes of any kind. */
+const struct node *node_peek(const struct node *mapping, const char *key);
+const struct node *node_peek_key(const struct node *mapping, const char *key); /* the key's own node */
+const char *node_peek_text(const struct node *node);                           /* NULL unless a scalar, and not null */
+bool node_is_null(const struct node *node);
