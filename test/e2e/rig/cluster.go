@@ -1,0 +1,190 @@
+package rig
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ClusterSpec describes a Cluster on the stand-in providers.
+type ClusterSpec struct {
+	Name         string // default "c"
+	Version      string // default "v1.33.1"
+	ControlPlane int    // Machines, named <name>-cp-0 and so on; 0 is a hosted control plane
+	Workers      []int  // the size of each MachineDeployment: md-0, md-1 ...
+	Classless    bool
+
+	Variable     string // the value of Capstan's variable, as YAML; without one the class does not define it
+	VariableName string // default "clusterConfig"
+
+	// Edit may change each object before it is created: templates, ClusterClass, Cluster and, without a class, groups.
+	Edit func(Object)
+}
+
+// Cluster is a handle on a Cluster. Its methods read live.
+type Cluster struct {
+	env  *Env
+	Name string
+}
+
+// Cluster gives a handle on a Cluster that the test has made itself.
+func (e *Env) Cluster(name string) *Cluster { return &Cluster{e, name} }
+
+// CreateCluster is ApplyCluster, and waits until the Cluster has settled.
+func (e *Env) CreateCluster(spec ClusterSpec) *Cluster {
+	e.T.Helper()
+	c := e.ApplyCluster(spec)
+	c.AwaitSettled(cmp.Or(spec.Version, "v1.33.1"))
+	return c
+}
+
+// ApplyCluster creates a Cluster, with its own templates and ClusterClass, all named after it.
+func (e *Env) ApplyCluster(spec ClusterSpec) *Cluster {
+	e.T.Helper()
+	spec.Name, spec.Version = cmp.Or(spec.Name, "c"), cmp.Or(spec.Version, "v1.33.1")
+	spec.VariableName = cmp.Or(spec.VariableName, "clusterConfig")
+	objects := e.classlessObjects(spec)
+	if !spec.Classless {
+		objects = e.topologyObjects(spec)
+	}
+	for _, object := range objects {
+		if spec.Edit != nil {
+			spec.Edit(object)
+		}
+		_, err := e.Create(object)
+		Must(e.T, err)
+		if object.Str("kind") == ClusterClass.Kind && !e.Management.bare {
+			e.Await("the ClusterClass is reconciled", func() bool {
+				class := e.Get(ClusterClass, object.Name())
+				return class.Is("VariablesReady") && class.Int("status.observedGeneration") > 0
+			})
+		}
+	}
+	return e.Cluster(spec.Name)
+}
+
+// Object reads the Cluster; nil once it is gone.
+func (c *Cluster) Object() Object { return c.env.Get(ClusterKind, c.Name) }
+
+// ControlPlane reads the control plane object, of whatever kind; nil while there is none.
+func (c *Cluster) ControlPlane() Object {
+	ref := c.Object().Map("spec.controlPlaneRef")
+	if ref == nil {
+		return nil
+	}
+	kind := Kind{Group: ControlPlane.Group, Kind: ref.Str("kind")}
+	if kind.Kind == ControlPlane.Kind {
+		kind = ControlPlane
+	}
+	return c.env.Get(kind, ref.Str("name"))
+}
+
+func (c *Cluster) list(kind Kind, selector ...string) []Object {
+	return c.env.List(kind, append(selector, ClusterLabel+"="+c.Name)...)
+}
+
+// Deployments lists the MachineDeployments in name order.
+func (c *Cluster) Deployments() []Object { return c.list(MachineDeployment) }
+
+// Machines lists all Machines in name order.
+func (c *Cluster) Machines() []Object { return c.list(Machine) }
+
+// ControlPlaneMachines lists the control plane's Machines in name order.
+func (c *Cluster) ControlPlaneMachines() []Object {
+	return c.list(Machine, "cluster.x-k8s.io/control-plane")
+}
+
+// Workers lists the MachineDeployments' Machines in name order.
+func (c *Cluster) Workers() []Object { return c.list(Machine, DeploymentLabel) }
+
+// UIDs lists the objects' uids.
+func UIDs(objects []Object) (uids []string) {
+	for _, object := range objects {
+		uids = append(uids, object.UID())
+	}
+	return uids
+}
+
+// Annotate sets an annotation of the Cluster, or removes it if value is nil.
+func (c *Cluster) Annotate(key string, value any) {
+	c.env.T.Helper()
+	c.env.Annotate(c.Object(), key, value)
+}
+
+// Patch sends a merge patch to the Cluster.
+func (c *Cluster) Patch(patch string, args ...any) {
+	c.env.T.Helper()
+	c.env.Patch(c.Object(), patch, args...)
+}
+
+// SetVersion edits the topology's version.
+func (c *Cluster) SetVersion(version string) {
+	c.env.T.Helper()
+	c.Patch("spec: {topology: {version: %s}}", version)
+}
+
+// SetVariable replaces the value of the Cluster's first variable, and in the same edit, unless it is "", the version.
+func (c *Cluster) SetVariable(value, version string) {
+	c.env.T.Helper()
+	topology := c.Object().Map("spec.topology")
+	variables := topology.Items("variables")
+	variables[0].Set("value", Parse(value))
+	c.Patch("spec: {topology: {version: %s, variables: %s}}", cmp.Or(version, topology.Str("version")), JSON(variables))
+}
+
+// HookMessage is what Cluster API says of the topology, which includes the message of a hook that holds it.
+func (c *Cluster) HookMessage() string {
+	return c.Object().Condition("TopologyReconciled").Str("message")
+}
+
+// AwaitHeld waits until HookMessage holds every part.
+func (c *Cluster) AwaitHeld(parts ...string) {
+	c.env.T.Helper()
+	c.env.Await("Cluster API reports "+JSON(parts), func() bool { return Mentions(c.HookMessage(), parts...) })
+}
+
+// AwaitStatus waits until the object's upgrade status is the given one and its message holds every part.
+func (e *Env) AwaitStatus(object Object, status string, parts ...string) (seen Object) {
+	e.T.Helper()
+	e.Await(fmt.Sprintf("%s %s is %q and says %q", object.Str("kind"), object.Name(), status, parts), func() bool {
+		seen = e.Get(object.Kind(), object.Name())
+		return seen.Annotation(Status) == status && Mentions(seen.Annotation(Message), parts...)
+	})
+	return seen
+}
+
+// AwaitSettled waits until every group has just its Machines, all ready and at the version in spec and kubelet,
+// and Cluster API owes no hook a call.
+func (c *Cluster) AwaitSettled(version string) {
+	c.env.T.Helper()
+	c.env.Await("Cluster "+c.Name+" has settled at "+version, func() bool {
+		machines := Filter(c.env.Cached(Machine), func(m Object) bool { return m.Label(ClusterLabel) == c.Name })
+		return c.allAt(machines, version) && c.settled(version) // The cache spares the API server most polls.
+	})
+}
+
+func (c *Cluster) allAt(machines []Object, version string) bool {
+	return !slices.ContainsFunc(machines, func(m Object) bool {
+		return !nodeReady(m) || m.Kubelet() != version || m.Str("spec.version") != version
+	})
+}
+
+func (c *Cluster) settled(version string) bool {
+	if !c.env.CachedObject(ClusterKind, c.Name).Is("ControlPlaneInitialized") {
+		return false
+	}
+	cluster, plane := c.Object(), c.ControlPlane()
+	deployments, machines := c.Deployments(), c.Machines()
+	wanted := plane.Int("spec.replicas")
+	for _, deployment := range deployments {
+		wanted += deployment.Int("spec.replicas")
+	}
+	if cluster.At("spec.topology") != nil && (!cluster.Is("TopologyReconciled") ||
+		len(deployments) != len(cluster.Items("spec.topology.workers.machineDeployments")) ||
+		strings.TrimSpace(cluster.Annotation("runtime.cluster.x-k8s.io/pending-hooks")) != "") {
+		return false
+	}
+	return plane.Str("status.version") == version && plane.Int("status.readyReplicas") == plane.Int("spec.replicas") &&
+		len(machines) == wanted && c.allAt(machines, version)
+}

@@ -1,0 +1,119 @@
+package rig
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// labelProvider makes the stand-in look like Canonical Kubernetes to every Capstan, until cleanup.
+func (e *Env) labelProvider() {
+	crd := Parse("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s}}",
+		SchemalessCRD(ControlPlane).Name())
+	e.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: control-plane-ck8s}}")
+	e.T.Cleanup(func() { e.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: null}}") })
+}
+
+// orchestrate stands in for the two group orchestrators of Canonical Kubernetes, hazards included: they know no
+// pause, gate or skew, and take a group's old release as a standing order.
+func (e *Env) orchestrate() error {
+	step := func(orchestrator func(Object, string) error) func(Object) error {
+		return func(cached Object) error {
+			if groupTarget(cached) == "" {
+				return nil
+			}
+			group, err := e.API.Get(cached.Kind(), cached.Name())
+			if err != nil || groupTarget(group) == "" {
+				return err
+			}
+			return orchestrator(group, groupTarget(group))
+		}
+	}
+	return errors.Join(
+		each(e.Cached(ControlPlane), step(e.orchestrateControlPlane)),
+		each(e.Cached(MachineDeployment), step(e.orchestrateDeployment)))
+}
+
+func groupTarget(group Object) string {
+	if group.Has(UpgradeTo) {
+		return group.Annotation(UpgradeTo)
+	}
+	return group.Annotation(Released)
+}
+
+func (e *Env) unfinished(owner Kind, name, target string) ([]Object, error) {
+	machines, err := e.API.List(Machine)
+	return Filter(machines, func(m Object) bool { return m.Owner(owner) == name && m.Annotation(Released) != target }), err
+}
+
+// orchestrateControlPlane takes Machines in random order, under a ConfigMap that is its lock.
+func (e *Env) orchestrateControlPlane(plane Object, target string) error {
+	if plane.Int("status.readyReplicas") != plane.Int("spec.replicas") {
+		return nil
+	}
+	lockName := plane.Owner(ClusterKind) + "-cp-inplace-upgrade-lock"
+	lock, lockErr := e.API.Get(ConfigMap, lockName)
+	left, listErr := e.unfinished(ControlPlane, plane.Name(), target)
+	if err := errors.Join(lockErr, listErr); err != nil {
+		return err
+	}
+	if lock != nil {
+		holder := named(left, Parse(lock.Str("data.lock-information")).Str("machineName"))
+		if groupTarget(holder) != target {
+			return e.API.Delete(lock)
+		}
+		return e.watchMachine(plane, holder)
+	}
+	if len(left) == 0 {
+		return e.finishGroup(plane, target)
+	}
+	next := left[rand.IntN(len(left))]
+	if _, err := e.Create(Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {lock-information: %q}}",
+		lockName, JSON(Object{"machineName": next.Name(), "machineNamespace": e.Namespace}))); err != nil {
+		return err
+	}
+	return e.markMachine(plane, next, target)
+}
+
+// orchestrateDeployment takes Machines by uid, and of the first MachineSet only.
+func (e *Env) orchestrateDeployment(deployment Object, target string) error {
+	sets, err := e.API.List(MachineSet, DeploymentLabel+"="+deployment.Name())
+	if err != nil || len(sets) == 0 {
+		return err
+	}
+	left, err := e.unfinished(MachineSet, sets[0].Name(), target)
+	if err != nil {
+		return err
+	}
+	if len(left) == 0 {
+		return e.finishGroup(deployment, target)
+	}
+	next := slices.MinFunc(left, func(a, b Object) int { return strings.Compare(a.UID(), b.UID()) })
+	if next.Has(UpgradeTo) || next.Annotation(Status) == "in-progress" {
+		return e.watchMachine(deployment, next)
+	}
+	return e.markMachine(deployment, next, target)
+}
+
+func (e *Env) markMachine(group, machine Object, target string) error {
+	return errors.Join(
+		e.API.Annotate(machine, Object{UpgradeTo: target, Status: nil, Released: nil, ChangeID: nil, LastFailed: nil}),
+		e.API.Annotate(group, Object{UpgradeTo: target, Status: "in-progress", Released: nil}),
+		e.emit(group, "Normal", "InPlaceUpgradeInProgress"))
+}
+
+func (e *Env) watchMachine(group, machine Object) error {
+	if !machine.Has(LastFailed) || group.Annotation(Status) == "failed" {
+		return nil
+	}
+	return errors.Join(e.API.Annotate(group, Object{Status: "failed", Released: nil}), e.emit(group, "Warning", "InPlaceUpgradeFailed"))
+}
+
+func (e *Env) finishGroup(group Object, target string) error {
+	if !group.Has(UpgradeTo) && group.Annotation(Status) == "done" {
+		return nil
+	}
+	return errors.Join(e.API.Annotate(group, Object{UpgradeTo: nil, Status: "done", Released: target}),
+		e.emit(group, "Normal", "InPlaceUpgradeDone"))
+}
