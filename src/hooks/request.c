@@ -1,0 +1,116 @@
+#include "capstan/hooks/request.h"
+
+#include "capstan/base/error.h"
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/hooks/limits.h"
+
+#include <string.h>
+
+enum {
+    VALUE_BYTES = 256, /* jansson's dearest value, an empty object, with its place in the parent */
+};
+
+/* The offset of the quote that ends the string which opens at `at`, or the length if there is none. */
+static size_t string_end(const char *body, size_t length, size_t at)
+{
+    for (at++; at < length && body[at] != '"'; at++)
+        at += body[at] == '\\';
+    return MIN(at, length);
+}
+
+/* A tree can take eighty times the memory of its text, so the text is measured before any is built. */
+static bool count_values(const char *body, size_t length, size_t *out_values, GError **error)
+{
+    size_t values = 1;
+    long depth = 0;
+    for (size_t at = 0; at < length; at++) {
+        const char byte = body[at];
+        if (byte == '"')
+            at = string_end(body, length, at);
+        const bool opens = byte == '{' || byte == '[';
+        depth += opens - (byte == '}' || byte == ']');
+        values += opens || byte == ',';
+        if (depth > LIMIT_JSON_DEPTH)
+            return fail(error, ERROR_INVALID, "the request is nested more than %d deep", LIMIT_JSON_DEPTH);
+    }
+    if (values > LIMIT_JSON_VALUES)
+        return fail(error, ERROR_INVALID, "the request holds more than %d JSON values", LIMIT_JSON_VALUES);
+    *out_values = values;
+    return true;
+}
+
+static json_t *read_whole(const char *body, size_t length, GError **error)
+{
+    json_error_t why;
+    json_t *tree = json_loadb(body, length, JSON_DECODE_ANY, &why);
+    if (!tree)
+        fail(error, ERROR_INVALID, "the request is not valid JSON: byte %d: %s", why.position, why.text);
+    return tree;
+}
+
+static bool check_kind(const struct hook *hook, const json_t *tree, GError **error)
+{
+    if (!json_is_object(tree))
+        return fail(error, ERROR_INVALID, "the request must be a JSON object");
+    if (!json_object_get(tree, "kind"))
+        return true;
+
+    const char *kind = json_peek_text(tree, "kind");
+    if (!kind || !g_str_has_prefix(kind, hook->kind) || !text_equal(kind + strlen(hook->kind), "Request"))
+        return fail(error, ERROR_INVALID, "the request's kind must be %sRequest on this path", hook->kind);
+    return true;
+}
+
+static bool read_cluster(const json_t *tree, struct hook_request *view, GError **error)
+{
+    view->name = json_peek_text(tree, "cluster.metadata.name");
+    view->namespace = json_peek_text(tree, "cluster.metadata.namespace");
+    if (!text_is_dns_subdomain(view->name))
+        return fail(error, ERROR_INVALID, "the request's cluster.metadata.name must be the name of a Cluster");
+    if (!text_is_dns_label(view->namespace))
+        return fail(error, ERROR_INVALID, "the request's cluster.metadata.namespace must be the name of a namespace");
+    return true;
+}
+
+static bool read_version(const json_t *tree, struct hook_request *view, GError **error)
+{
+    static const char *const fields[] = { "toKubernetesVersion", "kubernetesVersion" };
+    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
+        const json_t *value = json_object_get(tree, fields[i]);
+        if (!value || json_is_null(value))
+            continue;
+        if (!json_is_string(value) || json_string_length(value) > LIMIT_VERSION_BYTES)
+            return fail(error, ERROR_INVALID, "the request's %s must be a version such as \"v1.33.2\"", fields[i]);
+        if (!view->version && json_string_length(value) > 0)
+            view->version = json_string_value(value);
+    }
+    return true;
+}
+
+struct parsed_request *request_parse(const struct hook *hook, const char *body, size_t length, GError **error)
+{
+    size_t values = 0;
+    if (!count_values(body, length, &values, error))
+        return NULL;
+
+    json_auto_t *tree = read_whole(body, length, error);
+    if (!tree || !check_kind(hook, tree, error))
+        return NULL;
+
+    struct hook_request view = { .document = hook->carries_cluster ? NULL : tree };
+    if (hook->carries_cluster && !(read_cluster(tree, &view, error) && read_version(tree, &view, error)))
+        return NULL;
+
+    struct parsed_request *request = g_new(struct parsed_request, 1);
+    *request = (struct parsed_request){ view, g_steal_pointer(&tree), length + values * VALUE_BYTES };
+    return request;
+}
+
+void request_free(struct parsed_request *request)
+{
+    if (!request)
+        return;
+    json_decref(request->tree);
+    g_free(request);
+}

@@ -1,0 +1,162 @@
+#include "workers.h"
+
+#include "capstan/base/error.h"
+#include "capstan/hooks/limits.h"
+
+#include <pthread.h>
+
+struct job {
+    GList link;
+    const struct hook *hook;
+    struct parsed_request *request;
+    struct hook_response response;
+    struct call *call; /* the loop's alone; NULL once cancelled */
+    bool started;      /* under the lock */
+};
+
+struct workers {
+    const struct router *router;
+    workers_callback *finished;
+    struct event *wake_loop;
+    pthread_t threads[LIMIT_WORKERS];
+    size_t thread_count;
+    size_t backlog_calls; /* the loop's alone */
+    size_t backlog_bytes; /* likewise */
+
+    pthread_mutex_t lock;
+    pthread_cond_t wake_worker;
+    GQueue waiting;
+    GQueue done;
+    bool stopping;
+};
+
+static void job_free(struct workers *workers, struct job *job)
+{
+    workers->backlog_calls--;
+    workers->backlog_bytes -= job->request->weight_bytes;
+    request_free(job->request);
+    response_clear(&job->response);
+    g_free(job);
+}
+
+/* NULL means stop. */
+static struct job *await_job(struct workers *workers)
+{
+    pthread_mutex_lock(&workers->lock);
+    while (!workers->waiting.head && !workers->stopping)
+        pthread_cond_wait(&workers->wake_worker, &workers->lock);
+    struct job *job = g_queue_peek_head(&workers->waiting);
+    if (job) {
+        g_queue_unlink(&workers->waiting, &job->link);
+        job->started = true;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return job;
+}
+
+static void *work(void *argument)
+{
+    struct workers *workers = argument;
+    for (struct job *job; (job = await_job(workers)) != NULL;) {
+        job->response = router_call(workers->router, job->hook, &job->request->view, HOOK_ON_WORKER);
+
+        pthread_mutex_lock(&workers->lock);
+        g_queue_push_tail_link(&workers->done, &job->link);
+        pthread_mutex_unlock(&workers->lock);
+        event_active(workers->wake_loop, 0, 0);
+    }
+    return NULL;
+}
+
+static void deliver(struct workers *workers)
+{
+    pthread_mutex_lock(&workers->lock);
+    GQueue done = workers->done;
+    g_queue_init(&workers->done);
+    pthread_mutex_unlock(&workers->lock);
+
+    for (const GList *link; (link = g_queue_pop_head_link(&done)) != NULL;) {
+        struct job *job = link->data;
+        if (job->call)
+            workers->finished(job->call, &job->response);
+        job_free(workers, job);
+    }
+}
+
+static void on_wake(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *workers)
+{
+    deliver(workers);
+}
+
+struct workers *workers_new(struct event_base *loop, const struct router *router, workers_callback *finished,
+                            GError **error)
+{
+    struct workers *workers = g_new(struct workers, 1);
+    *workers = (struct workers){
+        .router = router,
+        .finished = finished,
+        .wake_loop = event_new(loop, -1, 0, on_wake, workers),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .wake_worker = PTHREAD_COND_INITIALIZER,
+    };
+    for (; workers->thread_count < LIMIT_WORKERS; workers->thread_count++) {
+        const int cause = pthread_create(&workers->threads[workers->thread_count], NULL, work, workers);
+        if (cause != 0) {
+            fail(error, ERROR_UNAVAILABLE, "cannot start a thread: %s", g_strerror(cause));
+            workers_free(workers);
+            return NULL;
+        }
+    }
+    return workers;
+}
+
+void workers_free(struct workers *workers)
+{
+    if (!workers)
+        return;
+    pthread_mutex_lock(&workers->lock);
+    workers->stopping = true;
+    pthread_cond_broadcast(&workers->wake_worker);
+    pthread_mutex_unlock(&workers->lock);
+    for (size_t i = 0; i < workers->thread_count; i++)
+        pthread_join(workers->threads[i], NULL);
+
+    deliver(workers);
+    event_free(workers->wake_loop);
+    pthread_cond_destroy(&workers->wake_worker);
+    pthread_mutex_destroy(&workers->lock);
+    g_free(workers);
+}
+
+struct job *workers_submit_take(struct workers *workers, const struct hook *hook, struct parsed_request *request,
+                                struct call *call)
+{
+    /* Only calls that bring a whole document are weighed, so that they cannot crowd out the gate. */
+    const bool heavy = request->view.document && workers->backlog_bytes >= LIMIT_BACKLOG_BYTES;
+    if (heavy || workers->backlog_calls >= LIMIT_BACKLOG_CALLS) {
+        request_free(request);
+        return NULL;
+    }
+    workers->backlog_calls++;
+    workers->backlog_bytes += request->weight_bytes;
+
+    struct job *job = g_new(struct job, 1);
+    *job = (struct job){ .link.data = job, .hook = hook, .request = request, .call = call };
+    pthread_mutex_lock(&workers->lock);
+    g_queue_push_tail_link(&workers->waiting, &job->link);
+    pthread_cond_signal(&workers->wake_worker);
+    pthread_mutex_unlock(&workers->lock);
+    return job;
+}
+
+void workers_cancel(struct workers *workers, struct job *job)
+{
+    job->call = NULL;
+    pthread_mutex_lock(&workers->lock);
+    const bool started = job->started;
+    if (!started)
+        g_queue_unlink(&workers->waiting, &job->link);
+    pthread_mutex_unlock(&workers->lock);
+    if (!started)
+        job_free(workers, job);
+}
