@@ -29,7 +29,8 @@ struct api *api_new_take(struct kube_config *config, enum api_site site, int64_t
 void api_free(struct api *api);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(api_t, api_free)
 
-/* Makes calls under way, and all later ones, fail at once: for a quick stop. */
+/* Makes calls under way, and all later ones, fail at once: for a quick stop. Watches, the recorder and the lease go on
+ * until they are stopped themselves, so the Lease can still be given up afterwards. */
 void api_interrupt(struct api *api);
 
 /* `body` may be NULL. Returns the response's JSON. */

@@ -19,3 +19,12 @@ GPtrArray *store_by_index(struct store *store, const char *namespace, const char
 
 /* The records of a namespace, or of all for NULL, in no order. */
 GPtrArray *store_all(struct store *store, const char *namespace);
+
+/* The rest is for the store's one writer: a watch, or a test. */
+
+/* Both return the record that had this name before, or NULL. */
+struct record *store_put(struct store *store, const struct record *record);
+struct record *store_remove(struct store *store, const char *namespace, const char *name);
+
+/* Makes these the only records, in one step, and the store synced. Returns those that were there before. */
+GPtrArray *store_replace(struct store *store, const GPtrArray *records);

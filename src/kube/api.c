@@ -1,0 +1,398 @@
+#include "api_private.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/error.h"
+#include "capstan/base/json.h"
+#include "capstan/base/metrics.h"
+#include "capstan/base/scan.h"
+#include "capstan/base/text.h"
+
+#include <string.h>
+
+enum {
+    JSON_PAGE_SIZE = 500,
+    PROTOBUF_PAGE_SIZE = 200,       /* such a page is held whole */
+    WORKLOAD_LIST_LIMIT = 64 << 20, /* bytes; a tenant may run that server */
+    TIMEOUTS_PER_LIST = 6,
+    SERVER_MESSAGE_LIMIT = 1024,
+};
+
+struct api {
+    struct kube_config *config;
+    struct http *http;
+    enum api_site site;
+    int64_t timeout_ms;
+    struct flag interrupted;
+};
+
+struct call {
+    enum api_verb verb;
+    const char *label; /* for the metrics; NULL for the verb's own */
+    const char *path;
+    const char *query; /* each parameter after an '&'; or NULL */
+    const char *accept;
+    const char *body;
+    struct bounds bounds;
+    http_receiver *receive;
+    void *context;
+    long status; /* the result */
+};
+
+static const struct {
+    const char *method;
+    const char *label;
+    const char *content_type;
+    const char *query;
+} verbs[] = {
+    [API_GET] = { "GET", "get", NULL, NULL },
+    [API_CREATE] = { "POST", "create", "application/json", "&fieldManager=capstan" },
+    [API_MERGE_PATCH] = { "PATCH", "patch", "application/merge-patch+json", "&fieldManager=capstan" },
+    [API_DELETE] = { "DELETE", "delete", "application/json", NULL },
+};
+
+void api_global_init(void)
+{
+    http_global_init();
+    json_object_seed(0); /* or the first threads to make an object would race to */
+}
+
+struct api *api_new_take(struct kube_config *config, enum api_site site, int64_t timeout_ms)
+{
+    struct api *api = g_new0(struct api, 1);
+    api->config = config;
+    api->http = http_new(config, site == API_WORKLOAD);
+    api->site = site;
+    api->timeout_ms = timeout_ms;
+    flag_init(&api->interrupted);
+    return api;
+}
+
+void api_free(struct api *api)
+{
+    if (!api)
+        return;
+
+    http_free(api->http);
+    kube_config_free(api->config);
+    flag_clear(&api->interrupted);
+    g_free(api);
+}
+
+void api_interrupt(struct api *api)
+{
+    flag_raise(&api->interrupted);
+}
+
+static struct bounds bounds_of(const struct api *api, int64_t timeout_ms)
+{
+    return (struct bounds){ clock_monotonic_ms() + timeout_ms, &api->interrupted };
+}
+
+/* A name that is empty, "." or ".." would turn a call about one object into one about its collection or namespace. */
+static bool check_path(const char *path, GError **error)
+{
+    g_autofree char *escaped = g_strndup(path, strcspn(path, "?"));
+    g_autofree char *plain = g_uri_unescape_string(escaped, "/");
+    g_autofree char *closed = g_strconcat(plain ? plain : "", "/", NULL);
+    if (!plain || *path != '/' || strchr(path, '#') || strstr(closed, "//") || strstr(closed, "/./") ||
+        strstr(closed, "/../"))
+        return fail(error, ERROR_INVALID, "a name may not be empty, \".\" or \"..\", nor hold a slash");
+    return true;
+}
+
+/* Whether the path is of this resource or subresource. An object of that name matches too, which does no harm. */
+static bool path_has(const char *path, const char *segment)
+{
+    g_auto(GStrv) segments = g_strsplit_set(path, "/?", -1);
+    return g_strv_contains((const char *const *)segments, segment);
+}
+
+static enum error_code code_for(long status)
+{
+    switch (status) {
+    case 401:
+    case 403:
+        return ERROR_FORBIDDEN;
+    case 404:
+        return ERROR_NOT_FOUND;
+    case 408:
+        return ERROR_UNAVAILABLE;
+    case 409:
+        return ERROR_CONFLICT;
+    case 410:
+        return ERROR_EXPIRED;
+    case 429:
+        return ERROR_THROTTLED;
+    default:
+        return status / 100 == 4 ? ERROR_INVALID : ERROR_UNAVAILABLE;
+    }
+}
+
+static bool fail_with_status(const struct call *call, const GString *body, GError **error)
+{
+    /* The refusal of a write may quote what was written. */
+    const bool confidential = call->body && path_has(call->path, "secrets");
+    json_auto_t *status = decode_status(body->str, body->len);
+    const char *message = json_peek_text(status, confidential ? "reason" : "message");
+    if (!message)
+        return fail(error, code_for(call->status), "HTTP %ld", call->status);
+
+    g_autofree char *line = text_one_line(message, SERVER_MESSAGE_LIMIT);
+    return fail(error, code_for(call->status), "%s (HTTP %ld)", line, call->status);
+}
+
+static bool exchange(struct api *api, struct call *call, const struct credential *credential,
+                     struct http_response *response, GError **error)
+{
+    const char *separator = !call->query ? "" : strchr(call->path, '?') ? "&" : "?";
+    g_autofree char *path = g_strconcat(call->path, separator, call->query ? call->query + 1 : NULL, NULL);
+    const struct http_request request = {
+        .method = verbs[call->verb].method,
+        .path = path,
+        .accept = call->accept,
+        .content_type = verbs[call->verb].content_type,
+        .body = call->body,
+        .credential = credential,
+        .deadline_ms = call->bounds.deadline_ms,
+        .cancel = call->bounds.cancel,
+        .receive = call->receive,
+        .context = call->context,
+    };
+    g_string_truncate(response->refusal, 0);
+    const bool answered = http_exchange(api->http, &request, response, error);
+    call->status = response->status;
+
+    char code[8] = "none";
+    if (call->status >= 100 && call->status < 600)
+        g_snprintf(code, sizeof code, "%ld", call->status);
+    const char *site = api->site == API_WORKLOAD ? "workload" : "management";
+    metric_add(METRIC_API_REQUESTS, LABELS(site, call->label ? call->label : verbs[call->verb].label, code), 1);
+    return answered;
+}
+
+/* Replaces a refused credential. False if there is no other. */
+static bool renew(struct api *api, const struct call *call, struct credential *credential)
+{
+    g_auto(credential_t) refused = *credential;
+    *credential = (struct credential){ 0 };
+    return credential_get(&api->config->credentials, &refused, call->bounds.cancel, credential, NULL) &&
+           !credential_equal(credential, &refused);
+}
+
+/* Waits as long as a 429 asks, if the deadline allows. An eviction's 429 is a disruption budget's answer, not load. */
+static bool wait_out(const struct call *call, int64_t delay_ms)
+{
+    if (delay_ms == 0 || (call->verb == API_CREATE && path_has(call->path, "eviction")))
+        return false;
+    return clock_monotonic_ms() + delay_ms < call->bounds.deadline_ms && !flag_wait(call->bounds.cancel, delay_ms);
+}
+
+/* Tries again only after a 401 or a 429, both of which say that nothing was done. */
+static bool attempt(struct api *api, struct call *call, GError **error)
+{
+    g_auto(credential_t) credential = { 0 };
+    const int64_t start_ms = clock_monotonic_ms();
+    if (!credential_get(&api->config->credentials, NULL, call->bounds.cancel, &credential, error))
+        return false;
+    if (api->config->credentials.plugin.interactive)
+        call->bounds.deadline_ms += clock_monotonic_ms() - start_ms; /* someone may have been signing in */
+
+    g_autoptr(GString) refusal = g_string_new(NULL);
+    struct http_response response = { .refusal = refusal };
+    for (bool renewed = false; exchange(api, call, &credential, &response, error);) {
+        if (call->status / 100 == 2)
+            return true;
+        if (call->status == 401 && !renewed && renew(api, call, &credential))
+            renewed = true;
+        else if (call->status != 429 || !wait_out(call, response.retry_after_ms))
+            return fail_with_status(call, refusal, error);
+    }
+    return false;
+}
+
+static void name_call(const struct call *call, GError **error)
+{
+    g_prefix_error(error, "%s %s: ", verbs[call->verb].method, call->path);
+}
+
+static bool perform(struct api *api, struct call *call, GError **error)
+{
+    if (check_path(call->path, error) && attempt(api, call, error))
+        return true;
+    name_call(call, error);
+    return false;
+}
+
+static bool collect(void *context, const char *bytes, size_t length, GError **error)
+{
+    GString *body = context;
+    if (length > OBJECT_LIMIT - body->len)
+        return fail(error, ERROR_UNAVAILABLE, "the response is over %d MiB", OBJECT_LIMIT >> 20);
+    g_string_append_len(body, bytes, (gssize)length);
+    return true;
+}
+
+json_t *api_call_within(struct api *api, struct bounds bounds, enum api_verb verb, const char *path, const json_t *body,
+                        GError **error)
+{
+    g_autofree char *text = body ? json_to_text(body) : NULL;
+    g_autoptr(GString) answer = g_string_new(NULL);
+    struct call call = {
+        .verb = verb,
+        .path = path,
+        .query = verbs[verb].query,
+        .accept = "application/json",
+        .body = text,
+        .bounds = bounds,
+        .receive = collect,
+        .context = answer,
+    };
+    if (!perform(api, &call, error))
+        return NULL;
+
+    json_auto_t *object = scan_document(answer->str, answer->len, NULL);
+    if (json_is_object(object))
+        return json_incref(object);
+    fail(error, ERROR_UNAVAILABLE, "the response is not a JSON object");
+    name_call(&call, error);
+    return NULL;
+}
+
+json_t *api_call(struct api *api, enum api_verb verb, const char *path, const json_t *body, GError **error)
+{
+    return api_call_within(api, bounds_of(api, api->timeout_ms), verb, path, body, error);
+}
+
+struct record *api_get(struct api *api, const struct resource *resource, const char *namespace, const char *name,
+                       GError **error)
+{
+    g_autofree char *path = resource_path(resource, namespace, name ? name : "");
+    g_autoptr(GString) answer = g_string_new(NULL);
+    struct call call = {
+        .path = path,
+        .accept = decode_accept_object(resource),
+        .bounds = bounds_of(api, api->timeout_ms),
+        .receive = collect,
+        .context = answer,
+    };
+    if (!perform(api, &call, error))
+        return NULL;
+
+    struct record *record = decode_record(resource, answer->str, answer->len, error);
+    if (!record)
+        name_call(&call, error);
+    return record;
+}
+
+static void add_parameter(GString *query, const char *name, const char *value)
+{
+    if (!value || *value == '\0')
+        return;
+    g_string_append_printf(query, "&%s=", name);
+    g_string_append_uri_escaped(query, value, NULL, false);
+}
+
+static GString *query_for(const struct selector *selector)
+{
+    GString *query = g_string_new(NULL);
+    add_parameter(query, "labelSelector", selector->labels);
+    add_parameter(query, "fieldSelector", selector->fields);
+    return query;
+}
+
+struct listing {
+    struct page_reader *page;
+    size_t room; /* the bytes that may still come */
+};
+
+static bool feed_page(void *context, const char *bytes, size_t length, GError **error)
+{
+    struct listing *listing = context;
+    if (length > listing->room)
+        return fail(error, ERROR_UNAVAILABLE, "the list is over %d MiB", WORKLOAD_LIST_LIMIT >> 20);
+    listing->room -= length;
+    return page_reader_feed(listing->page, bytes, length, error);
+}
+
+char *api_list_each(struct api *api, struct bounds bounds, int64_t page_timeout_ms, const struct resource *resource,
+                    const struct selector *selector, record_visitor *visit, void *context, GError **error)
+{
+    g_autofree char *path = resource_path(resource, selector->namespace, NULL);
+    g_autofree char *token = NULL;
+    struct listing listing = { .room = api->site == API_WORKLOAD ? WORKLOAD_LIST_LIMIT : SIZE_MAX };
+    for (;;) {
+        g_autoptr(GString) query = query_for(selector);
+        g_string_append_printf(query, "&limit=%d", resource->metadata_only ? PROTOBUF_PAGE_SIZE : JSON_PAGE_SIZE);
+        add_parameter(query, "continue", token);
+        g_autoptr(page_reader_t) page = page_reader_new(resource, visit, context);
+        listing.page = page;
+        const int64_t page_deadline_ms = clock_monotonic_ms() + page_timeout_ms;
+        struct call call = {
+            .label = "list",
+            .path = path,
+            .query = query->str,
+            .accept = decode_accept_list(resource),
+            .bounds = { MIN(bounds.deadline_ms, page_deadline_ms), bounds.cancel },
+            .receive = feed_page,
+            .context = &listing,
+        };
+        if (!perform(api, &call, error))
+            return NULL;
+
+        json_auto_t *metadata = page_reader_finish(page, error);
+        if (!metadata) {
+            name_call(&call, error);
+            return NULL;
+        }
+        g_free(token);
+        token = json_dup_text(metadata, "continue");
+        if (!token || *token == '\0') {
+            const char *version = json_peek_text(metadata, "resourceVersion");
+            return g_strdup(version ? version : "");
+        }
+    }
+}
+
+static void add_record(void *records, const struct record *record)
+{
+    g_ptr_array_add(records, record_ref(record));
+}
+
+GPtrArray *api_list(struct api *api, const struct resource *resource, const struct selector *selector, GError **error)
+{
+    const struct bounds bounds = bounds_of(api, TIMEOUTS_PER_LIST * api->timeout_ms);
+    const struct selector everything = { 0 };
+    g_autoptr(GPtrArray) records = records_new();
+    g_autofree char *version = api_list_each(api, bounds, api->timeout_ms, resource, selector ? selector : &everything,
+                                             add_record, records, error);
+    if (!version)
+        return NULL;
+    records_sort_by_name(records);
+    return g_steal_pointer(&records);
+}
+
+static bool feed_changes(void *reader, const char *bytes, size_t length, GError **error)
+{
+    return change_reader_feed(reader, bytes, length, error);
+}
+
+bool api_watch(struct api *api, struct bounds bounds, const struct watch_request *watch, long *status, GError **error)
+{
+    g_autofree char *path = resource_path(watch->resource, watch->selector->namespace, NULL);
+    g_autoptr(GString) query = query_for(watch->selector);
+    g_string_append_printf(query, "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", watch->seconds);
+    add_parameter(query, "resourceVersion", watch->resource_version);
+    g_autoptr(change_reader_t) reader = change_reader_new(watch->resource, watch->visit, watch->context);
+    struct call call = {
+        .label = "watch",
+        .path = path,
+        .query = query->str,
+        .accept = decode_accept_object(watch->resource),
+        .bounds = bounds,
+        .receive = feed_changes,
+        .context = reader,
+    };
+    const bool ended = perform(api, &call, error);
+    *status = call.status;
+    return ended;
+}

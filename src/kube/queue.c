@@ -1,0 +1,211 @@
+#include "capstan/kube/queue.h"
+
+#include "capstan/base/clock.h"
+#include "thread.h"
+
+#include <glib.h>
+
+#define FIRST_BACKOFF_MS 50
+#define BACKOFF_LIMIT_MS (30 * SECOND_MS)
+
+/* Exists while anything is known of its key. */
+struct entry {
+    char *key;
+    bool wanted; /* a pass is owed: the entry is in `ready`, or goes there once it is no longer active */
+    bool active; /* with a worker */
+    unsigned failures;
+    int64_t due_ms;
+    GSequenceIter *delay; /* its place in `delayed`, or NULL */
+};
+
+struct queue {
+    pthread_mutex_t lock;
+    pthread_cond_t work;           /* signalled once for each ready key, so that one worker wakes */
+    pthread_cond_t earliest_moved; /* for the timer alone */
+    pthread_t timer;
+    GHashTable *entries;
+    GQueue ready;
+    GSequence *delayed; /* by due_ms */
+    bool shut_down;
+};
+
+static void entry_free(void *element)
+{
+    struct entry *entry = element;
+    g_free(entry->key);
+    g_free(entry);
+}
+
+static struct entry *entry_for(struct queue *queue, const char *key)
+{
+    struct entry *entry = g_hash_table_lookup(queue->entries, key);
+    if (!entry) {
+        entry = g_new0(struct entry, 1);
+        entry->key = g_strdup(key);
+        g_hash_table_insert(queue->entries, entry->key, entry);
+    }
+    return entry;
+}
+
+static void drop_if_idle(struct queue *queue, const struct entry *entry)
+{
+    if (!entry->wanted && !entry->active && !entry->delay && entry->failures == 0)
+        g_hash_table_remove(queue->entries, entry->key);
+}
+
+static void offer(struct queue *queue, struct entry *entry)
+{
+    g_queue_push_tail(&queue->ready, entry);
+    pthread_cond_signal(&queue->work);
+}
+
+static void want(struct queue *queue, struct entry *entry)
+{
+    if (!entry->wanted && !entry->active)
+        offer(queue, entry);
+    entry->wanted = true;
+}
+
+static int compare_due(const void *a, const void *b, G_GNUC_UNUSED void *context)
+{
+    const struct entry *left = a;
+    const struct entry *right = b;
+    return (left->due_ms > right->due_ms) - (left->due_ms < right->due_ms);
+}
+
+static void want_after(struct queue *queue, struct entry *entry, int64_t delay_ms)
+{
+    const int64_t due_ms = clock_monotonic_ms() + CLAMP(delay_ms, 0, INT64_MAX / 2);
+    if (entry->delay && entry->due_ms <= due_ms)
+        return;
+
+    g_clear_pointer(&entry->delay, g_sequence_remove);
+    entry->due_ms = due_ms;
+    entry->delay = g_sequence_insert_sorted(queue->delayed, entry, compare_due, NULL);
+    if (g_sequence_iter_is_begin(entry->delay))
+        pthread_cond_signal(&queue->earliest_moved);
+}
+
+static void *run_timer(void *argument)
+{
+    struct queue *queue = argument;
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->shut_down) {
+        GSequenceIter *first = g_sequence_get_begin_iter(queue->delayed);
+        struct entry *entry = g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
+        if (!entry) {
+            pthread_cond_wait(&queue->earliest_moved, &queue->lock);
+        } else if (entry->due_ms > clock_monotonic_ms()) {
+            condition_wait_until(&queue->earliest_moved, &queue->lock, entry->due_ms);
+        } else {
+            g_clear_pointer(&entry->delay, g_sequence_remove);
+            want(queue, entry);
+        }
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return NULL;
+}
+
+struct queue *queue_new(void)
+{
+    struct queue *queue = g_new0(struct queue, 1);
+    pthread_mutex_init(&queue->lock, NULL);
+    condition_init(&queue->work);
+    condition_init(&queue->earliest_moved);
+    queue->entries = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, entry_free);
+    queue->delayed = g_sequence_new(NULL);
+    queue->timer = thread_start("queue", run_timer, queue);
+    return queue;
+}
+
+void queue_free(struct queue *queue)
+{
+    if (!queue)
+        return;
+
+    queue_shut_down(queue);
+    pthread_join(queue->timer, NULL);
+    g_sequence_free(queue->delayed);
+    g_queue_clear(&queue->ready);
+    g_hash_table_unref(queue->entries);
+    pthread_cond_destroy(&queue->earliest_moved);
+    pthread_cond_destroy(&queue->work);
+    pthread_mutex_destroy(&queue->lock);
+    g_free(queue);
+}
+
+void queue_add(struct queue *queue, const char *key)
+{
+    pthread_mutex_lock(&queue->lock);
+    want(queue, entry_for(queue, key));
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void queue_add_after(struct queue *queue, const char *key, int64_t delay_ms)
+{
+    pthread_mutex_lock(&queue->lock);
+    want_after(queue, entry_for(queue, key), delay_ms);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void queue_add_backoff(struct queue *queue, const char *key)
+{
+    pthread_mutex_lock(&queue->lock);
+    struct entry *entry = entry_for(queue, key);
+    want_after(queue, entry, backoff_ms(entry->failures++, FIRST_BACKOFF_MS, BACKOFF_LIMIT_MS));
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void queue_forget(struct queue *queue, const char *key)
+{
+    pthread_mutex_lock(&queue->lock);
+    struct entry *entry = entry_for(queue, key);
+    entry->failures = 0;
+    drop_if_idle(queue, entry);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+char *queue_next(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->shut_down && g_queue_is_empty(&queue->ready))
+        pthread_cond_wait(&queue->work, &queue->lock);
+
+    char *key = NULL;
+    if (!queue->shut_down) {
+        struct entry *entry = g_queue_pop_head(&queue->ready);
+        entry->wanted = false;
+        entry->active = true;
+        key = g_strdup(entry->key);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return key;
+}
+
+void queue_done(struct queue *queue, const char *key)
+{
+    pthread_mutex_lock(&queue->lock);
+    struct entry *entry = entry_for(queue, key);
+    if (entry->active && entry->wanted)
+        offer(queue, entry);
+    entry->active = false;
+    drop_if_idle(queue, entry);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void queue_shut_down(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->shut_down = true;
+    pthread_cond_broadcast(&queue->work);
+    pthread_cond_signal(&queue->earliest_moved);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+size_t queue_depth(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    const size_t depth = queue->ready.length;
+    pthread_mutex_unlock(&queue->lock);
+    return depth;
+}

@@ -1,0 +1,182 @@
+#include "capstan/kube/store.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/text.h"
+
+#include <pthread.h>
+
+struct store {
+    pthread_mutex_t lock;
+    GHashTable *records; /* a set that owns them, compared by namespace and name */
+    GHashTable *groups;  /* "namespace/index" to an array of borrowed records */
+    bool synced;
+};
+
+static guint hash_identity(const void *element)
+{
+    const struct record *record = element;
+    return g_str_hash(record->namespace) * 31 + g_str_hash(record->name);
+}
+
+static gboolean same_identity(const void *a, const void *b)
+{
+    const struct record *left = a;
+    const struct record *right = b;
+    return text_equal(left->name, right->name) && text_equal(left->namespace, right->namespace);
+}
+
+static void unref_record(void *record)
+{
+    record_unref(record);
+}
+
+static void unref_group(void *group)
+{
+    g_ptr_array_unref(group);
+}
+
+static char *group_key(const char *namespace, const char *index)
+{
+    return g_strconcat(namespace ? namespace : "", "/", index, NULL);
+}
+
+static struct record *find(const struct store *store, const char *namespace, const char *name)
+{
+    const struct record probe = { .namespace = (char *)(namespace ? namespace : ""), .name = (char *)name };
+    return name ? g_hash_table_lookup(store->records, &probe) : NULL;
+}
+
+static void insert(struct store *store, const struct record *record)
+{
+    struct record *kept = record_ref(record);
+    g_hash_table_add(store->records, kept);
+    if (!record->index)
+        return;
+
+    g_autofree char *key = group_key(record->namespace, record->index);
+    GPtrArray *group = g_hash_table_lookup(store->groups, key);
+    if (!group) {
+        group = g_ptr_array_new();
+        g_hash_table_insert(store->groups, g_steal_pointer(&key), group);
+    }
+    g_ptr_array_add(group, kept);
+}
+
+static struct record *extract(struct store *store, const char *namespace, const char *name)
+{
+    struct record *record = find(store, namespace, name);
+    if (!record)
+        return NULL;
+
+    g_hash_table_steal(store->records, record);
+    if (record->index) {
+        g_autofree char *key = group_key(record->namespace, record->index);
+        GPtrArray *group = g_hash_table_lookup(store->groups, key);
+        g_ptr_array_remove_fast(group, record);
+        if (group->len == 0)
+            g_hash_table_remove(store->groups, key);
+    }
+    return record;
+}
+
+static GPtrArray *collect(const struct store *store, const char *namespace)
+{
+    GPtrArray *records = records_new();
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, store->records);
+    for (void *element; g_hash_table_iter_next(&each, &element, NULL);) {
+        const struct record *record = element;
+        if (!namespace || text_equal(record->namespace, namespace))
+            g_ptr_array_add(records, record_ref(record));
+    }
+    return records;
+}
+
+struct store *store_new(void)
+{
+    struct store *store = g_new0(struct store, 1);
+    pthread_mutex_init(&store->lock, NULL);
+    store->records = g_hash_table_new_full(hash_identity, same_identity, unref_record, NULL);
+    store->groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, unref_group);
+    return store;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+
+    g_hash_table_unref(store->groups);
+    g_hash_table_unref(store->records);
+    pthread_mutex_destroy(&store->lock);
+    g_free(store);
+}
+
+bool store_synced(struct store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    const bool synced = store->synced;
+    pthread_mutex_unlock(&store->lock);
+    return synced;
+}
+
+struct record *store_get(struct store *store, const char *namespace, const char *name)
+{
+    pthread_mutex_lock(&store->lock);
+    const struct record *found = find(store, namespace, name);
+    struct record *record = found ? record_ref(found) : NULL;
+    pthread_mutex_unlock(&store->lock);
+    return record;
+}
+
+GPtrArray *store_by_index(struct store *store, const char *namespace, const char *index)
+{
+    g_autofree char *key = group_key(namespace, index);
+    GPtrArray *records = records_new();
+    pthread_mutex_lock(&store->lock);
+    const GPtrArray *group = g_hash_table_lookup(store->groups, key);
+    EACH (const struct record, record, group)
+        g_ptr_array_add(records, record_ref(record));
+    pthread_mutex_unlock(&store->lock);
+    records_sort_by_name(records);
+    return records;
+}
+
+GPtrArray *store_all(struct store *store, const char *namespace)
+{
+    pthread_mutex_lock(&store->lock);
+    GPtrArray *records = collect(store, namespace);
+    pthread_mutex_unlock(&store->lock);
+    return records;
+}
+
+struct record *store_put(struct store *store, const struct record *record)
+{
+    pthread_mutex_lock(&store->lock);
+    struct record *before = extract(store, record->namespace, record->name);
+    insert(store, record);
+    pthread_mutex_unlock(&store->lock);
+    return before;
+}
+
+struct record *store_remove(struct store *store, const char *namespace, const char *name)
+{
+    pthread_mutex_lock(&store->lock);
+    struct record *before = extract(store, namespace, name);
+    pthread_mutex_unlock(&store->lock);
+    return before;
+}
+
+GPtrArray *store_replace(struct store *store, const GPtrArray *records)
+{
+    pthread_mutex_lock(&store->lock);
+    GPtrArray *before = collect(store, NULL);
+    g_hash_table_remove_all(store->groups);
+    g_hash_table_remove_all(store->records);
+    EACH (const struct record, record, records)
+        if (!find(store, record->namespace, record->name))
+            insert(store, record);
+    store->synced = true;
+    pthread_mutex_unlock(&store->lock);
+    return before;
+}
