@@ -2,6 +2,7 @@
 
 #include "capstan/base/error.h"
 #include "capstan/base/json.h"
+#include "capstan/base/scan.h"
 #include "capstan/base/text.h"
 #include "capstan/hooks/limits.h"
 
@@ -40,13 +41,18 @@ static bool count_values(const char *body, size_t length, size_t *out_values, GE
     return true;
 }
 
-static json_t *read_whole(const char *body, size_t length, GError **error)
+static json_t *read_tree(const struct hook *hook, const char *body, size_t length, GError **error)
 {
-    json_error_t why;
-    json_t *tree = json_loadb(body, length, JSON_DECODE_ANY, &why);
-    if (!tree)
-        fail(error, ERROR_INVALID, "the request is not valid JSON: byte %d: %s", why.position, why.text);
-    return tree;
+    /* Nearly all of a lifecycle request is a copy of the Cluster, which is not to be trusted and so is not built. */
+    static const char *const lifecycle_paths[] = {
+        "kind", "cluster.metadata.namespace", "cluster.metadata.name", "toKubernetesVersion", "kubernetesVersion", NULL,
+    };
+    struct scanner scanner = { body, body + length };
+    json_auto_t *tree = scan_value(&scanner, hook->carries_cluster ? lifecycle_paths : NULL);
+    if (tree && scan_at_end(&scanner))
+        return json_incref(tree);
+    fail(error, ERROR_INVALID, "the request is not valid JSON near byte %td of %zu", scanner.at - body, length);
+    return NULL;
 }
 
 static bool check_kind(const struct hook *hook, const json_t *tree, GError **error)
@@ -94,7 +100,7 @@ struct parsed_request *request_parse(const struct hook *hook, const char *body, 
     if (!count_values(body, length, &values, error))
         return NULL;
 
-    json_auto_t *tree = read_whole(body, length, error);
+    json_auto_t *tree = read_tree(hook, body, length, error);
     if (!tree || !check_kind(hook, tree, error))
         return NULL;
 
@@ -102,8 +108,15 @@ struct parsed_request *request_parse(const struct hook *hook, const char *body, 
     if (hook->carries_cluster && !(read_cluster(tree, &view, error) && read_version(tree, &view, error)))
         return NULL;
 
+    if (hook->carries_cluster) {
+        /* The scanner builds these unasked, at whatever size the caller chose. What is left is small. */
+        json_object_del(tree, "apiVersion");
+        json_object_del(tree, "metadata");
+    }
+
+    const size_t weight_bytes = view.document ? length + values * VALUE_BYTES : 0;
     struct parsed_request *request = g_new(struct parsed_request, 1);
-    *request = (struct parsed_request){ view, g_steal_pointer(&tree), length + values * VALUE_BYTES };
+    *request = (struct parsed_request){ view, g_steal_pointer(&tree), weight_bytes };
     return request;
 }
 

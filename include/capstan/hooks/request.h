@@ -6,7 +6,7 @@
 struct parsed_request {
     struct hook_request view; /* borrows from the tree */
     json_t *tree;
-    size_t weight_bytes; /* about the most memory that the tree can hold */
+    size_t weight_bytes; /* about the most memory that its document can hold; 0 without one */
 };
 
 /* The body need not end in a NUL. An error names the byte or the field. */
