@@ -17,8 +17,7 @@ type Options struct {
 	OwnWorkload bool
 	// UnreadyNodes has new Nodes join NotReady, as they do before a CNI is installed.
 	UnreadyNodes bool
-	// Provider plays an installed Canonical Kubernetes: its label on a CRD, and its group orchestrators.
-	// Every Capstan sees the label, so such a test must not be parallel.
+	// Provider runs the group orchestrators of Canonical Kubernetes. See also LabelProvider.
 	Provider bool
 }
 
@@ -86,7 +85,6 @@ func (e *Env) startSurroundings() {
 	e.Run("control plane", newControlPlanes(e).reconcile)
 	e.Run("snap", e.Snap.reconcile)
 	if e.options.Provider {
-		e.labelProvider()
 		e.Run("orchestrators", e.orchestrate)
 	}
 }

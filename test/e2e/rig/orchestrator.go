@@ -7,12 +7,13 @@ import (
 	"strings"
 )
 
-// labelProvider makes the stand-in look like Canonical Kubernetes to every Capstan, until cleanup.
-func (e *Env) labelProvider() {
-	crd := Parse("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s}}",
-		SchemalessCRD(ControlPlane).Name())
-	e.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: control-plane-ck8s}}")
-	e.T.Cleanup(func() { e.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: null}}") })
+// LabelProvider makes the stand-in look like Canonical Kubernetes until cleanup. Every Capstan of the management
+// cluster sees that, so call it from a test that is not parallel; its subtests may be.
+func (m *Management) LabelProvider(t T) {
+	api := m.In(t, "")
+	crd := api.Get(CRD, SchemalessCRD(ControlPlane).Name())
+	api.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: control-plane-ck8s}}")
+	t.Cleanup(func() { api.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: null}}") })
 }
 
 // orchestrate stands in for the two group orchestrators of Canonical Kubernetes, hazards included: they know no

@@ -144,3 +144,6 @@ func FreePort() int {
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
+
+// DeadURL is a loopback address of this run's on which nothing listens.
+func DeadURL() string { return "https://" + loopback(FreePort()) }

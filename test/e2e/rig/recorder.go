@@ -132,6 +132,13 @@ func (r *Recorder) History(kinds ...Kind) []Change {
 	return changes
 }
 
+// Since lists the changes after the first count, in the order they were seen, at no cost in requests.
+func (r *Recorder) Since(count int) []Change {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	return slices.Clone(r.changes[count:])
+}
+
 // catchUp waits until no watch is behind, so that the history has no hole. A server that is down has no news.
 func (r *Recorder) catchUp() {
 	for _, list := range r.listers {

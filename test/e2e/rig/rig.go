@@ -72,10 +72,15 @@ func Repository(path string) string {
 	return filepath.Join(filepath.Dir(here), "../../..", path)
 }
 
+// One root holds every temporary directory, so that an interrupted run leaves none behind.
+var tempRoot = sync.OnceValue(func() string { return tempDirIn(&program, "") })
+
 // TempDir makes a directory that goes at cleanup, unless there was a failure and E2E_KEEP_LOGS is set.
-func TempDir(t T) string {
+func TempDir(t T) string { return tempDirIn(t, tempRoot()) }
+
+func tempDirIn(t T, parent string) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "capstan-e2e-")
+	dir, err := os.MkdirTemp(parent, "capstan-e2e-")
 	Must(t, err)
 	t.Cleanup(func() {
 		if t.Failed() && os.Getenv("E2E_KEEP_LOGS") != "" {

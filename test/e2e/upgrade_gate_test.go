@@ -1,0 +1,86 @@
+package e2e
+
+import (
+	"testing"
+
+	"capstan.test/e2e/rig"
+)
+
+// callGate asks one of the gate's two hooks about v1.34.0.
+func (u upgradeTest) callGate(hook string) rig.Object {
+	u.T.Helper()
+	return u.Capstan.Call(hook, rig.Object{"cluster": u.c.Object(), "kubernetesVersion": "v1.34.0",
+		"fromKubernetesVersion": "v1.33.1", "toKubernetesVersion": "v1.34.0", "workersUpgrades": []rig.Object{{"version": "v1.34.0"}}})
+}
+
+// newGateTest brings a Cluster to where only the gate protects its workers: the control plane reports v1.34.0,
+// and so does every Machine's spec, but the kubelet of c-cp-1 is still old.
+func newGateTest(t *testing.T) upgradeTest {
+	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 2, Workers: []int{1}, Variable: "upgrade: {}"})
+	u.Annotate(u.c.ControlPlane(), rig.Paused, "by hand")
+	u.c.SetVersion("v1.34.0")
+	u.Await("the control plane has the version", func() bool { return u.c.ControlPlane().Str("spec.version") == "v1.34.0" })
+	for _, machine := range u.c.ControlPlaneMachines() {
+		u.Patch(machine, "spec: {version: v1.34.0}")
+	}
+	u.SetNode("c-cp-0", true, "v1.34.0")
+	u.Annotate(u.c.ControlPlane(), rig.Paused, nil)
+	u.c.AwaitHeld("AfterControlPlaneUpgrade", "c-cp-1", "v1.33.1")
+	return u
+}
+
+func (u upgradeTest) awaitWorkersMoved() {
+	u.T.Helper()
+	u.Await("the workers move", func() bool { return u.c.Deployments()[0].Str("spec.template.spec.version") == "v1.34.0" })
+}
+
+func TestGateWaitsForEveryKubeletToBeNewAndReady(t *testing.T) {
+	u := newGateTest(t)
+
+	u.SetNode("c-cp-1", false, "v1.34.0-vendor.1")
+	u.c.AwaitHeld("c-cp-1", "ready")
+	u.expect(hookHolds(u.callGate("BeforeWorkersUpgrade")), "BeforeWorkersUpgrade passes")
+
+	u.SetNode("c-cp-1", true, "")
+	u.awaitWorkersMoved()
+}
+
+func TestGateHeldRepeatsItselfAndCostsNoRequest(t *testing.T) {
+	u := newGateTest(t)
+	u.AwaitEvent("", "c-cp-1")
+	calls := u.awaitQuiet()
+
+	first := u.callGate("AfterControlPlaneUpgrade")
+	u.expect(hookHolds(first) && rig.Mentions(first.Str("message"), "c-cp-1"), "the gate answers %v", first)
+	for range 20 {
+		again := u.callGate("AfterControlPlaneUpgrade")
+		u.expect(rig.JSON(again) == rig.JSON(first), "first %v, then %v", first, again)
+	}
+	u.expect(u.awaitQuiet() == calls, "a held gate cost %v", u.calls()[calls:])
+	u.expect(u.WorkloadRequests() == nil, "the gate called the workload cluster: %v", u.WorkloadRequests())
+}
+
+func TestGateOpensOnSkip(t *testing.T) {
+	u := newGateTest(t)
+	u.Waive(rig.WorkersWait)
+
+	u.c.Annotate(rig.Skip, "v1.34.0:addons,in-place")
+	u.AwaitEvent("", rig.Skip, "addons,in-place")
+	u.expect(hookHolds(u.callGate("AfterControlPlaneUpgrade")), "a skip of other things opened the gate")
+
+	u.c.Annotate(rig.Skip, "v1.34.0:gate")
+	u.awaitWorkersMoved()
+	u.expect(u.Violations()[rig.WorkersWait] != nil, "the recorder did not see the workers move early")
+}
+
+func TestGateJudgesAHostedControlPlaneByItsStatus(t *testing.T) {
+	u := newUpgradeTest(t, rig.ClusterSpec{Workers: []int{1}, Variable: "upgrade: {}"})
+	u.Annotate(u.c.ControlPlane(), rig.Paused, "by hand")
+	u.c.SetVersion("v1.34.0")
+	u.Await("the control plane has the version", func() bool { return u.c.ControlPlane().Str("spec.version") == "v1.34.0" })
+	gate := u.callGate("AfterControlPlaneUpgrade")
+	u.expect(hookHolds(gate), "the gate answers %v", gate)
+
+	u.Annotate(u.c.ControlPlane(), rig.Paused, nil)
+	u.c.AwaitSettled("v1.34.0")
+}

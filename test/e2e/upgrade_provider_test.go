@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	"capstan.test/e2e/rig"
+)
+
+// Beside Canonical Kubernetes' own group orchestrators. Every Capstan sees the provider's label, so only these
+// tests run while it is set: the parent is not parallel.
+func TestBesideTheProvider(t *testing.T) {
+	rig.Shared().LabelProvider(t)
+	for name, test := range map[string]func(upgradeTest){
+		"its standing order is a real hazard":        standingOrderReverts,
+		"an old standing order is deleted first":     oldStandingOrderIsDeleted,
+		"its own key on a group is left to it":       groupKeyIsTheProviders,
+		"a Cluster request waits for it":             clusterRequestWaitsForTheProvider,
+		"Capstan's key on a group remains Capstan's": gitKeyOnAGroupIsGated,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newUpgradeTestWith(t, rig.Options{Provider: true}, classless(3, 1)))
+		})
+	}
+}
+
+func (u upgradeTest) upgradeByProvider(group rig.Object, option string) {
+	u.T.Helper()
+	u.Annotate(group, rig.UpgradeTo, option)
+	u.awaitRelease(group, option)
+}
+
+func standingOrderReverts(u upgradeTest) {
+	u.Waive(rig.NoDowngrade, rig.WorkersWait)
+	u.upgradeByProvider(u.c.Deployments()[0], channel133)
+
+	u.Annotate(u.c.Workers()[0], rig.UpgradeTo, channel134)
+	u.Await("the provider reverts the Machine", func() bool { return u.Violations()[rig.NoDowngrade] != nil })
+}
+
+func oldStandingOrderIsDeleted(u upgradeTest) {
+	groups := append(u.c.Deployments(), u.c.ControlPlane())
+	for _, group := range groups {
+		u.upgradeByProvider(group, channel133)
+	}
+	before := u.Snap.Refreshed()
+
+	u.c.Annotate(rig.UpgradeTo, channel134)
+	u.awaitRelease(u.c.Object(), channel134)
+	u.expectStandstill()
+	u.expectRefreshed(slices.Concat(before, rig.Names(u.c.Machines()))...)
+	u.expectKubelets(u.c.Machines(), "v1.34.0")
+	for _, group := range groups {
+		seen := u.AwaitStatus(group, "done")
+		u.expect(!seen.Has(rig.Released) && !seen.Has(rig.UpgradeTo), "%s has a standing order", seen.Name())
+	}
+}
+
+func groupKeyIsTheProviders(u upgradeTest) {
+	u.upgradeByProvider(u.c.ControlPlane(), channel134)
+	u.expectKubelets(u.c.ControlPlaneMachines(), "v1.34.0")
+	u.expect(len(u.Snap.Refreshed()) == 3, "refreshed %q", u.Snap.Refreshed())
+	u.expect(!slices.ContainsFunc(u.History(rig.Machine), func(c rig.Change) bool { return c.New.Has(rig.Claim) }), "Capstan claimed a Machine")
+}
+
+func clusterRequestWaitsForTheProvider(u upgradeTest) {
+	u.Snap.Script("", holdRefresh)
+	u.Annotate(u.c.ControlPlane(), rig.UpgradeTo, channel133)
+	u.Await("the provider has begun", func() bool { return len(u.Snap.Refreshed()) == 1 })
+
+	u.c.Annotate(rig.UpgradeTo, channel134)
+	u.AwaitStatus(u.c.Object(), "in-progress", "provider")
+	u.expectStandstill()
+
+	u.Snap.Release("")
+	u.awaitRelease(u.c.Object(), channel134)
+	u.expectStandstill()
+	u.expectKubelets(u.c.Machines(), "v1.34.0")
+	u.expect(len(u.Snap.Refreshed()) == 3+4, "refreshed %q", u.Snap.Refreshed())
+}
+
+func gitKeyOnAGroupIsGated(u upgradeTest) {
+	deployment := u.c.Deployments()[0]
+	u.Annotate(deployment, rig.GitUpgradeTo, channel134)
+	u.AwaitStatus(deployment, "in-progress", "c-cp-0")
+	u.expectStandstill()
+
+	u.Annotate(u.c.ControlPlane(), rig.UpgradeTo, channel134)
+	done := u.awaitDone(deployment)
+	u.expectKubelets(u.c.Machines(), "v1.34.0")
+	u.expect(!done.Has(rig.Released), "Capstan left a standing order")
+}
