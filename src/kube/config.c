@@ -291,14 +291,20 @@ static bool read_context(struct kube_config *config, const json_t *merged, const
     return trusted || fail(error, ERROR_INVALID, "server must be an https URL");
 }
 
-static char *read_pod_namespace(const char *directory)
+static const char *service_account_directory(void)
 {
-    g_autofree char *path = g_build_filename(directory, "namespace", NULL);
+    const char *chosen = getenv("CAPSTAN_SERVICE_ACCOUNT_DIR");
+    return chosen && *chosen ? chosen : SERVICE_ACCOUNT_DIRECTORY;
+}
+
+static char *read_pod_namespace(void)
+{
+    g_autofree char *path = g_build_filename(service_account_directory(), "namespace", NULL);
     g_autofree char *text = credential_read_file(path, NULL);
     return text && *g_strstrip(text) ? g_steal_pointer(&text) : NULL;
 }
 
-struct kube_config *kube_config_in_cluster(const char *directory, GError **error)
+static struct kube_config *read_in_cluster(GError **error)
 {
     const char *host = getenv("KUBERNETES_SERVICE_HOST");
     const char *port = getenv("KUBERNETES_SERVICE_PORT");
@@ -307,6 +313,7 @@ struct kube_config *kube_config_in_cluster(const char *directory, GError **error
         return NULL;
     }
 
+    g_autofree char *directory = g_canonicalize_filename(service_account_directory(), NULL);
     const bool ipv6 = strchr(host, ':');
     g_autofree char *server = g_strconcat("https://", ipv6 ? "[" : "", host, ipv6 ? "]:" : ":", port, NULL);
     json_auto_t *entry = json_pack("{ss ss ss ss}", "server", server, "certificate-authority", "ca.crt", "tokenFile",
@@ -316,7 +323,7 @@ struct kube_config *kube_config_in_cluster(const char *directory, GError **error
         g_prefix_error(error, "in-cluster credentials: ");
         return NULL;
     }
-    config->namespace = read_pod_namespace(directory);
+    config->namespace = read_pod_namespace();
     return g_steal_pointer(&config);
 }
 
@@ -338,7 +345,7 @@ struct kube_config *kube_config_load(const char *path, const char *context, GErr
     const char *list = getenv("KUBECONFIG");
     const bool in_pod = has_text(getenv("KUBERNETES_SERVICE_HOST"));
     if (in_pod && !has_text(path) && !has_text(list) && !has_text(context))
-        return kube_config_in_cluster(SERVICE_ACCOUNT_DIRECTORY, error);
+        return read_in_cluster(error);
 
     json_auto_t *merged = merged_new();
     const bool found = has_text(path)   ? merge_file(merged, path, error)
@@ -350,7 +357,7 @@ struct kube_config *kube_config_load(const char *path, const char *context, GErr
         return NULL;
     }
     if (in_pod && !config->namespace)
-        config->namespace = read_pod_namespace(SERVICE_ACCOUNT_DIRECTORY);
+        config->namespace = read_pod_namespace();
     return g_steal_pointer(&config);
 }
 

@@ -1,3 +1,4 @@
+/* What a kubeconfig comes to, for the code that makes the calls. */
 #pragma once
 
 #include "capstan/kube/config.h"
@@ -10,6 +11,3 @@ struct kube_config {
     GPtrArray *headers; /* whole lines, for impersonation */
     char *namespace;
 };
-
-/* From KUBERNETES_SERVICE_HOST and _PORT, and the directory in which a pod finds its service account. */
-struct kube_config *kube_config_in_cluster(const char *directory, GError **error);

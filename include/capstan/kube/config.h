@@ -5,7 +5,8 @@
 
 typedef struct kube_config kube_config_t;
 
-/* As kubectl finds it: `path`, else the $KUBECONFIG list, else in-cluster, else ~/.kube/config. Both may be NULL. */
+/* As kubectl finds it: `path`, else the $KUBECONFIG list, else in-cluster, else ~/.kube/config. Both may be NULL.
+ * In a pod, $CAPSTAN_SERVICE_ACCOUNT_DIR names the token's directory if it is not mounted in the usual place. */
 struct kube_config *kube_config_load(const char *path, const char *context, GError **error);
 
 /* A workload cluster's kubeconfig, which a tenant may have written: one that names a file or a command is refused. */

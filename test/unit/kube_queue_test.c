@@ -1,0 +1,131 @@
+#include "../../src/kube/thread.h"
+#include "capstan/base/clock.h"
+#include "capstan/kube/queue.h"
+
+#include <glib.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static void assert_next(struct queue *queue, const char *expected)
+{
+    g_autofree char *key = queue_next(queue);
+    assert_string_equal(key, expected);
+}
+
+static void a_burst_is_one_pass_and_a_key_added_in_its_pass_gets_another(void **state G_GNUC_UNUSED)
+{
+    struct queue *queue = queue_new();
+    queue_add(queue, "a");
+    queue_add(queue, "a");
+    assert_int_equal(queue_depth(queue), 1);
+    assert_next(queue, "a");
+
+    queue_add(queue, "a");
+    queue_add(queue, "a");
+    assert_int_equal(queue_depth(queue), 0);
+    queue_done(queue, "a");
+    assert_next(queue, "a");
+    queue_done(queue, "a");
+    assert_int_equal(queue_depth(queue), 0);
+    queue_free(queue);
+}
+
+static void the_delay_that_ends_first_counts(void **state G_GNUC_UNUSED)
+{
+    struct queue *queue = queue_new();
+    const int64_t start_ms = clock_monotonic_ms();
+    queue_add_after(queue, "never", INT64_MAX);
+    queue_add_after(queue, "a", HOUR_MS);
+    queue_add_after(queue, "a", 30);
+    queue_add_after(queue, "a", HOUR_MS);
+    assert_next(queue, "a");
+    assert_true(clock_monotonic_ms() - start_ms >= 30);
+    assert_int_equal(queue_depth(queue), 0);
+    queue_free(queue);
+}
+
+static void backoff_doubles_up_to_its_limit_until_forgotten(void **state G_GNUC_UNUSED)
+{
+    assert_in_range(backoff_ms(0, 50, 30000), 38, 50);
+    assert_in_range(backoff_ms(3, 50, 30000), 300, 400);
+    assert_in_range(backoff_ms(4000, 50, 30000), 22500, 30000);
+
+    struct queue *queue = queue_new();
+    for (int i = 0; i < 12; i++) {
+        queue_add_backoff(queue, "failing");
+        queue_add_backoff(queue, "mended");
+    }
+    for (int i = 0; i < 2; i++) {
+        g_autofree char *key = queue_next(queue);
+        queue_done(queue, key);
+    }
+    queue_forget(queue, "mended");
+    queue_add_backoff(queue, "failing");
+    queue_add_backoff(queue, "mended");
+    assert_next(queue, "mended");
+    assert_int_equal(queue_depth(queue), 0);
+    queue_free(queue);
+}
+
+enum {
+    KEYS = 8,
+    PASSES = 500,
+};
+
+struct crew {
+    struct queue *queue;
+    atomic_int busy[KEYS];
+    atomic_int passes[KEYS];
+    atomic_int overlaps;
+    atomic_int finished;
+};
+
+static void *work(void *argument)
+{
+    struct crew *crew = argument;
+    for (char *key; (key = queue_next(crew->queue)) != NULL; g_free(key)) {
+        const int index = *key - 'a';
+        crew->overlaps += crew->busy[index]++;
+        if (++crew->passes[index] < PASSES)
+            queue_add(crew->queue, key);
+        else if (++crew->finished == KEYS)
+            queue_shut_down(crew->queue);
+        sched_yield();
+        crew->busy[index]--;
+        queue_done(crew->queue, key);
+    }
+    return NULL;
+}
+
+static void no_key_is_with_two_workers_and_none_is_lost(void **state G_GNUC_UNUSED)
+{
+    struct crew crew = { .queue = queue_new() };
+    pthread_t workers[32];
+    for (size_t i = 0; i < G_N_ELEMENTS(workers); i++)
+        workers[i] = thread_start("worker", work, &crew);
+    for (int i = 0; i < KEYS; i++)
+        queue_add(crew.queue, (char[]){ (char)('a' + i), '\0' });
+    for (size_t i = 0; i < G_N_ELEMENTS(workers); i++)
+        pthread_join(workers[i], NULL);
+
+    assert_int_equal(crew.overlaps, 0);
+    for (int i = 0; i < KEYS; i++)
+        assert_int_equal(crew.passes[i], PASSES);
+    queue_free(crew.queue);
+}
+
+int main(void)
+{
+
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_burst_is_one_pass_and_a_key_added_in_its_pass_gets_another),
+        cmocka_unit_test(the_delay_that_ends_first_counts),
+        cmocka_unit_test(backoff_doubles_up_to_its_limit_until_forgotten),
+        cmocka_unit_test(no_key_is_with_two_workers_and_none_is_lost),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
