@@ -57,34 +57,41 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(BIO, BIO_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(EVP_PKEY, EVP_PKEY_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SSL_CTX, SSL_CTX_free)
 
-static bool read_open_file(int fd, const char *path, GString **out, GError **error)
+static GString *read_open_file(int fd, const char *path, GError **error)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > FILE_LIMIT_BYTES)
-        return fail(error, ERROR_INVALID, "%s must be a PEM file of at most 1 MiB", path);
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > FILE_LIMIT_BYTES) {
+        fail(error, ERROR_INVALID, "%s must be a PEM file of at most 1 MiB", path);
+        return NULL;
+    }
 
-    *out = g_string_sized_new((size_t)status.st_size);
-    const ssize_t length = read(fd, (*out)->str, (size_t)status.st_size);
-    if (length < 0)
-        return fail(error, ERROR_INVALID, "cannot read %s: %s", path, g_strerror(errno));
-    g_string_set_size(*out, (size_t)length);
-    return true;
+    GString *text = g_string_sized_new((size_t)status.st_size);
+    const ssize_t length = read(fd, text->str, (size_t)status.st_size);
+    if (length >= 0)
+        return g_string_set_size(text, (size_t)length);
+    fail(error, ERROR_INVALID, "cannot read %s: %s", path, g_strerror(errno));
+    wipe(text);
+    return NULL;
 }
 
-static bool read_file(const char *path, GString **out, GError **error)
+static GString *read_file(const char *path, GError **error)
 {
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return fail(error, ERROR_INVALID, "cannot read %s: %s", path, g_strerror(errno));
-    const bool done = read_open_file(fd, path, out, error);
+    if (fd < 0) {
+        fail(error, ERROR_INVALID, "cannot read %s: %s", path, g_strerror(errno));
+        return NULL;
+    }
+    GString *text = read_open_file(fd, path, error);
     close(fd);
-    return done;
+    return text;
 }
 
 static bool files_read(const struct tls *tls, Files *files, GError **error)
 {
-    return read_file(tls->cert_path, &files->cert, error) && read_file(tls->key_path, &files->key, error) &&
-           (!tls->ca_path || read_file(tls->ca_path, &files->ca, error));
+    files->cert = read_file(tls->cert_path, error);
+    files->key = files->cert ? read_file(tls->key_path, error) : NULL;
+    files->ca = files->key && tls->ca_path ? read_file(tls->ca_path, error) : NULL;
+    return files->key && (files->ca || !tls->ca_path);
 }
 
 static char *files_digest(const Files *files)
@@ -206,12 +213,13 @@ static bool load_if_changed(struct tls *tls, GError **error)
 {
     g_auto(Files) files = { 0 };
     g_autoptr(GError) unreadable = NULL;
-    g_autofree char *seen = files_read(tls, &files, &unreadable) ? files_digest(&files) : g_strdup(unreadable->message);
+    const bool whole = files_read(tls, &files, &unreadable);
+    g_autofree char *seen = whole ? files_digest(&files) : g_strdup(unreadable->message);
     if (text_equal(seen, tls->seen))
         return false;
     g_free(tls->seen);
     tls->seen = g_steal_pointer(&seen);
-    if (unreadable)
+    if (!whole)
         return fail(error, ERROR_INVALID, "%s", unreadable->message);
 
     SSL_CTX *context = context_new(tls, &files, error);
