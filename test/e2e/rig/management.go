@@ -22,7 +22,7 @@ const (
 var (
 	CAPI114 = Release{
 		APIVersion: "v1beta2",
-		Core: Manager{Name: "cluster-api", Module: capiModule, Package: "core",
+		Core: Manager{Name: "cluster-api", Module: capiModule, Package: "core", ClientCertificate: true,
 			Args: []string{"--feature-gates=ClusterTopology=true,RuntimeSDK=true,InPlaceUpdates=true"}},
 		CAAPH: Manager{Name: "caaph", GoMod: "managers/caaph", Module: caaphModule},
 	}
@@ -112,6 +112,10 @@ func (m *Management) startManager(manager Manager) {
 	env := append([]string{"HOME=" + home, "XDG_CACHE_HOME=" + home, "XDG_CONFIG_HOME=" + home, "TMPDIR=" + home}, lean...)
 	argv := append([]string{binary, "--kubeconfig", m.Kubeconfig, fmt.Sprint("--webhook-port=", port),
 		"--webhook-cert-dir", home, "--health-addr", health, "--diagnostics-address=0"}, manager.Args...)
+	if manager.ClientCertificate {
+		argv = append(argv, "--runtime-extension-client-cert-file", filepath.Join(home, "tls.crt"),
+			"--runtime-extension-client-key-file", filepath.Join(home, "tls.key"))
+	}
 	StartProcess(t, filepath.Join(m.Dir, manager.Name+".log"), env, argv...).awaitOK(t, "http://"+health+"/readyz")
 
 	for _, configuration := range readObjects(t, manager.config(t, "webhook/manifests.yaml")) {
@@ -175,3 +179,11 @@ func (m *Management) managerLogs(namespace string) (text string) {
 	}
 	return text
 }
+
+// Storage is the URL of the cluster's etcd, and the prefix of this API server's keys there.
+func (m *Management) Storage() (url, prefix string) {
+	return m.etcd, "/" + m.URL[strings.LastIndex(m.URL, ":")+1:] + "/"
+}
+
+// InstallCRDs installs a manager's CRDs in a bare cluster.
+func (m *Management) InstallCRDs(manager Manager) { m.installCRDs(manager, "") }

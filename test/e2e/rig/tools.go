@@ -123,6 +123,8 @@ type Manager struct {
 	Module  string
 	Package string // the main package's folder in the module; config/ lies in it
 	Args    []string
+
+	ClientCertificate bool // it offers one when it calls a hook
 }
 
 type goModule struct{ Version, Dir string }
