@@ -90,8 +90,10 @@ static bool files_read(const struct tls *tls, Files *files, GError **error)
 {
     files->cert = read_file(tls->cert_path, error);
     files->key = files->cert ? read_file(tls->key_path, error) : NULL;
-    files->ca = files->key && tls->ca_path ? read_file(tls->ca_path, error) : NULL;
-    return files->key && (files->ca || !tls->ca_path);
+    if (!files->key || !tls->ca_path)
+        return files->key != NULL;
+    files->ca = read_file(tls->ca_path, error);
+    return files->ca != NULL;
 }
 
 static char *files_digest(const Files *files)
