@@ -1,9 +1,99 @@
-/* The record types behind the kinds that addons are read from. */
+/* The kinds that addons are read from: CAAPH's two proxies, ConfigMaps and Secrets. Any string may be NULL. */
 #pragma once
 
 #include "capstan/kube/record.h"
 
-extern const struct record_type chart_proxy_type;   /* indexed by its Cluster's name if it is Capstan's */
-extern const struct record_type release_proxy_type; /* indexed by its Cluster's name */
+/* These are stored on users' objects, so none may ever change its meaning. */
+#define LABEL_ADDON "capstan/addon"           /* proxy: which addon it installs */
+#define LABEL_OWNED "capstan/owned"           /* ConfigMap: its Clusters own it at Capstan's doing */
+#define CAPSTAN_OWN "capstan/own"             /* ConfigMap, set by users: "false" to have no owner */
+#define CAPSTAN_INPUTS "capstan/inputs"       /* proxy: a hash of the cluster's own entry and topology version */
+#define CAPSTAN_APPLIED "capstan/applied"     /* proxy: the spec as Capstan wrote it */
+#define CAPSTAN_DEPLOYED "capstan/deployed"   /* proxy: the last version proved deployed, then its revision if current \
+                                               */
+#define CAPSTAN_SUPPLIES "capstan/supplies"   /* proxy: the namespace labels and Secrets that its release needs */
+#define CAPSTAN_SUPPLIED "capstan/supplied"   /* proxy: a hash of those, and of the versions of the Secrets copied */
+#define CAPSTAN_ADOPTED "capstan/adopted"     /* proxy: another tool made it */
+#define CAPSTAN_COPY_OF "capstan/copy-of"     /* a Secret in the workload cluster: its source */
+#define REVISION_PREFIX "# capstan revision " /* the first line of a proxy's values */
+
+#define CHART_PROXY_CRD "helmchartproxies.addons.cluster.x-k8s.io"
+#define INDEX_OTHERS "" /* of proxies that lack one of Capstan's two labels */
+#define INDEX_OWNED "owned"
+
+enum {
+    ADDON_HASH_DIGITS = 16,
+};
+
+/* Which chart goes where. CAAPH uninstalls and installs again when any of these but the version changes. */
+struct release {
+    char *chart;
+    char *repository;
+    char *name;
+    char *namespace;
+    char *version;
+};
+
+void release_clear(struct release *release);
+
+struct chart_proxy {
+    struct record record;   /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS */
+    char *addon;            /* its label */
+    struct release release; /* as Capstan last wrote it, if it did */
+    char *revision;         /* likewise */
+    char *outline;          /* the spec as it stands, less its values, as JSON */
+    char *restore;          /* the spec as Capstan wrote it, as JSON, only if someone has changed it since */
+    json_t *selector;       /* only under INDEX_OTHERS */
+    char *owners;           /* metadata.ownerReferences, as JSON */
+    char *inputs;
+    char *deployed;
+    char *supplies;
+    char *supplied;
+    char *failure;  /* why CAAPH could not pass this spec on */
+    bool passed_on; /* CAAPH has carried this spec over to the release proxy */
+    bool has_values;
+    bool adopted;
+    bool install_once;
+    bool paused;
+};
+
+struct release_proxy {
+    struct record record; /* indexed by its Cluster's name */
+    char *proxy;          /* the name of its chart proxy */
+    struct release release;
+    char *revision;
+    char *helm_status;
+    char *failure;
+    bool observed;  /* the status is of this spec */
+    bool ready;     /* Ready and HelmReleaseReady are both True */
+    bool installed; /* Helm has succeeded with it at some time */
+};
+
+struct config_map {
+    struct record record; /* indexed by INDEX_OWNED if it has LABEL_OWNED */
+    char *owners;         /* metadata.ownerReferences, as JSON */
+    bool refuses_owners;
+    bool immutable; /* this and the next only from config_map_type */
+    json_t *data;
+};
+
+struct secret {
+    struct record record;
+    bool copyable;
+    bool immutable; /* this and the rest only from secret_type, whose records must never be stored */
+    char *type;
+    json_t *data;
+};
+
+extern const struct record_type chart_proxy_type;
+extern const struct record_type release_proxy_type;
 extern const struct record_type config_map_metadata_type;
+extern const struct record_type config_map_type;
 extern const struct record_type secret_metadata_type;
+extern const struct record_type secret_type;
+
+/* Whether a Kubernetes label selector matches. A malformed one matches, as doubt must not pass for "no conflict". */
+bool selector_matches(const json_t *selector, const json_t *labels);
+
+/* Whether the selector can match nothing but objects that have this label. */
+bool selector_requires(const json_t *selector, const char *key, const char *value);

@@ -3,8 +3,19 @@
 
 #include "capstan/hooks/hook.h"
 
+bool variable_name_is_ours(const char *name);
+
 /* The definition {name, required, schema} of the variable under this name. */
 json_t *variable_definition(const char *name);
+
+struct variable_problem {
+    char *path; /* dotted, within the variable's value */
+    char *text;
+    bool warning;
+};
+
+/* What is wrong with the variable's value, by the checks of the code that acts on it. It needs no ConfigMap. */
+GPtrArray *variable_check(const char *name, const json_t *value);
 
 struct hook_response discover_variables(void *context, const struct hook_request *request, enum hook_thread thread);
 struct hook_response generate_patches(void *context, const struct hook_request *request, enum hook_thread thread);

@@ -1,0 +1,78 @@
+#include "capstan/capi/addon_kinds.h"
+
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/capi/names.h"
+
+static void config_map_read_metadata(struct record *record, const json_t *object)
+{
+    struct config_map *map = (struct config_map *)record;
+    const json_t *owners = json_peek(object, "metadata.ownerReferences");
+    map->owners = owners ? json_to_text(owners) : NULL;
+    map->refuses_owners = text_equal(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_OWN), "false");
+    if (json_peek_entry(json_peek(object, "metadata.labels"), LABEL_OWNED))
+        record->index = g_strdup(INDEX_OWNED);
+}
+
+static void config_map_read(struct record *record, const json_t *object)
+{
+    struct config_map *map = (struct config_map *)record;
+    config_map_read_metadata(record, object);
+    map->immutable = json_is_true(json_object_get(object, "immutable"));
+    map->data = json_incref(json_object_get(object, "data"));
+}
+
+static void config_map_clear(struct record *record)
+{
+    struct config_map *map = (struct config_map *)record;
+    g_free(map->owners);
+    json_decref(map->data);
+}
+
+static void secret_read_metadata(struct record *record, const json_t *object)
+{
+    struct secret *secret = (struct secret *)record;
+    secret->copyable = text_equal(json_peek_entry(json_peek(object, "metadata.labels"), LABEL_COPY), "true");
+}
+
+static void secret_read(struct record *record, const json_t *object)
+{
+    struct secret *secret = (struct secret *)record;
+    secret_read_metadata(record, object);
+    secret->immutable = json_is_true(json_object_get(object, "immutable"));
+    secret->type = json_dup_text(object, "type");
+    secret->data = json_incref(json_object_get(object, "data"));
+}
+
+static void secret_clear(struct record *record)
+{
+    struct secret *secret = (struct secret *)record;
+    g_free(secret->type);
+    json_decref(secret->data);
+}
+
+const struct record_type config_map_metadata_type = {
+    .size = sizeof(struct config_map),
+    .read = config_map_read_metadata,
+    .clear = config_map_clear,
+    .keep = (const char *const[]){ "metadata.labels", "metadata.annotations." CAPSTAN_OWN, "metadata.ownerReferences",
+                                   NULL },
+};
+
+const struct record_type config_map_type = {
+    .size = sizeof(struct config_map),
+    .read = config_map_read,
+    .clear = config_map_clear,
+};
+
+const struct record_type secret_metadata_type = {
+    .size = sizeof(struct secret),
+    .read = secret_read_metadata,
+    .keep = (const char *const[]){ "metadata.labels", NULL },
+};
+
+const struct record_type secret_type = {
+    .size = sizeof(struct secret),
+    .read = secret_read,
+    .clear = secret_clear,
+};

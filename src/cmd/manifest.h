@@ -1,0 +1,22 @@
+/* Kubernetes objects read from files: YAML or JSON, one document or many, bare or in a List. */
+#pragma once
+
+#include "capstan/base/yaml.h"
+
+typedef struct manifest {
+    char *name; /* the file's, for messages */
+    struct yaml_stream *stream;
+    GPtrArray *objects; /* nodes, with Lists opened */
+} manifest_t;
+
+const char *manifest_name(const char *path);
+
+/* "-" is standard input. On failure *out_line is where, or 0 for the whole file, and the error says what. */
+struct manifest *manifest_read(const char *path, int *out_line, GError **error);
+void manifest_free(struct manifest *manifest);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(manifest_t, manifest_free)
+
+bool object_is(const struct node *object, const char *kind);
+
+/* The ConfigMap of this name in a file, or its only one. `name` may be NULL. An error names the file. */
+json_t *manifest_read_config_map(const char *path, const char *name, GError **error);

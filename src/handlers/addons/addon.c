@@ -1,0 +1,172 @@
+/* What becomes of one addon. */
+#include "task.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/text.h"
+
+enum {
+    DETAIL_LIMIT = 900,
+};
+
+bool conclude(struct task *task, enum addon_state state, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *detail = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+
+    g_free(task->report->detail);
+    task->report->detail = text_one_line(detail, DETAIL_LIMIT);
+    task->report->state = state;
+    return false;
+}
+
+static char *describe_problem(const struct task *task, const struct problem *problem)
+{
+    if (problem->layer == LAYER_CHARTS)
+        return g_strdup_printf("in addons.charts: %s", problem->text);
+    const struct config_map *own = task->facts->config_map;
+    g_autofree char *where = problem->layer == LAYER_CATALOG
+                                 ? g_strdup_printf("the catalog %s", task->facts->catalog_name)
+                                 : g_strdup_printf("ConfigMap %s", own ? own->record.name : "from the file");
+    if (problem->line == 0)
+        return g_strdup_printf("in %s: %s", where, problem->text);
+    return g_strdup_printf("in %s, line %d of the entry: %s", where, problem->line, problem->text);
+}
+
+static bool check_entry(struct task *task)
+{
+    g_autoptr(GString) errors = g_string_new(NULL);
+    EACH (const struct problem, problem, task->addon->problems) {
+        g_autofree char *text = describe_problem(task, problem);
+        if (problem->warning)
+            WARN(task, "AddonEntryDoubtful", "addon %s: %s", task->report->name, text);
+        else
+            g_string_append_printf(errors, "%s%s", errors->len ? ". Also " : "", text);
+    }
+    return errors->len == 0 || conclude(task, ADDON_REFUSED, "%s", errors->str);
+}
+
+static void conclude_removing(struct task *task)
+{
+    const struct release_proxy *release = release_peek(task);
+    const char *failure = release && release->record.deleting ? release->failure : NULL;
+    conclude(task, ADDON_REMOVING, "waiting for CAAPH to uninstall it and release HelmChartProxy %s%s%s",
+             task->proxy->record.name, failure ? ": " : "", failure ? failure : "");
+}
+
+static bool check_dependants_gone(struct task *task)
+{
+    EACH (const struct addon, other, task->facts->resolution->addons)
+        if (g_ptr_array_find(other->depends_on, task->addon, NULL) &&
+            proxy_peek(task->facts, task->cluster->record.name, other->name))
+            return conclude(task, ADDON_WAITING, "waiting for %s, which depends on it, to be uninstalled", other->name);
+    return true;
+}
+
+static void uninstall(struct task *task)
+{
+    if (task->proxy->record.deleting) {
+        conclude_removing(task);
+        return;
+    }
+    if (!claim_release(task, &task->proxy->release) || !check_minimum_versions(task) || !check_dependants_gone(task))
+        return;
+    proxy_delete(task);
+    task->report->change = g_strdup("uninstall");
+    TELL(task, "AddonUninstalling", "addon %s: uninstall, since its entry says Enabled: false", task->report->name);
+    conclude_removing(task);
+}
+
+static bool restore(struct task *task)
+{
+    if (!task->proxy || !task->proxy->revision || task->adopting || !proxy_restore(task))
+        return false;
+    task->report->change = g_strdup("undo an edit to its HelmChartProxy");
+    TELL(task, "AddonRestored", "addon %s: undid an edit to HelmChartProxy %s; change the entry instead",
+         task->report->name, task->proxy->record.name);
+    return true;
+}
+
+static void keep(struct task *task)
+{
+    const struct addon *addon = task->addon;
+    const char *installed = task->proxy->release.version;
+    g_free(task->report->wanted);
+    task->report->wanted = g_strdup(installed);
+    int order;
+    if (!addon->names_version && chart_version_compare(addon->release.version, installed, &order) && order < 0)
+        WARN(task, "AddonKept",
+             "addon %s: stays at %s, above the catalog's %s; to go down, give that ChartVersion in its own entry",
+             addon->name, installed, addon->release.version);
+
+    if (restore(task))
+        conclude_deploying(task, installed);
+    else
+        judge_deployment(task);
+}
+
+static bool check_dependencies(struct task *task)
+{
+    return !task->blocker || conclude(task, ADDON_WAITING, "waiting for %s to be deployed (DependsOn)", task->blocker);
+}
+
+static void change(struct task *task, const struct target *target)
+{
+    const char *supplies = task->addon->supplies;
+    const char *before = task->proxy ? task->proxy->supplied : NULL;
+    g_autofree char *stamp = supplies_stamp(task->facts, supplies);
+    g_autofree char *none = g_strdup_printf("{\"namespace\":\"%s\"}", task->addon->release.namespace);
+    task->report->change = target_describe(task, target);
+    conclude_deploying(task, target->version);
+    if (!text_equal(stamp, before) && !supplies_write(task, supplies ? supplies : none))
+        return;
+
+    proxy_write(task, target, stamp);
+    TELL(task, task->proxy ? "AddonChanging" : "AddonInstalling", "addon %s: %s", task->report->name,
+         task->report->change);
+}
+
+static void converge(struct task *task)
+{
+    const struct addon *addon = task->addon;
+    g_auto(target_t) target = { 0 };
+    if (!claim_release(task, &addon->release) || !check_secrets(task, addon->supplies) || !target_build(task, &target))
+        return;
+
+    const struct chart_proxy *proxy = task->proxy;
+    if (proxy && !task->adopting && text_equal(proxy->revision, target.revision) &&
+        text_equal(proxy->supplies, addon->supplies)) {
+        proxy_annotate(task, CAPSTAN_INPUTS, proxy->inputs, addon->inputs);
+        keep(task);
+    } else if (check_initialized(task) && check_minimum_versions(task) && check_dependencies(task)) {
+        change(task, &target);
+    } else {
+        restore(task);
+    }
+}
+
+static void follow_entry(struct task *task)
+{
+    const struct chart_proxy *proxy = task->proxy;
+    if (!task->addon->enabled) {
+        uninstall(task);
+    } else if (proxy && proxy->record.deleting) {
+        conclude(task, ADDON_DEPLOYING, "HelmChartProxy %s was deleted; once CAAPH has uninstalled it, it comes back",
+                 proxy->record.name);
+    } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs)) {
+        converge(task);
+    } else if (claim_release(task, &proxy->release) && check_secrets(task, proxy->supplies)) {
+        keep(task); /* whatever the catalog says by now */
+    }
+}
+
+void decide_addon(struct task *task)
+{
+    if (!task->addon && task->proxy->record.deleting)
+        conclude_removing(task);
+    else if (!task->addon)
+        conclude(task, ADDON_ORPHANED, "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
+    else if (check_entry(task))
+        follow_entry(task);
+}

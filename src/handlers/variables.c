@@ -1,0 +1,223 @@
+#include "capstan/handlers/variables.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/base/yaml.h"
+#include "capstan/capi/cluster.h"
+#include "capstan/handlers/addons/entry.h"
+#include "capstan/handlers/upgrade/settings.h"
+
+#include <string.h>
+
+enum {
+    SLIP_DISTANCE = 2, /* a key this near one of ours is a slip of the hand, not another extension's */
+    MESSAGE_LIMIT = 2048,
+};
+
+/* It has no defaults: Cluster API would write them into every Cluster, where a later release could not change them. */
+static const char schema[] =
+    "type: object\n"
+    "description: What Capstan does for this cluster.\n"
+    "properties:\n"
+    "  addons:\n"
+    "    type: object\n"
+    "    description: Helm addons, installed through the Cluster API add-on provider for Helm.\n"
+    "    properties:\n"
+    "      helmChartConfig:\n"
+    "        type: object\n"
+    "        required: [configMapRef]\n"
+    "        properties:\n"
+    "          configMapRef:\n"
+    "            type: object\n"
+    "            description: A ConfigMap in the Cluster's namespace, with one key for each addon.\n"
+    "            required: [name]\n"
+    "            properties:\n"
+    "              name: {type: string, minLength: 1, maxLength: 253}\n"
+    "      charts:\n"
+    "        type: object\n"
+    "        description: Addons by name. What is given here overrides the ConfigMap and the catalog.\n"
+    "        additionalProperties:\n"
+    "          type: object\n"
+    "          properties:\n"
+    "            chartName: {type: string, minLength: 1, maxLength: 253}\n"
+    "            chartVersion: {type: string, minLength: 1, maxLength: 127}\n"
+    "            repositoryURL: {type: string, minLength: 1, maxLength: 2048}\n"
+    "  upgrade:\n"
+    "    type: object\n"
+    "    description: Even when empty, it has the workers wait until the control plane is upgraded.\n"
+    "    properties:\n"
+    "      inPlace:\n"
+    "        type: object\n"
+    "        description: Even when empty, it has a new topology version installed on the machines that exist.\n"
+    "        x-kubernetes-validations:\n"
+    "        - rule: '!(has(self.snap) && has(self.job))'\n"
+    "          message: give snap or job, not both\n"
+    "        properties:\n"
+    "          snap:\n"
+    "            type: object\n"
+    "            description: Refresh the snap of Canonical Kubernetes. This is the default.\n"
+    "            properties:\n"
+    "              option:\n"
+    "                type: string\n"
+    "                description: By default channel={major}.{minor}-classic/stable.\n"
+    "                pattern: ^(channel|revision|localPath)=.+\n"
+    "          job:\n"
+    "            type: object\n"
+    "            description: Run a privileged Job on each node, with the host at /host.\n"
+    "            required: [image]\n"
+    "            properties:\n"
+    "              image:\n"
+    "                type: string\n"
+    "                description: It may hold {version}, {major}, {minor} and {patch}.\n"
+    "                minLength: 1\n"
+    "              command: {type: array, items: {type: string}}\n"
+    "              args: {type: array, items: {type: string}}\n"
+    "              imagePullSecrets:\n"
+    "                type: array\n"
+    "                items: {type: object, required: [name], properties: {name: {type: string, minLength: 1}}}\n"
+    "              env:\n"
+    "                type: array\n"
+    "                items:\n"
+    "                  type: object\n"
+    "                  required: [name]\n"
+    "                  properties: {name: {type: string, minLength: 1}, value: {type: string}}\n"
+    "          drain:\n"
+    "            type: boolean\n"
+    "            description: Drain each node first. By default true for job and false for snap.\n"
+    "          machineTimeout:\n"
+    "            type: string\n"
+    "            description: How long one Machine may take. By default 30m.\n"
+    "            pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$\n"
+    "          maxUnavailable:\n"
+    "            type: integer\n"
+    "            description: Machines upgraded at once in an annotated MachineDeployment. By default 1.\n"
+    "            minimum: 1\n";
+
+json_t *variable_definition(const char *name)
+{
+    return json_pack("{ss sb s{so}}", "name", name, "required", false, "schema", "openAPIV3Schema",
+                     yaml_to_json(schema, strlen(schema), NULL));
+}
+
+static void problem_free(void *element)
+{
+    struct variable_problem *problem = element;
+    g_free(problem->path);
+    g_free(problem->text);
+    g_free(problem);
+}
+
+static void add_take(GPtrArray *problems, const char *path, bool warning, char *text)
+{
+    const struct variable_problem problem = { g_strdup(path), text, warning };
+    g_ptr_array_add(problems, g_memdup2(&problem, sizeof problem));
+}
+
+/* The variable may be shared with another extension, so only a key that is nearly ours is taken for a mistake. */
+static void check_mapping(GPtrArray *problems, const json_t *value, const char *path, const char *const *names)
+{
+    json_t *mapping = *path ? json_peek(value, path) : (json_t *)value;
+    if (mapping && !json_is_object(mapping))
+        add_take(problems, path, false,
+                 g_strdup_printf("%s must be a mapping; write {} for an empty one", *path ? path : "the value"));
+
+    const char *key;
+    const json_t *member;
+    json_object_foreach (names ? mapping : NULL, key, member) {
+        size_t distance = 0;
+        const char *nearest = names[nearest_name(key, names, &distance)];
+        g_autofree char *where = g_strconcat(path, *path ? "." : "", key, NULL);
+        if (distance <= SLIP_DISTANCE && !text_equal(key, nearest))
+            add_take(problems, where, true, g_strdup_printf("%s is ignored; did you mean %s?", where, nearest));
+    }
+}
+
+static void check_chart(GPtrArray *problems, const char *name, json_t *chart)
+{
+    g_autofree char *path = g_strconcat("addons.charts.", name, NULL);
+    const char *key;
+    const json_t *member;
+    json_object_foreach (chart, key, member)
+        if (json_is_number(member))
+            add_take(problems, path, false, g_strdup_printf("%s.%s must be text; put it in quotes", path, key));
+
+    struct entry *entry = entry_from_chart(name, chart);
+    EACH (const struct problem, problem, entry->problems)
+        add_take(problems, path, problem->warning, g_strdup_printf("%s: %s", path, problem->text));
+    entry_free(entry);
+}
+
+GPtrArray *variable_check(const char *name, const json_t *value)
+{
+    GPtrArray *problems = g_ptr_array_new_with_free_func(problem_free);
+    check_mapping(problems, value, "", (const char *const[]){ "addons", "upgrade", NULL });
+    check_mapping(problems, value, "addons", (const char *const[]){ "helmChartConfig", "charts", NULL });
+    check_mapping(problems, value, "addons.charts", NULL);
+    check_mapping(problems, value, "upgrade", (const char *const[]){ "inPlace", NULL });
+
+    const json_t *reference = json_peek(value, "addons.helmChartConfig");
+    if (reference && !text_is_dns_subdomain(json_peek_text(reference, "configMapRef.name")))
+        add_take(problems, "addons.helmChartConfig", false,
+                 g_strdup("addons.helmChartConfig names no ConfigMap; write configMapRef: {name: NAME}"));
+
+    json_t *charts = json_peek(value, "addons.charts");
+    const char *addon;
+    json_t *chart;
+    if (json_object_size(charts) > ADDON_COUNT_LIMIT)
+        add_take(problems, "addons.charts", false,
+                 g_strdup_printf("addons.charts has more than %d entries; give fewer", ADDON_COUNT_LIMIT));
+    else
+        json_object_foreach (charts, addon, chart)
+            check_chart(problems, addon, chart);
+
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = g_strconcat(name, ".upgrade.inPlace", NULL);
+    settings_free(settings_parse(json_peek(value, "upgrade.inPlace"), path, &error));
+    if (error)
+        add_take(problems, "upgrade.inPlace", false, g_strdup(error->message));
+    return problems;
+}
+
+struct hook_response discover_variables(G_GNUC_UNUSED void *context, const struct hook_request *request,
+                                        G_GNUC_UNUSED enum hook_thread thread)
+{
+    const char *name = json_peek_text(request->document, "settings.variableName");
+    if (name && !variable_name_is_ours(name))
+        return (struct hook_response){
+            .outcome = HOOK_FAIL,
+            .message = g_strdup("the setting variableName must be clusterConfig or capstan"),
+        };
+    return (struct hook_response){
+        .outcome = HOOK_PASS,
+        .fields = json_pack("{s[o]}", "variables", variable_definition(name ? name : "clusterConfig")),
+    };
+}
+
+/* Cluster API takes variables only from an external patch, and such a patch must have this hook. */
+struct hook_response generate_patches(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct hook_request *request,
+                                      G_GNUC_UNUSED enum hook_thread thread)
+{
+    return (struct hook_response){ .outcome = HOOK_PASS, .fields = json_pack("{s[]}", "items") };
+}
+
+struct hook_response validate_topology(G_GNUC_UNUSED void *context, const struct hook_request *request,
+                                       G_GNUC_UNUSED enum hook_thread thread)
+{
+    const char *name = NULL;
+    const json_t *value = variable_peek(json_object_get(request->document, "variables"), &name);
+    g_autoptr(GPtrArray) problems = value ? variable_check(name, value) : NULL;
+    g_autoptr(GString) errors = g_string_new(NULL);
+    EACH (const struct variable_problem, problem, problems)
+        if (!problem->warning)
+            g_string_append_printf(errors, "%s%s", errors->len ? ". " : "", problem->text);
+
+    if (errors->len == 0)
+        return (struct hook_response){ .outcome = HOOK_PASS };
+    return (struct hook_response){ .outcome = HOOK_FAIL, .message = text_one_line(errors->str, MESSAGE_LIMIT) };
+}
+
+bool variable_name_is_ours(const char *name)
+{
+    return text_equal(name, "clusterConfig") || text_equal(name, "capstan");
+}
