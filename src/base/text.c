@@ -78,3 +78,13 @@ bool text_is_dns_subdomain(const char *text)
             return text[length] == '\0';
     return false;
 }
+
+void text_set(char **slot, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_free(*slot);
+    *slot = text;
+}

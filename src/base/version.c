@@ -69,3 +69,8 @@ bool version_text_same(const char *a, const char *b)
 {
     return version_text_at_least(a, b) && version_text_at_least(b, a);
 }
+
+bool version_text_equal(const char *a, const char *b)
+{
+    return a && b && g_str_equal(a + (*a == 'v'), b + (*b == 'v'));
+}

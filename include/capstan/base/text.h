@@ -24,3 +24,6 @@ bool text_list_has(const char *list, const char *item);
 
 bool text_is_dns_label(const char *text);
 bool text_is_dns_subdomain(const char *text);
+
+/* Replaces an owned string. The arguments may refer to the old one. */
+void text_set(char **slot, const char *format, ...) G_GNUC_PRINTF(2, 3);

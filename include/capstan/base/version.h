@@ -22,3 +22,6 @@ bool version_text_at_least(const char *text, const char *minimum);
 
 /* Whether both are versions, with the same three numbers. */
 bool version_text_same(const char *a, const char *b);
+
+/* Whether the texts are the same, suffix and all, but for a leading "v". False if either is NULL. */
+bool version_text_equal(const char *a, const char *b);

@@ -24,7 +24,6 @@ struct cluster {
     char *pending_hooks;  /* the hooks that Cluster API owes a call, with commas between */
     char *upgrade_holder; /* the key of a before-upgrade.hook annotation */
     char *block_move;
-    char *step;
     char *retry;
     char *settings;
     char *skip;

@@ -20,9 +20,8 @@ struct group {
 
     /* Of a control plane only. */
     bool kubeadm;
-    bool has_machines;       /* false for a hosted one */
-    bool pause_acknowledged; /* its Paused condition is True */
-    bool pins_local_mode;    /* its kubeadm configuration sets the ControlPlaneKubeletLocalMode feature gate */
+    bool has_machines;  /* false for a hosted one */
+    bool pause_pending; /* it has a Paused condition, which is not True */
     char *status_version;
     char *paused; /* the annotation's value */
     char *hand_over;

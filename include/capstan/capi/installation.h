@@ -43,11 +43,13 @@ struct crd {
     bool of_provider;
 };
 
+#define HANDLER_UPGRADE "before-cluster-upgrade"
 #define HANDLER_STEP "before-control-plane-upgrade"
 #define HANDLER_CAN_UPDATE "can-update-machine"
 
 struct extension_config {
     struct record record;
+    bool lists_upgrade_hook;
     bool lists_step_hook;
     bool lists_in_place_hooks;
 };
@@ -61,3 +63,7 @@ char *crd_api_version(const struct crd *crd, const struct installation *installa
 /* Sets v1beta2 and minor from the schemas of the ClusterClass and MachineDeployment CRDs. */
 void installation_read_schemas(struct installation *installation, const json_t *class_crd,
                                const json_t *deployment_crd);
+
+/* Each sets its part from every record of its kind. */
+void installation_read_crds(struct installation *installation, const GPtrArray *crds);
+void installation_read_extensions(struct installation *installation, const GPtrArray *configs);

@@ -30,5 +30,5 @@ struct machine {
 
 extern const struct record_type machine_type;
 
-/* Whether the node is ready with its kubelet at this version or later. */
+/* Whether the node is ready with its kubelet at this version or later. NULL asks for no version. */
 bool machine_ready_at(const struct machine *machine, const char *version);

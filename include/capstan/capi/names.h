@@ -21,6 +21,9 @@
 #define K8SD_CHANGE_ID "v1beta2.k8sd.io/in-place-upgrade-change-id"
 #define K8SD_LAST_FAILED "v1beta2.k8sd.io/in-place-upgrade-last-failed-attempt-at"
 
+/* After a Cluster's name: the ConfigMap that its control-plane orchestrator holds while it works. */
+#define PROVIDER_LOCK_SUFFIX "-cp-inplace-upgrade-lock"
+
 /* Set by users. */
 #define CAPSTAN_TO "capstan/in-place-upgrade-to"
 #define CAPSTAN_RETRY "capstan/retry"
@@ -31,7 +34,7 @@
 /* Set by Capstan. */
 #define CAPSTAN_MESSAGE "capstan/message"
 #define CAPSTAN_REQUEST "capstan/request"           /* Cluster or group: the annotated request, and how it stands */
-#define CAPSTAN_STEP "capstan/step"                 /* Cluster: the topology version under way */
+#define CAPSTAN_STEP "capstan/step"                 /* Cluster or group: the topology version under way */
 #define CAPSTAN_SKIP_NOTED "capstan/skip-noted"     /* Cluster: the capstan/skip that has had its Event */
 #define CAPSTAN_HAND_OVER "capstan/hand-over"       /* control plane: its spec before the new version */
 #define CAPSTAN_CLAIM "capstan/claim"               /* Machine: the upgrade under way on it */

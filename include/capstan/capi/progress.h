@@ -7,6 +7,7 @@ struct progress {
     char *k8sd_to;
     char *capstan_to;
     char *request;
+    char *step;
     char *status;
     char *release;
     char *message;

@@ -1,0 +1,34 @@
+/* The kinds of a workload cluster that an upgrade reads. */
+#pragma once
+
+#include "capstan/kube/resource.h"
+
+#define JOB_NAMESPACE "capstan-system"
+#define LABEL_JOB "capstan/job"
+#define CAPSTAN_STOPPED "capstan/stopped" /* on a Job: why Capstan suspended it */
+
+struct node {
+    struct record record;
+    char *kubelet;
+    bool ready;
+    bool unschedulable;
+    bool cordoned_by_us;
+    bool tainted; /* ordinary pods are kept off it, for a reason other than a cordon */
+};
+
+struct pod {
+    struct record record;
+    bool stays;    /* a drain leaves it: a DaemonSet's, a mirror, a finished one or an upgrade's own */
+    char *trouble; /* why its container cannot start, or how it failed; or NULL */
+    bool stuck;    /* ... and waiting will not mend it */
+};
+
+struct job {
+    struct record record;
+    bool complete;
+    char *failure; /* or NULL */
+};
+
+extern const struct resource node_resource;
+extern const struct resource pod_resource;
+extern const struct resource job_resource;

@@ -1,0 +1,116 @@
+#include "capstan/capi/cluster.h"
+
+#include "fields.h"
+
+#include <string.h>
+
+static const json_t *find_variable(const json_t *variables, const char *name)
+{
+    size_t i;
+    const json_t *variable;
+    json_array_foreach (variables, i, variable)
+        if (text_equal(json_peek_entry(variable, "name"), name))
+            return json_object_get(variable, "value");
+    return NULL;
+}
+
+const json_t *variable_peek(const json_t *variables, const char **out_name)
+{
+    *out_name = find_variable(variables, "capstan") ? "capstan" : "clusterConfig";
+    return find_variable(variables, *out_name);
+}
+
+static void read_variable(struct cluster *cluster, const json_t *object)
+{
+    const json_t *value = variable_peek(json_peek(object, "spec.topology.variables"), &cluster->variable_name);
+
+    /* Another extension may own clusterConfig, and keep addons of its own there. */
+    json_t *addons = json_object_get(value, "addons");
+    if (json_object_get(addons, "helmChartConfig") || json_object_get(addons, "charts"))
+        cluster->addons = json_incref(addons);
+    cluster->upgrade = json_incref(json_object_get(value, "upgrade"));
+    cluster->record.index = json_dup_text(addons, "helmChartConfig.configMapRef.name");
+}
+
+static void read_control_plane_ref(struct cluster *cluster, const json_t *ref)
+{
+    const char *api_version = json_peek_entry(ref, "apiVersion");
+    cluster->control_plane_group =
+        api_version ? g_strndup(api_version, strcspn(api_version, "/")) : dup_entry(ref, "apiGroup");
+    cluster->control_plane_kind = dup_entry(ref, "kind");
+    cluster->control_plane_name = dup_entry(ref, "name");
+}
+
+static void read_annotations(struct cluster *cluster, json_t *annotations)
+{
+    progress_read(&cluster->progress, annotations);
+    cluster->pending_hooks = dup_entry(annotations, ANNOTATION_PENDING_HOOKS);
+    cluster->block_move = dup_entry(annotations, ANNOTATION_BLOCK_MOVE);
+    cluster->retry = dup_entry(annotations, CAPSTAN_RETRY);
+    cluster->settings = dup_entry(annotations, CAPSTAN_SETTINGS);
+    cluster->skip = dup_entry(annotations, CAPSTAN_SKIP);
+    cluster->skip_noted = dup_entry(annotations, CAPSTAN_SKIP_NOTED);
+
+    const char *key;
+    const json_t *value;
+    json_object_foreach (annotations, key, value)
+        if (!cluster->upgrade_holder && g_str_has_prefix(key, ANNOTATION_PREFIX_BEFORE_UPGRADE))
+            cluster->upgrade_holder = g_strdup(key);
+}
+
+static void read_cluster(struct record *record, const json_t *object)
+{
+    struct cluster *cluster = (struct cluster *)record;
+    json_t *annotations = json_peek(object, "metadata.annotations");
+    const json_t *topology = json_peek(object, "spec.topology");
+
+    cluster->labels = json_incref(json_peek(object, "metadata.labels"));
+    cluster->paused = json_is_true(json_peek(object, "spec.paused")) || json_object_get(annotations, ANNOTATION_PAUSED);
+    cluster->control_plane_initialized =
+        json_is_true(
+            peek_either(object, "status.initialization.controlPlaneInitialized", "status.controlPlaneReady")) ||
+        condition_is(condition_peek(object, "ControlPlaneInitialized"), "True");
+    cluster->topology_version = dup_entry(topology, "version");
+    cluster->class_name = g_strdup(json_string_value(peek_either(topology, "classRef.name", "class")));
+    cluster->class_namespace =
+        g_strdup(json_string_value(peek_either(topology, "classRef.namespace", "classNamespace")));
+
+    read_control_plane_ref(cluster, json_peek(object, "spec.controlPlaneRef"));
+    read_variable(cluster, object);
+    read_annotations(cluster, annotations);
+}
+
+static void clear_cluster(struct record *record)
+{
+    struct cluster *cluster = (struct cluster *)record;
+    progress_clear(&cluster->progress);
+    json_decref(cluster->labels);
+    json_decref(cluster->addons);
+    json_decref(cluster->upgrade);
+    g_free(cluster->control_plane_group);
+    g_free(cluster->control_plane_kind);
+    g_free(cluster->control_plane_name);
+    g_free(cluster->topology_version);
+    g_free(cluster->class_namespace);
+    g_free(cluster->class_name);
+    g_free(cluster->pending_hooks);
+    g_free(cluster->upgrade_holder);
+    g_free(cluster->block_move);
+    g_free(cluster->retry);
+    g_free(cluster->settings);
+    g_free(cluster->skip);
+    g_free(cluster->skip_noted);
+}
+
+static const char *const kept[] = {
+    "metadata.labels",          "metadata.annotations", "spec.paused",
+    "spec.controlPlaneRef",     "spec.topology",        "status.initialization",
+    "status.controlPlaneReady", "status.conditions",    NULL,
+};
+
+const struct record_type cluster_type = {
+    .size = sizeof(struct cluster),
+    .read = read_cluster,
+    .clear = clear_cluster,
+    .keep = kept,
+};

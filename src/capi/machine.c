@@ -1,0 +1,89 @@
+#include "capstan/capi/machine.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/version.h"
+#include "fields.h"
+
+/* What KubeadmControlPlane reports of each of its Machines. A node can be ready while these are down. */
+static const char *const components[] = {
+    "EtcdMemberHealthy", "EtcdPodHealthy", "APIServerPodHealthy", "ControllerManagerPodHealthy", "SchedulerPodHealthy",
+};
+
+static void read_status(struct machine *machine, const json_t *object)
+{
+    machine->kubelet = json_dup_text(object, "status.nodeInfo.kubeletVersion");
+    machine->node = json_dup_text(object, "status.nodeRef.name");
+
+    const json_t *ready = condition_peek(object, "NodeReady");
+    machine->node_ready = condition_is(ready ? ready : condition_peek(object, "NodeHealthy"), "True");
+
+    const json_t *paused = condition_peek(object, "Paused");
+    machine->frozen = condition_is(paused, "True");
+    if (condition_is(paused, "False"))
+        machine->resumed_ms = clock_parse(json_peek_entry(paused, "lastTransitionTime"));
+
+    for (size_t i = 0; machine->control_plane && !machine->sick_component && i < G_N_ELEMENTS(components); i++)
+        if (condition_is(condition_peek(object, components[i]), "False"))
+            machine->sick_component = components[i];
+}
+
+static void read_annotations(struct machine *machine, const json_t *annotations)
+{
+    machine->paused = json_object_get(annotations, ANNOTATION_PAUSED) != NULL;
+    machine->updating = json_object_get(annotations, ANNOTATION_UPDATE_IN_PROGRESS) != NULL;
+    machine->update_due =
+        machine->updating && text_list_has(json_peek_entry(annotations, ANNOTATION_PENDING_HOOKS), "UpdateMachine");
+    machine->claim = dup_entry(annotations, CAPSTAN_CLAIM);
+    machine->last_upgrade = dup_entry(annotations, CAPSTAN_LAST_UPGRADE);
+    machine->skip_remediation = dup_entry(annotations, ANNOTATION_SKIP_REMEDIATION);
+    machine->snap_to = dup_entry(annotations, K8SD_TO);
+    machine->snap_release = dup_entry(annotations, K8SD_RELEASE);
+
+    /* The status says "failed" only until the provider tries again, at once. This one stays until a success. */
+    machine->snap_failed = json_object_get(annotations, K8SD_LAST_FAILED) != NULL;
+}
+
+static void read_machine(struct record *record, const json_t *object)
+{
+    struct machine *machine = (struct machine *)record;
+    const json_t *labels = json_peek(object, "metadata.labels");
+
+    record->index = json_dup_text(object, "spec.clusterName");
+    machine->control_plane = json_object_get(labels, LABEL_CONTROL_PLANE) != NULL;
+    machine->deployment = dup_entry(labels, LABEL_DEPLOYMENT_NAME);
+    machine->version = json_dup_text(object, "spec.version");
+    read_status(machine, object);
+    read_annotations(machine, json_peek(object, "metadata.annotations"));
+}
+
+static void clear_machine(struct record *record)
+{
+    struct machine *machine = (struct machine *)record;
+    g_free(machine->deployment);
+    g_free(machine->version);
+    g_free(machine->kubelet);
+    g_free(machine->node);
+    g_free(machine->claim);
+    g_free(machine->last_upgrade);
+    g_free(machine->skip_remediation);
+    g_free(machine->snap_to);
+    g_free(machine->snap_release);
+}
+
+static const char *const kept[] = {
+    "metadata.labels",   "metadata.annotations",           "spec.clusterName",
+    "spec.version",      "status.nodeInfo.kubeletVersion", "status.nodeRef.name",
+    "status.conditions", "status.v1beta2.conditions",      NULL,
+};
+
+const struct record_type machine_type = {
+    .size = sizeof(struct machine),
+    .read = read_machine,
+    .clear = clear_machine,
+    .keep = kept,
+};
+
+bool machine_ready_at(const struct machine *machine, const char *version)
+{
+    return machine->node_ready && (!version || version_text_at_least(machine->kubelet, version));
+}

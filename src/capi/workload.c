@@ -1,0 +1,106 @@
+#include "capstan/capi/workload.h"
+
+#include "fields.h"
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+static bool keeps_pods_off(const json_t *taint)
+{
+    return !text_equal(json_peek_entry(taint, "effect"), "PreferNoSchedule") &&
+           !g_str_has_prefix(or_empty(json_peek_entry(taint, "key")), "node.kubernetes.io/");
+}
+
+static void read_node(struct record *record, const json_t *object)
+{
+    struct node *node = (struct node *)record;
+    node->kubelet = json_dup_text(object, "status.nodeInfo.kubeletVersion");
+    node->ready = condition_is(condition_peek(object, "Ready"), "True");
+    node->unschedulable = json_is_true(json_peek(object, "spec.unschedulable"));
+    node->cordoned_by_us = json_object_get(json_peek(object, "metadata.annotations"), CAPSTAN_CORDONED) != NULL;
+
+    size_t i;
+    const json_t *taint;
+    json_array_foreach (json_peek(object, "spec.taints"), i, taint)
+        node->tainted |= keeps_pods_off(taint);
+}
+
+static void clear_node(struct record *record)
+{
+    g_free(((struct node *)record)->kubelet);
+}
+
+static bool owned_by_daemon_set(const json_t *object)
+{
+    size_t i;
+    const json_t *owner;
+    json_array_foreach (json_peek(object, "metadata.ownerReferences"), i, owner)
+        if (text_equal(json_peek_entry(owner, "kind"), "DaemonSet"))
+            return true;
+    return false;
+}
+
+static void read_trouble(struct pod *pod, const json_t *container)
+{
+    const char *reason = json_peek_text(container, "state.waiting.reason");
+    const int64_t exit_code = json_integer_or(container, "state.terminated.exitCode", 0);
+
+    pod->stuck = reason && text_list_has("ErrImagePull,ImagePullBackOff,ErrImageNeverPull,InvalidImageName", reason);
+    if (pod->stuck)
+        text_set(&pod->trouble, "%s: %s", reason, or_empty(json_peek_text(container, "state.waiting.message")));
+    else if (exit_code != 0)
+        text_set(&pod->trouble, "exit code %" G_GINT64_FORMAT, exit_code);
+}
+
+static void read_pod(struct record *record, const json_t *object)
+{
+    struct pod *pod = (struct pod *)record;
+    const char *phase = json_peek_text(object, "status.phase");
+    const bool mirror = json_object_get(json_peek(object, "metadata.annotations"), "kubernetes.io/config.mirror");
+    const bool ours = text_equal(record->namespace, JOB_NAMESPACE) &&
+                      json_object_get(json_peek(object, "metadata.labels"), LABEL_JOB);
+
+    pod->stays =
+        mirror || ours || owned_by_daemon_set(object) || text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
+    if (ours)
+        read_trouble(pod, json_array_get(json_peek(object, "status.containerStatuses"), 0));
+}
+
+static void clear_pod(struct record *record)
+{
+    g_free(((struct pod *)record)->trouble);
+}
+
+static void read_job(struct record *record, const json_t *object)
+{
+    struct job *job = (struct job *)record;
+    const json_t *failed = condition_peek(object, "Failed");
+    job->complete = condition_is(condition_peek(object, "Complete"), "True");
+    if (condition_is(failed, "True"))
+        job->failure = g_strdup(or_empty(json_peek_entry(failed, "reason")));
+    else
+        job->failure = dup_entry(json_peek(object, "metadata.annotations"), CAPSTAN_STOPPED);
+}
+
+static void clear_job(struct record *record)
+{
+    g_free(((struct job *)record)->failure);
+}
+
+static const char *const kept_of_node[] = {
+    "metadata.annotations", "spec", "status.conditions", "status.nodeInfo.kubeletVersion", NULL,
+};
+static const struct record_type node_type = {
+    .size = sizeof(struct node),
+    .read = read_node,
+    .clear = clear_node,
+    .keep = kept_of_node,
+};
+static const struct record_type pod_type = { .size = sizeof(struct pod), .read = read_pod, .clear = clear_pod };
+static const struct record_type job_type = { .size = sizeof(struct job), .read = read_job, .clear = clear_job };
+
+const struct resource node_resource = { "v1", "Node", "nodes", &node_type, false };
+const struct resource pod_resource = { "v1", "Pod", "pods", &pod_type, false };
+const struct resource job_resource = { "batch/v1", "Job", "jobs", &job_type, false };
