@@ -4,6 +4,10 @@
 #include "capstan/base/version.h"
 #include "capstan/capi/cluster.h"
 
+enum {
+    OPTION_LIMIT = 512,
+};
+
 struct option {
     char *text; /* without stray spaces */
     bool local_path;

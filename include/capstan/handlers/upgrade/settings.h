@@ -33,3 +33,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(settings_t, settings_free)
 
 /* Fills in {version}, {major}, {minor} and {patch}, of a version that parses. */
 char *placeholders_expand(const char *text, const char *version);
+
+/* Why the snap option cannot install this version, as when it names another minor; or NULL. */
+char *snap_option_mismatch(const struct settings *settings, const char *version);
+
+/* A kubelet may cross several minors at once only on a drained worker, and a snap may not. */
+bool may_skip_minors(const struct settings *settings, bool control_plane);

@@ -1,0 +1,10 @@
+/* What makes a Cluster Capstan's. */
+#pragma once
+
+#include "capstan/handlers/snapshot.h"
+
+/* An object that carries a mark of Capstan's or the record of a step, as "Machine cp-1"; or NULL. */
+char *marked_object(const struct snapshot *snapshot);
+
+/* Whether the Cluster has the variable, an upgrade request or a mark. */
+bool cluster_is_ours(const struct snapshot *snapshot);

@@ -1,0 +1,21 @@
+/* What the upgrade hooks answer about in-place upgrades. Each is pure, wants PART_MACHINES, and returns why the hook
+ * holds, or NULL to let it pass. */
+#pragma once
+
+#include "capstan/handlers/plan.h"
+#include "capstan/handlers/snapshot.h"
+
+/* While an annotated upgrade is under way. */
+char *hold_for_requests(const struct snapshot *snapshot);
+
+/* Until the control plane runs `version` and is ready to be handed over. The plan may get the step's record. */
+char *hold_for_step(const struct snapshot *snapshot, const char *version, struct plan *plan);
+
+/* Until the Machine's kubelet is at the Machine's version. */
+char *hold_for_machine(const struct snapshot *snapshot, const char *name);
+
+/* Why the control plane cannot go to this version in place. */
+char *step_obstacle(const struct snapshot *snapshot, const char *version);
+
+/* Why a rollout from one version to another is not for Capstan to do in place. Needs only the Cluster. */
+char *rollout_declined(const struct snapshot *snapshot, bool control_plane, const char *from, const char *to);

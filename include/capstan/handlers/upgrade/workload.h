@@ -1,0 +1,25 @@
+/* What an upgrade reads of the workload cluster: only for Machines that are drained or run a Job. */
+#pragma once
+
+#include "capstan/capi/workload.h"
+#include "capstan/handlers/pass.h"
+
+/* One claimed Machine's part. */
+struct node_view {
+    struct node *node; /* NULL if it is gone */
+    GPtrArray *pods;   /* while it drains: those on the node */
+    struct job *job;   /* NULL if there is none */
+    GPtrArray *job_pods;
+};
+
+struct workload {
+    char *unread;      /* why nothing here can be trusted, or NULL */
+    GPtrArray *nodes;  /* while any Machine drains: all of them */
+    GHashTable *views; /* by Machine name */
+};
+
+struct workload *workload_observe(struct pass *pass, const GPtrArray *machines);
+
+struct workload *workload_new(void);
+struct node_view *workload_add_view(struct workload *workload, const char *machine);
+void workload_free(struct workload *workload);

@@ -1,0 +1,223 @@
+/* Walking one group's Machines, in name order, towards a target. */
+#include "engine.h"
+
+static bool claimed_by(const struct machine_state *state, const struct run *run)
+{
+    return state->claim && text_equal(state->claim->run, run->id);
+}
+
+static bool still_claimed(const struct machine_state *state)
+{
+    return state->claim && !state->released;
+}
+
+void group_queue(const struct target *target, struct holder *group)
+{
+    EACH (struct machine_state, state, group->machines) {
+        if (state->machine->record.deleting || still_claimed(state))
+            continue;
+        /* A Machine that another run lets go in this plan is judged in the next, by what it shows then. */
+        const bool finished = state->stage == STAGE_DONE && claimed_by(state, target->run);
+        const bool wanted = state->released ? !finished : target_wants(target, state->machine);
+        state->stage = wanted ? STAGE_QUEUED : STAGE_DONE;
+    }
+}
+
+char *peer_trouble(const struct upgrade *upgrade, const struct machine_state *state)
+{
+    if (!state->machine->control_plane)
+        return NULL;
+
+    EACH (const struct machine_state, other, upgrade->machines) {
+        const struct machine *peer = other->machine;
+        if (other == state || !peer->control_plane)
+            continue;
+        if (peer->record.deleting)
+            return g_strdup_printf("its peer %s is being deleted", peer->record.name);
+        if (still_claimed(other) || peer->snap_to)
+            return g_strdup_printf("the upgrade of its peer %s has not ended", peer->record.name);
+        if (!peer->node_ready)
+            return g_strdup_printf("the node of its peer %s is not ready", peer->record.name);
+        if (peer->sick_component)
+            return g_strdup_printf("its peer %s has %s=False", peer->record.name, peer->sick_component);
+    }
+    return NULL;
+}
+
+/* Why the Machine cannot start now, or NULL. */
+static char *unfit(const struct upgrade *upgrade, const struct target *target, const struct machine_state *state)
+{
+    const struct machine *machine = state->machine;
+    if (state->released)
+        return g_strdup("it is finishing an earlier upgrade");
+    if (!machine->node || !machine->kubelet)
+        return g_strdup("it has no node yet");
+    if (machine->paused)
+        return g_strdup("it is paused; remove its " ANNOTATION_PAUSED " annotation");
+    if (machine->frozen)
+        return g_strdup("Cluster API has not resumed it after a pause");
+    if (machine->snap_to)
+        return g_strdup("it has an upgrade request of its own");
+
+    if (target->run->way != WAY_ROLLOUT)
+        return machine->updating ? g_strdup("Cluster API is updating it in place") : peer_trouble(upgrade, state);
+    if (!machine->update_due || !text_equal(machine->version, target->version))
+        return g_strdup("Cluster API's rollout has not chosen it yet");
+    return peer_trouble(upgrade, state);
+}
+
+static char *workers_held(const struct upgrade *upgrade, const struct target *target)
+{
+    const struct snapshot *snapshot = upgrade->snapshot;
+    if (upgrade->skip.gate)
+        return NULL;
+    if (target->run == upgrade->cluster->request)
+        return gate_shut_by_machines(snapshot, target->version);
+
+    char *reason = gate_shut(snapshot, target->version);
+    if (reason || run_is_step(target->run))
+        return reason;
+
+    /* A request on the Cluster that was refused never reached the control plane's own status. */
+    const char *status = snapshot->control_plane->progress.status;
+    const struct run *whole = upgrade->cluster->request;
+    const bool whole_failed = whole && whole->state == RUN_FAILED && whole->turn != TURN_CANCEL;
+    if (text_equal(status, STATUS_FAILED) || (whole_failed && !text_equal(status, STATUS_DONE)))
+        return g_strdup("the control plane's upgrade has failed");
+    return NULL;
+}
+
+/* Why no Machine of the group can start now, or NULL. */
+static char *group_held(const struct upgrade *upgrade, const struct target *target, const struct holder *group)
+{
+    char *others = others_at_work(upgrade->snapshot, group->group);
+    if (others || group->group->control_plane)
+        return others;
+
+    g_autofree char *gate = workers_held(upgrade, target);
+    return gate ? g_strconcat("the gate is shut: ", gate, NULL) : NULL;
+}
+
+struct tally {
+    int total;
+    int done;
+    int under_way;
+    int waiting;                          /* queued, or failed and to be tried again */
+    const struct machine_state *foremost; /* the first that is under way */
+    const struct machine_state *failure;  /* the first whose failure stops this run */
+};
+
+static struct tally count(const struct upgrade *upgrade, const struct run *run, const struct holder *group)
+{
+    struct tally tally = { 0 };
+    EACH (const struct machine_state, state, group->machines) {
+        tally.total += state->stage != STAGE_IDLE;
+        tally.done += state->stage == STAGE_DONE;
+        tally.waiting += state->stage == STAGE_QUEUED || state->stage == STAGE_FAILED;
+        if (state->stage == STAGE_UNDER_WAY && tally.under_way++ == 0)
+            tally.foremost = state;
+        if (state->stage == STAGE_FAILED && !tally.failure && claimed_by(state, run) &&
+            !retry_asked(upgrade->snapshot->cluster->retry, state->claim->retry))
+            tally.failure = state;
+    }
+    return tally;
+}
+
+/* Exactly one control-plane Machine of a run is its first, however often that one is tried. */
+static bool is_first(const struct holder *group, const struct run *run, const struct machine_state *state)
+{
+    EACH (const struct machine_state, other, group->machines)
+        if (other != state && (text_equal(other->machine->last_upgrade, run->id) || claimed_by(other, run)))
+            return false;
+    return group->group->control_plane;
+}
+
+static int room_for(const struct upgrade *upgrade, const struct run *run, const struct holder *group)
+{
+    if (group->group->control_plane)
+        return 1;
+    return run->way == WAY_ROLLOUT ? G_MAXINT : upgrade->settings->max_unavailable; /* a rollout sets its own pace */
+}
+
+/* Starts Machines of one stage while there is room. Keeps in *held why the first that could not start did not. */
+static void start_stage(struct upgrade *upgrade, const struct target *target, struct holder *group, enum stage stage,
+                        int *room, char **held)
+{
+    EACH (struct machine_state, state, group->machines) {
+        if (state->stage != stage || *room <= 0)
+            continue;
+
+        g_autofree char *reason = unfit(upgrade, target, state);
+        if (!reason) {
+            machine_start(upgrade, target, state, is_first(group, target->run, state));
+            (*room)--;
+            continue;
+        }
+        if (!*held || state->machine->update_due)
+            text_set(held, "Machine %s waits: %s", state->machine->record.name, reason);
+        /* A failed Machine is still out of service; and the control plane keeps to its order unless a rollout sets it.
+         */
+        if (stage == STAGE_FAILED)
+            (*room)--;
+        else if (group->group->control_plane && (target->run->way != WAY_ROLLOUT || state->machine->update_due))
+            *room = 0;
+    }
+}
+
+/* A failed Machine that has since come right is not upgraded again. False while one cannot be let go yet. */
+static bool finish_recovered(struct upgrade *upgrade, const struct target *target, struct holder *group)
+{
+    bool finished = true;
+    EACH (struct machine_state, state, group->machines)
+        if (state->stage == STAGE_FAILED && run_is_step(target->run) && state->machine->node_ready &&
+            !target_wants(target, state->machine))
+            finished &= machine_finish(upgrade, state);
+    return finished;
+}
+
+static char *start_machines(struct upgrade *upgrade, const struct target *target, struct holder *group, int under_way)
+{
+    char *held = group_held(upgrade, target, group);
+    if (held)
+        return held;
+
+    if (!finish_recovered(upgrade, target, group))
+        return g_strdup("waiting for the workload cluster, to uncordon a node");
+
+    int room = room_for(upgrade, target->run, group) - under_way;
+    start_stage(upgrade, target, group, STAGE_FAILED, &room, &held);
+    start_stage(upgrade, target, group, STAGE_QUEUED, &room, &held);
+    return held;
+}
+
+void group_walk(struct upgrade *upgrade, const struct target *target, struct holder *group, enum leave leave)
+{
+    struct tally tally = count(upgrade, target->run, group);
+    if (tally.failure) {
+        holder_tell(group, STANDING_FAILED, "Machine %s failed: %s", tally.failure->machine->record.name,
+                    tally.failure->claim->failure);
+        return;
+    }
+
+    g_autofree char *held = NULL;
+    if (tally.waiting == 0)
+        held = others_at_work(upgrade->snapshot, group->group);
+    else if (leave == LEAVE_START)
+        held = start_machines(upgrade, target, group, tally.under_way);
+    else
+        held = group_held(upgrade, target, group);
+
+    tally = count(upgrade, target->run, group);
+    if (tally.foremost)
+        holder_tell(group, STANDING_WORKING, "Machine %s: %s (%d of %d done)", tally.foremost->machine->record.name,
+                    tally.foremost->detail, tally.done, tally.total);
+    else if (held)
+        holder_tell(group, STANDING_HELD, "%s", held);
+    else if (tally.waiting > 0)
+        holder_tell(group, STANDING_WORKING, "starting (%d of %d done)", tally.done, tally.total);
+    else if (tally.total == 0 && group->group->control_plane && !control_plane_hosted(upgrade->snapshot))
+        holder_tell(group, STANDING_HELD, "the control plane has no Machines yet");
+    else
+        holder_tell(group, STANDING_DONE, "upgraded to %s (%d of %d done)", target->run->value, tally.done,
+                    tally.total);
+}
