@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#define DEFAULT_CATALOG "default-helm-addons-config"
+
 enum {
     EXIT_USAGE = 2,
 };

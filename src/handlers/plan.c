@@ -1,7 +1,6 @@
 #include "capstan/handlers/plan.h"
 
 #include "capstan/base/each.h"
-#include "capstan/base/error.h"
 #include "capstan/base/text.h"
 
 static void write_free(void *element)
@@ -60,6 +59,12 @@ struct write *plan_write_take(struct plan *plan, enum api_site site, enum api_ve
     plan->last_write = plan->writes->len;
     g_ptr_array_add(plan->writes, write);
     return write;
+}
+
+void plan_set_aside(struct plan *plan)
+{
+    struct write *write = g_ptr_array_index(plan->writes, plan->last_write);
+    write->chain = G_MAXUINT - plan->last_write;
 }
 
 json_t *plan_patch(struct plan *plan, enum api_site site, const struct resource *resource, const struct record *object)

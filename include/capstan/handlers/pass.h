@@ -5,6 +5,7 @@
 #include "capstan/kube/api.h"
 
 struct fleet;
+struct store;
 struct config_cache;
 
 enum source {
@@ -39,6 +40,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pass_t, pass_clear)
 struct record *pass_get(struct pass *pass, enum source source, enum kind kind, const char *namespace, const char *name,
                         GError **error);
 
+/* The same for a kind that is known only at run time. `store` may be NULL. */
+struct record *pass_get_from(struct pass *pass, enum source source, const struct resource *resource,
+                             struct store *store, const char *namespace, const char *name, GError **error);
+
 /* The Cluster's objects of a kind in name order: by index, or live by their cluster-name label. NULL means unread. */
 GPtrArray *pass_list(struct pass *pass, enum source source, enum kind kind, GError **error);
 
@@ -48,3 +53,6 @@ GPtrArray *pass_select(struct pass *pass, enum source source, enum kind kind, co
 
 /* The workload cluster's API, from its kubeconfig Secret on first use. The pass owns it. */
 struct api *pass_peek_workload(struct pass *pass, GError **error);
+
+/* False for a Cluster outside --namespace. */
+bool pass_serves(const struct pass *pass);

@@ -1,6 +1,7 @@
 /* What a decision wants done. Building a plan does no I/O. */
 #pragma once
 
+#include "capstan/base/error.h"
 #include "capstan/kube/api.h"
 #include "capstan/kube/event.h"
 
@@ -44,6 +45,9 @@ void plan_new_chain(struct plan *plan);
 
 /* Takes `path` and `body`. A DELETE of what is gone succeeds. The result is borrowed. */
 struct write *plan_write_take(struct plan *plan, enum api_site site, enum api_verb verb, char *path, json_t *body);
+
+/* Takes the write that was last added out of its chain: it waits for no other, and none waits for it. */
+void plan_set_aside(struct plan *plan);
 
 /* The body of a merge patch of the object, locked to the resourceVersion that was read, for the caller to fill. All
  * changes to one object share one patch, which keeps the place in the order that it got first. */

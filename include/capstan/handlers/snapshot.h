@@ -12,6 +12,7 @@ struct cluster_class;
 
 typedef struct snapshot {
     enum source source;
+    unsigned parts;
     struct installation installation;
     bool in_place_hooks; /* they are served, and Cluster API knows of them */
     struct resource cluster_resource;
@@ -19,14 +20,16 @@ typedef struct snapshot {
 
     /* PART_MACHINES. If any of it could not be read, `unread` says why and the rest must not be trusted. */
     char *unread;
-    struct resource control_plane_resource;
+    struct resource control_plane_resource; /* its strings are the next two and the Cluster's */
+    char *control_plane_api_version;
+    char *control_plane_plural;
     struct group *control_plane; /* NULL if there is none */
     GPtrArray *deployments;      /* in name order */
     GPtrArray *machines;         /* in name order */
     bool provider_lock;          /* Canonical Kubernetes' own orchestrator holds the control plane */
 
     struct cluster_class *cluster_class; /* PART_CLASS; NULL if absent or unread, as it only feeds warnings */
-    struct workload *workload;           /* PART_WORKLOAD; NULL unless it was needed and the pass may call it */
+    struct workload *workload;           /* PART_WORKLOAD; only for a pass that may call it */
     struct addon_facts *addons;          /* PART_ADDONS */
 } snapshot_t;
 

@@ -1,0 +1,15 @@
+/* Finding out what is installed in the management cluster. */
+#pragma once
+
+#include "capstan/handlers/pass.h"
+
+#define CLASS_CRD "clusterclasses.cluster.x-k8s.io"
+#define DEPLOYMENT_CRD "machinedeployments.cluster.x-k8s.io"
+
+/* Reads Cluster API's CRDs for its API version and minor. */
+bool survey_version(struct api *api, const struct options *options, struct installation *installation, GError **error);
+
+bool survey_extensions(struct api *api, struct installation *installation, GError **error);
+
+/* All of it, read live: for the command line, which has no watches. */
+bool survey_all(struct api *api, const struct options *options, struct installation *installation, GError **error);

@@ -1,0 +1,65 @@
+#include "commands.h"
+
+#include "capstan/kube/api.h"
+
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static int version_main(int argc, char **argv)
+{
+    static const struct usage usage = { .summary = "Prints Capstan's version.", .examples = "  capstan version\n" };
+    if (!flags_parse(&usage, (const GOptionEntry[]){ { 0 } }, NULL, &argc, &argv))
+        return EXIT_USAGE;
+    puts("capstan " CAPSTAN_VERSION);
+    return EXIT_SUCCESS;
+}
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    { "serve", serve_main, "run the runtime extension" },
+    { "validate", validate_main, "check addon ConfigMaps and Clusters, offline" },
+    { "schema", schema_main, "print the ClusterClass variable's definition" },
+    { "version", version_main, "print the version" },
+};
+
+static int print_usage(FILE *stream, int status)
+{
+    fputs("Capstan keeps Cluster API clusters' Helm addons at their versions and upgrades their machines in place.\n\n"
+          "Usage:\n  capstan COMMAND [flags]\n\nCommands:\n",
+          stream);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nRun `capstan COMMAND --help` for a command's flags and examples.\n", stream);
+    return status;
+}
+
+/* jansson would hand back NULL, which reads as "absent". Out of memory aborts instead, as it does in GLib. */
+static void *allocate_or_abort(size_t size)
+{
+    return g_malloc(MAX(size, 1));
+}
+
+int main(int argc, char **argv)
+{
+    setlocale(LC_CTYPE, "C.UTF-8"); /* GLib converts arguments and help text by it */
+    signal(SIGPIPE, SIG_IGN);
+    json_set_alloc_funcs(allocate_or_abort, g_free);
+    json_object_seed(0);
+    api_global_init();
+
+    if (argc < 2)
+        return print_usage(stderr, EXIT_USAGE);
+    const char *name = g_str_equal(argv[1], "--version") ? "version" : argv[1];
+    if (g_strv_contains((const char *const[]){ "help", "--help", "-h", NULL }, name))
+        return print_usage(stdout, EXIT_SUCCESS);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (g_str_equal(name, commands[i].name))
+            return commands[i].run(argc - 1, argv + 1);
+    return complain(EXIT_USAGE, "unknown command \"%s\"; see capstan --help", name);
+}

@@ -1,0 +1,107 @@
+/* Cluster API's in-place hooks. They claim the version and nothing else: Cluster API applies the patch to what is
+ * there, and updates in place only if that gives all that it wants. The reconciler does the work. */
+#include "answer.h"
+
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/handlers/fleet.h"
+#include "capstan/handlers/upgrade/step.h"
+
+#include <string.h>
+
+/* Where a request keeps its object, and that its version. */
+struct subject {
+    const char *key;
+    const char *version_path;
+    const char *pointer; /* the same path, for a JSON Patch */
+    const char *patch_field;
+};
+
+static const struct subject machine_subject = { "machine", "spec.version", "/spec/version", "machinePatch" };
+static const struct subject set_subject = { "machineSet", "spec.template.spec.version", "/spec/template/spec/version",
+                                            "machineSetPatch" };
+
+static struct hook_response failure_take(char *message)
+{
+    return (struct hook_response){ .outcome = HOOK_FAIL, .message = message };
+}
+
+static const json_t *peek_object(const struct hook_request *request, const char *side, const struct subject *subject)
+{
+    return json_object_get(json_object_get(request->document, side), subject->key);
+}
+
+static char *malformed(const json_t *object, const char *side, const struct subject *subject)
+{
+    if (text_is_dns_label(json_peek_text(object, "metadata.namespace")) &&
+        text_is_dns_subdomain(json_peek_text(object, "spec.clusterName")))
+        return NULL;
+    return g_strdup_printf("the request's %s.%s needs a valid metadata.namespace and spec.clusterName", side,
+                           subject->key);
+}
+
+static struct hook_response claim_version(const struct subject *subject, const char *version)
+{
+    json_auto_t *patch = json_pack("[{ss ss ss}]", "op", "replace", "path", subject->pointer, "value", version);
+    g_autofree char *text = json_to_text(patch);
+    g_autofree char *encoded = g_base64_encode((const unsigned char *)text, strlen(text));
+    return (struct hook_response){
+        .outcome = HOOK_PASS,
+        .fields = json_pack("{s{ss ss}}", subject->patch_field, "patchType", "JSONPatch", "patch", encoded),
+    };
+}
+
+/* To decline replaces Machines, and Cluster API remembers the answer, so both answers come from a live read. */
+static struct hook_response can_update(struct fleet *fleet, const struct subject *subject,
+                                       const struct hook_request *request, enum hook_thread thread)
+{
+    const json_t *current = peek_object(request, "current", subject);
+    char *problem = malformed(current, "current", subject);
+    if (problem)
+        return failure_take(problem);
+
+    g_auto(pass_t) pass =
+        fleet_pass(fleet, json_peek_text(current, "metadata.namespace"), json_peek_text(current, "spec.clusterName"));
+    if (!pass.options->in_place_hooks || !pass_serves(&pass))
+        return (struct hook_response){ .outcome = HOOK_PASS };
+    if (thread == HOOK_ON_LOOP)
+        return (struct hook_response){ .outcome = HOOK_DEFER };
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(snapshot_t) snapshot = observe(&pass, SOURCE_LIVE, &error);
+    if (!snapshot)
+        return failure_take(g_strconcat("Capstan cannot read the Cluster: ", error->message, NULL));
+
+    const char *wanted = json_peek_text(peek_object(request, "desired", subject), subject->version_path);
+    char *declined =
+        rollout_declined(snapshot, subject == &machine_subject, json_peek_text(current, subject->version_path), wanted);
+    return declined ? (struct hook_response){ .outcome = HOOK_PASS, .message = declined }
+                    : claim_version(subject, wanted);
+}
+
+struct hook_response can_update_machine(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return can_update(fleet, &machine_subject, request, thread);
+}
+
+struct hook_response can_update_machine_set(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return can_update(fleet, &set_subject, request, thread);
+}
+
+static char *why_not_updated(struct call *call)
+{
+    return hold_for_machine(call->snapshot, call->argument);
+}
+
+struct hook_response update_machine(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    static const struct question question = { .why_hold = why_not_updated, .of_every_cluster = true };
+    const json_t *machine = peek_object(request, "desired", &machine_subject);
+    const char *name = json_peek_text(machine, "metadata.name");
+    char *problem = malformed(machine, "desired", &machine_subject);
+    if (problem || !name)
+        return failure_take(problem ? problem : g_strdup("the request's desired.machine needs a metadata.name"));
+    return answer(fleet, &question, json_peek_text(machine, "metadata.namespace"),
+                  json_peek_text(machine, "spec.clusterName"), name, thread);
+}

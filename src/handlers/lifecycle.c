@@ -1,0 +1,128 @@
+/* The lifecycle hooks: what each one waits for. */
+#include "answer.h"
+
+#include "capstan/base/text.h"
+#include "capstan/handlers/addons/decide.h"
+#include "capstan/handlers/fleet.h"
+#include "capstan/handlers/survey.h"
+#include "capstan/handlers/upgrade/gate.h"
+#include "capstan/handlers/upgrade/marks.h"
+#include "capstan/handlers/upgrade/step.h"
+
+enum addon_check {
+    CHECK_CONFIGURATION = 1 << 0,
+    CHECK_DEPLOYED = 1 << 1,
+};
+
+static char *hold_for_addons(struct call *call, unsigned checks)
+{
+    if (skip_now(call->snapshot).addons)
+        return NULL;
+
+    observe_parts(call->pass, call->snapshot, PART_ADDONS);
+    g_autoptr(addons_decision_t) addons = addons_decide(call->snapshot);
+    call->plan->needs_live |= addons->plan->needs_live;
+    if ((checks & CHECK_CONFIGURATION) && addons->wrong)
+        return g_strdup(addons->wrong);
+    return checks & CHECK_DEPLOYED ? g_strdup(addons->waiting) : NULL;
+}
+
+static char *why_not_create(struct call *call)
+{
+    return hold_for_addons(call, CHECK_CONFIGURATION);
+}
+
+static char *why_not_step(struct call *call)
+{
+    char *reason = hold_for_addons(call, CHECK_DEPLOYED);
+    return reason ? reason : hold_for_step(call->snapshot, call->argument, call->plan);
+}
+
+static char *why_not_upgrade(struct call *call)
+{
+    struct snapshot *snapshot = call->snapshot;
+    char *reason = hold_for_addons(call, CHECK_CONFIGURATION | CHECK_DEPLOYED);
+    if (reason || (reason = hold_for_requests(snapshot)))
+        return reason;
+
+    /* Leaving the step to a later hook is a yes, so it too needs a live read. */
+    g_autoptr(GError) error = NULL;
+    if (snapshot->source == SOURCE_LIVE && snapshot->cluster->upgrade) {
+        if (!survey_extensions(call->pass->api, &snapshot->installation, &error))
+            return g_strconcat("Capstan cannot read the ExtensionConfigs: ", error->message, NULL);
+        snapshot->in_place_hooks &= snapshot->installation.in_place_hooks_listed;
+    }
+    return snapshot->installation.step_hook_listed ? NULL : hold_for_step(snapshot, call->argument, call->plan);
+}
+
+/* The request is a hint, so it can raise the bar above the control plane's own version but not lower it. */
+static const char *gate_version(const struct call *call)
+{
+    const struct group *control_plane = call->snapshot->control_plane;
+    const char *own =
+        control_plane && control_plane->version ? control_plane->version : call->snapshot->cluster->topology_version;
+    return !own || version_text_at_least(call->argument, own) ? call->argument : own;
+}
+
+static char *why_not_workers(struct call *call)
+{
+    g_autofree char *shut = skip_now(call->snapshot).gate ? NULL : gate_shut(call->snapshot, gate_version(call));
+    return shut ? g_strconcat("workers wait: ", shut, NULL) : hold_for_addons(call, CHECK_DEPLOYED);
+}
+
+static char *why_not_go_on(struct call *call)
+{
+    return hold_for_addons(call, CHECK_DEPLOYED);
+}
+
+/* The reconciler takes the marks back when it sees the deletion, and skips those on a cluster that it cannot reach. */
+static char *why_not_delete(struct call *call)
+{
+    g_autofree char *marked = marked_object(call->snapshot);
+    return marked ? g_strconcat("Capstan is taking back its marks from ", marked, NULL) : NULL;
+}
+
+static struct hook_response ask(void *fleet, struct question question, const struct hook_request *request,
+                                enum hook_thread thread)
+{
+    return answer(fleet, &question, request->namespace, request->name, request->version, thread);
+}
+
+struct hook_response before_cluster_create(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return ask(fleet, (struct question){ .why_hold = why_not_create }, request, thread);
+}
+
+struct hook_response after_control_plane_initialized(void *fleet, const struct hook_request *request,
+                                                     enum hook_thread thread)
+{
+    (void)thread;
+    fleet_enqueue_known(fleet, request->namespace, request->name);
+    return (struct hook_response){ .outcome = HOOK_PASS };
+}
+
+struct hook_response before_cluster_upgrade(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return ask(fleet, (struct question){ .why_hold = why_not_upgrade }, request, thread);
+}
+
+struct hook_response before_control_plane_upgrade(void *fleet, const struct hook_request *request,
+                                                  enum hook_thread thread)
+{
+    return ask(fleet, (struct question){ .why_hold = why_not_step }, request, thread);
+}
+
+struct hook_response at_the_gate(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return ask(fleet, (struct question){ .why_hold = why_not_workers }, request, thread);
+}
+
+struct hook_response after_upgrade(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return ask(fleet, (struct question){ .why_hold = why_not_go_on }, request, thread);
+}
+
+struct hook_response before_cluster_delete(void *fleet, const struct hook_request *request, enum hook_thread thread)
+{
+    return ask(fleet, (struct question){ .why_hold = why_not_delete, .passes_if_absent = true }, request, thread);
+}

@@ -1,0 +1,226 @@
+#include "capstan/handlers/reconcile.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/error.h"
+#include "capstan/base/log.h"
+#include "capstan/base/metrics.h"
+#include "memo.h"
+
+#include <pthread.h>
+
+enum {
+    /* Far more than the work needs. A worker waits out each workload cluster that hangs, and those must leave enough
+     * for the rest; an idle one costs a few pages of stack. */
+    WORKER_COUNT = 32,
+};
+
+struct reconciler {
+    struct fleet *fleet;
+    struct queue *work;
+    struct actor actor;
+    pthread_t workers[WORKER_COUNT];
+    pthread_mutex_t lock; /* for the table; a memo belongs to the worker that has its key */
+    GHashTable *memos;
+};
+
+/* One pass of the reconciler over one Cluster. */
+struct visit {
+    const struct actor *actor;
+    struct pass pass;
+    struct memo *memo;
+    struct snapshot *cached;
+    struct snapshot *live; /* NULL until a plan wants it */
+    int64_t again_ms;
+    GError *error; /* the first */
+};
+
+static void note_error(struct visit *visit, GError *error)
+{
+    if (!visit->error)
+        visit->error = error;
+    else if (error)
+        g_error_free(error);
+}
+
+/* A cache may say no; only a live read says yes. NULL if there is none to be had. */
+static const struct snapshot *observe_live(struct visit *visit, unsigned parts)
+{
+    GError *error = NULL;
+    if (!visit->live)
+        visit->live = observe(&visit->pass, SOURCE_LIVE, &error);
+    if (visit->live) {
+        observe_parts(&visit->pass, visit->live, parts);
+        if (!visit->live->unread)
+            return visit->live;
+        fail(&error, ERROR_UNAVAILABLE, "%s", visit->live->unread);
+    }
+    note_error(visit, error);
+    return NULL;
+}
+
+static void carry_out(struct visit *visit, enum topic topic, const struct plan *plan)
+{
+    GError *error = NULL;
+    plan_apply(&visit->pass, plan, visit->actor, &error);
+    note_error(visit, error);
+    if (plan->again_ms > 0)
+        visit->again_ms = visit->again_ms > 0 ? MIN(visit->again_ms, plan->again_ms) : plan->again_ms;
+    if (plan->writes->len > 0)
+        g_clear_pointer(&visit->live, snapshot_free);
+    if (!visit->cached->cluster->paused)
+        memo_notice(visit->memo, topic, &visit->pass, plan, visit->actor);
+}
+
+static struct upgrade *decide_upgrade_live(struct visit *visit, unsigned parts)
+{
+    const struct snapshot *live = observe_live(visit, PART_MACHINES | PART_CLASS | parts);
+    return live ? upgrade_decide(live, clock_now_ms()) : NULL;
+}
+
+static void visit_upgrade(struct visit *visit)
+{
+    g_autoptr(upgrade_t) upgrade = upgrade_decide(visit->cached, clock_now_ms());
+    if (plan_wants_live(upgrade->plan)) {
+        upgrade_free(upgrade);
+        upgrade = decide_upgrade_live(visit, 0);
+    }
+    if (upgrade && upgrade->plan->needs_live) {
+        upgrade_free(upgrade);
+        upgrade = decide_upgrade_live(visit, PART_WORKLOAD);
+    }
+    if (!upgrade)
+        return;
+
+    memo_count_upgrade(visit->memo, upgrade_foremost(upgrade)->standing);
+    carry_out(visit, TOPIC_UPGRADE, upgrade->plan);
+}
+
+static void visit_addons(struct visit *visit)
+{
+    observe_parts(&visit->pass, visit->cached, PART_ADDONS);
+    g_autoptr(addons_decision_t) addons = addons_decide(visit->cached);
+    if (plan_wants_live(addons->plan)) {
+        const struct snapshot *live = observe_live(visit, PART_MACHINES | PART_ADDONS);
+        if (!live)
+            return;
+        addons_decision_free(addons);
+        addons = addons_decide(live);
+    }
+    memo_count_addons(visit->memo, addons->reports);
+    carry_out(visit, TOPIC_ADDONS, addons->plan);
+}
+
+/* Losing a race for an object is no trouble: the next pass sees what won. */
+static void tell_of_error(struct visit *visit, const char *key)
+{
+    const GError *error = visit->error;
+    const struct snapshot *snapshot = visit->cached;
+    if (error)
+        log_debug(key, "the pass failed: %s", error->message);
+    if (error_is(error, ERROR_CONFLICT) || error_is(error, ERROR_NOT_FOUND) || snapshot->cluster->paused)
+        return;
+
+    g_autoptr(plan_t) plan = plan_new();
+    if (error_is(error, ERROR_UNAVAILABLE) && visit->memo->noticed[TOPIC_ERRORS])
+        return; /* its text differs from try to try */
+    if (error)
+        plan_notice(plan, &snapshot->cluster_resource, &snapshot->cluster->record, EVENT_WARNING, "RequestFailed",
+                    "%s; Capstan keeps trying", error->message);
+    memo_notice(visit->memo, TOPIC_ERRORS, &visit->pass, plan, visit->actor);
+}
+
+static struct memo *memo_of(struct reconciler *reconciler, const char *key)
+{
+    pthread_mutex_lock(&reconciler->lock);
+    struct memo *memo = g_hash_table_lookup(reconciler->memos, key);
+    if (!memo) {
+        memo = g_new0(struct memo, 1);
+        g_hash_table_insert(reconciler->memos, g_strdup(key), memo);
+    }
+    pthread_mutex_unlock(&reconciler->lock);
+    return memo;
+}
+
+static void forget(struct reconciler *reconciler, const char *key)
+{
+    pthread_mutex_lock(&reconciler->lock);
+    g_hash_table_remove(reconciler->memos, key);
+    pthread_mutex_unlock(&reconciler->lock);
+    queue_forget(reconciler->work, key);
+}
+
+static void reconcile(struct reconciler *reconciler, const char *key)
+{
+    g_auto(GStrv) name = g_strsplit(key, "/", 2);
+    struct visit visit = { .actor = &reconciler->actor, .pass = fleet_pass(reconciler->fleet, name[0], name[1]) };
+    visit.pass.may_call_workload = true;
+
+    g_autoptr(snapshot_t) cached = visit.cached = observe(&visit.pass, SOURCE_CACHE, NULL);
+    if (!cached) {
+        forget(reconciler, key);
+        return;
+    }
+    observe_parts(&visit.pass, cached, PART_MACHINES | PART_CLASS);
+    if (cached->unread)
+        return; /* the watch that is behind asks for a pass when it has caught up */
+
+    visit.memo = memo_of(reconciler, key);
+    visit_upgrade(&visit);
+    visit_addons(&visit);
+    tell_of_error(&visit, key);
+
+    if (visit.error)
+        queue_add_backoff(reconciler->work, key);
+    else
+        queue_forget(reconciler->work, key);
+    if (visit.again_ms > 0)
+        queue_add_after(reconciler->work, key, visit.again_ms);
+
+    g_clear_error(&visit.error);
+    snapshot_free(visit.live);
+    pass_clear(&visit.pass);
+}
+
+static void *run_worker(void *context)
+{
+    struct reconciler *reconciler = context;
+    for (char *key; (key = queue_next(reconciler->work)) != NULL; g_free(key)) {
+        metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, (double)queue_depth(reconciler->work));
+        reconcile(reconciler, key);
+        queue_done(reconciler->work, key);
+    }
+    return NULL;
+}
+
+static void free_memo(void *memo)
+{
+    memo_free(memo);
+}
+
+struct reconciler *reconciler_start(struct fleet *fleet, struct queue *work, struct actor actor)
+{
+    struct reconciler *reconciler = g_new(struct reconciler, 1);
+    *reconciler = (struct reconciler){
+        .fleet = fleet,
+        .work = work,
+        .actor = actor,
+        .memos = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_memo),
+    };
+    pthread_mutex_init(&reconciler->lock, NULL);
+    memo_declare_gauges();
+    metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, 0);
+
+    for (size_t i = 0; i < WORKER_COUNT; i++)
+        if (pthread_create(&reconciler->workers[i], NULL, run_worker, reconciler) != 0)
+            g_error("cannot start a thread");
+    return reconciler;
+}
+
+void reconciler_stop(struct reconciler *reconciler)
+{
+    for (size_t i = 0; i < WORKER_COUNT; i++)
+        pthread_join(reconciler->workers[i], NULL);
+    g_hash_table_unref(reconciler->memos);
+    pthread_mutex_destroy(&reconciler->lock);
+    g_free(reconciler);
+}

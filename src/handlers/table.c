@@ -1,0 +1,41 @@
+#include "capstan/handlers/table.h"
+
+#include "answer.h"
+#include "capstan/handlers/variables.h"
+
+/* Cluster API rejects a whole discovery that names one hook it does not know. */
+static bool has_step_hooks(void *fleet)
+{
+    return fleet_installation(fleet).minor >= CAPI_STEP_HOOKS;
+}
+
+static bool has_in_place_hooks(void *fleet)
+{
+    return fleet_peek_options(fleet)->in_place_hooks && has_step_hooks(fleet);
+}
+
+// clang-format off
+static const struct hook hooks[] = {
+    /* kind                           handler                            Cluster, blocks, listed */
+    { "BeforeClusterCreate",          "before-cluster-create",           true,  true,  NULL,               before_cluster_create },
+    { "AfterControlPlaneInitialized", "after-control-plane-initialized", true,  false, NULL,               after_control_plane_initialized },
+    { "BeforeClusterUpgrade",         HANDLER_UPGRADE,                   true,  true,  NULL,               before_cluster_upgrade },
+    { "BeforeControlPlaneUpgrade",    HANDLER_STEP,                      true,  true,  has_step_hooks,     before_control_plane_upgrade },
+    { "AfterControlPlaneUpgrade",     "after-control-plane-upgrade",     true,  true,  NULL,               at_the_gate },
+    { "BeforeWorkersUpgrade",         "before-workers-upgrade",          true,  true,  has_step_hooks,     at_the_gate },
+    { "AfterWorkersUpgrade",          "after-workers-upgrade",           true,  true,  has_step_hooks,     after_upgrade },
+    { "AfterClusterUpgrade",          "after-cluster-upgrade",           true,  true,  NULL,               after_upgrade },
+    { "BeforeClusterDelete",          "before-cluster-delete",           true,  true,  NULL,               before_cluster_delete },
+    { "DiscoverVariables",            "discover-variables",              false, false, NULL,               discover_variables },
+    { "GeneratePatches",              "generate-patches",                false, false, NULL,               generate_patches },
+    { "ValidateTopology",             "validate-topology",               false, false, NULL,               validate_topology },
+    { "CanUpdateMachine",             HANDLER_CAN_UPDATE,                false, false, has_in_place_hooks, can_update_machine },
+    { "CanUpdateMachineSet",          "can-update-machine-set",          false, false, has_in_place_hooks, can_update_machine_set },
+    { "UpdateMachine",                "update-machine",                  false, true,  has_in_place_hooks, update_machine },
+};
+// clang-format on
+
+struct hook_table handlers_table(struct fleet *fleet)
+{
+    return (struct hook_table){ .hooks = hooks, .count = G_N_ELEMENTS(hooks), .context = fleet };
+}
