@@ -67,8 +67,10 @@ static GString *read_open_file(int fd, const char *path, GError **error)
 
     GString *text = g_string_sized_new((size_t)status.st_size);
     const ssize_t length = read(fd, text->str, (size_t)status.st_size);
-    if (length >= 0)
-        return g_string_set_size(text, (size_t)length);
+    if (length >= 0) {
+        g_string_set_size(text, (size_t)length);
+        return text;
+    }
     fail(error, ERROR_INVALID, "cannot read %s: %s", path, g_strerror(errno));
     wipe(text);
     return NULL;
