@@ -15,7 +15,7 @@ static bool keeps_pods_off(const json_t *taint)
 
 static void read_node(struct record *record, const json_t *object)
 {
-    struct node *node = (struct node *)record;
+    struct workload_node *node = (struct workload_node *)record;
     node->kubelet = json_dup_text(object, "status.nodeInfo.kubeletVersion");
     node->ready = condition_is(condition_peek(object, "Ready"), "True");
     node->unschedulable = json_is_true(json_peek(object, "spec.unschedulable"));
@@ -29,7 +29,7 @@ static void read_node(struct record *record, const json_t *object)
 
 static void clear_node(struct record *record)
 {
-    g_free(((struct node *)record)->kubelet);
+    g_free(((struct workload_node *)record)->kubelet);
 }
 
 static bool owned_by_daemon_set(const json_t *object)
@@ -93,7 +93,7 @@ static const char *const kept_of_node[] = {
     "metadata.annotations", "spec", "status.conditions", "status.nodeInfo.kubeletVersion", NULL,
 };
 static const struct record_type node_type = {
-    .size = sizeof(struct node),
+    .size = sizeof(struct workload_node),
     .read = read_node,
     .clear = clear_node,
     .keep = kept_of_node,

@@ -7,7 +7,7 @@
 #define LABEL_JOB "capstan/job"
 #define CAPSTAN_STOPPED "capstan/stopped" /* on a Job: why Capstan suspended it */
 
-struct node {
+struct workload_node {
     struct record record;
     char *kubelet;
     bool ready;

@@ -1,14 +1,14 @@
 /* Cordon, evict, uncordon. */
 #include "engine.h"
 
-static void patch_node(struct upgrade *upgrade, const struct node *node, bool cordon)
+static void patch_node(struct upgrade *upgrade, const struct workload_node *node, bool cordon)
 {
     json_t *patch = plan_patch(upgrade->plan, API_WORKLOAD, &node_resource, &node->record);
     patch_annotate(patch, CAPSTAN_CORDONED, cordon ? "true" : NULL);
     json_object_set_new(patch, "spec", json_pack("{so}", "unschedulable", cordon ? json_true() : json_null()));
 }
 
-struct write *drain_uncordon(struct upgrade *upgrade, const struct node *node)
+struct write *drain_uncordon(struct upgrade *upgrade, const struct workload_node *node)
 {
     if (!node || !node->cordoned_by_us)
         return NULL;
@@ -22,10 +22,10 @@ enum room {
     ROOM_NONE,
 };
 
-static enum room room_elsewhere(const struct upgrade *upgrade, const struct node *node)
+static enum room room_elsewhere(const struct upgrade *upgrade, const struct workload_node *node)
 {
     enum room room = ROOM_NONE;
-    EACH (const struct node, other, upgrade->snapshot->workload->nodes) {
+    EACH (const struct workload_node, other, upgrade->snapshot->workload->nodes) {
         if (text_equal(other->record.name, node->record.name) || (other->tainted && !node->tainted))
             continue;
         if (other->ready && !other->unschedulable)

@@ -93,7 +93,8 @@ enum outcome machine_verify(struct machine_state *state);
 
 /* drain.c */
 enum outcome drain_advance(struct upgrade *upgrade, struct machine_state *state);
-struct write *drain_uncordon(struct upgrade *upgrade, const struct node *node); /* NULL if the cordon is not ours */
+struct write *drain_uncordon(struct upgrade *upgrade,
+                             const struct workload_node *node); /* NULL if the cordon is not ours */
 
 /* snap.c */
 void snap_ask(json_t *patch, const char *option);

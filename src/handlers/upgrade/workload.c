@@ -62,7 +62,7 @@ static void read_view(struct api *api, struct workload *workload, const struct m
             api_list(api, &pod_resource, &(struct selector){ .namespace = JOB_NAMESPACE, .labels = labels }, error);
     }
     if (!*error && machine->node)
-        view->node = (struct node *)get(api, &node_resource, NULL, machine->node, error);
+        view->node = (struct workload_node *)get(api, &node_resource, NULL, machine->node, error);
     if (!view->node || !draining)
         return;
 

@@ -6,7 +6,7 @@
 
 /* One claimed Machine's part. */
 struct node_view {
-    struct node *node; /* NULL if it is gone */
+    struct workload_node *node; /* NULL if it is gone */
     GPtrArray *pods;   /* while it drains: those on the node */
     struct job *job;   /* NULL if there is none */
     GPtrArray *job_pods;
