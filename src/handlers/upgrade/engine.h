@@ -50,8 +50,8 @@ const struct machine_state *group_under_way(const struct holder *group); /* the 
 
 /* target.c */
 bool target_read(const struct upgrade *upgrade, const struct run *run, struct target *target, char **refusal);
-void target_clear(struct target *target);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(target_t, target_clear)
+void upgrade_target_clear(struct target *target);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(target_t, upgrade_target_clear)
 bool target_wants(const struct target *target, const struct machine *machine);
 bool step_wants(const struct machine *machine, const char *version);
 char *target_refusal(const struct upgrade *upgrade, const struct target *target, const struct holder *group);

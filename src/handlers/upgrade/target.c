@@ -47,7 +47,7 @@ bool target_read(const struct upgrade *upgrade, const struct run *run, struct ta
     return *refusal == NULL;
 }
 
-void target_clear(struct target *target)
+void upgrade_target_clear(struct target *target)
 {
     g_free(target->option);
     g_free(target->version);
