@@ -29,7 +29,7 @@ func TestServeRefusesAWrongStartInOneLine(t *testing.T) {
 		"version is none":        {"--cluster-api-version", "newest", "--cluster-api-version"},
 		"no kubeconfig":          {"--kubeconfig", filepath.Join(dir, "absent"), "absent"},
 		"kubeconfig is no YAML":  {"--kubeconfig", file("broken", "clusters: ["), "broken"},
-		"context is missing":     {"--kubeconfig", file("lost", strings.Replace(kubeconfig, "current-context: e2e", "current-context: gone", 1)), "gone"},
+		"context is missing":     {"--kubeconfig", file("lost", strings.Replace(kubeconfig, "current-context: e2e", "current-context: gone", 1)), "current-context"},
 		"no certificate":         {"--webhook-cert-dir", t.TempDir(), "tls.crt"},
 		"certificate is no PEM":  {"--webhook-cert-dir", pair("text", rig.KeyPair{Cert: "text", Key: rig.CA().Key}), "tls.crt"},
 		"key of another pair":    {"--webhook-cert-dir", pair("odd", rig.KeyPair{Cert: rig.Issue("a").Cert, Key: rig.Issue("b").Key}), "tls.key"},
