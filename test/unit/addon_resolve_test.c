@@ -1,0 +1,264 @@
+#include "capstan/base/each.h"
+#include "capstan/base/json.h"
+#include "capstan/base/yaml.h"
+#include "capstan/handlers/addons/decide.h"
+#include "capstan/handlers/addons/resolve.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define CHART "ChartName: app\nChartVersion: 1.10\nRepositoryURL: https://charts.test\n"
+#define PARTS "ChartName: app, ChartVersion: 1.0.0, RepositoryURL: https://charts.test"
+
+static json_t *parse(const char *text)
+{
+    return text ? yaml_to_json(text, strlen(text), NULL) : NULL;
+}
+
+/* The layers of one addon, named app. */
+static struct resolution *resolve_app(const char *catalog_entry, const char *own_entry, const char *charts_text)
+{
+    json_auto_t *catalog_data = json_pack("{ss*}", "app", catalog_entry);
+    json_auto_t *own_data = json_pack("{ss*}", "app", own_entry);
+    json_auto_t *charts = parse(charts_text);
+    g_autoptr(config_t) catalog = config_parse(catalog_data, true);
+    g_autoptr(config_t) own = config_parse(own_data, false);
+    return resolve(&(struct layers){ catalog, own, charts, "prod", "v1.33.1" });
+}
+
+static struct resolution *resolve_data(const char *data_text)
+{
+    json_auto_t *data = parse(data_text);
+    g_autoptr(config_t) own = config_parse(data, false);
+    return resolve(&(struct layers){ .config_map = own, .cluster = "prod" });
+}
+
+static const struct addon *peek_sound(const struct resolution *resolution)
+{
+    const struct addon *addon = resolution_peek(resolution, "app");
+    assert_non_null(addon);
+    EACH (const struct problem, problem, addon->problems)
+        fail_msg("line %d: %s", problem->line, problem->text);
+    return addon;
+}
+
+static void assert_problem(const struct resolution *resolution, const char *name, const char *expected)
+{
+    g_autoptr(GString) all = g_string_new(NULL);
+    EACH (const struct problem, problem, resolution_peek(resolution, name)->problems)
+        g_string_append_printf(all, "%s %d: %s\n", problem->warning ? "warning" : "error", problem->line,
+                               problem->text);
+    if (!strstr(all->str, expected))
+        fail_msg("wanted %s\nin %s", expected, all->str);
+}
+
+static void every_way_of_typing_an_entry_means_the_same(void **state G_GNUC_UNUSED)
+{
+    static const char *const spellings[] = {
+        "\xEF\xBB\xBF# note\r\nChartName: 'app' # note\r\nChartVersion: \"1.10\"\r\nRepositoryURL: >\r\n  "
+        "https://charts.test\r\n"
+        "Values:\r\n  b: {size: 1}\r\n  a: {size: 1}\r\nNamespace:\r\n",
+        "{\"chartName\": \"app\", \"chartversion\": 1.10, \"repositoryUrl\": \" https://charts.test \",\n"
+        "\t\"VALUES\": {\"a\": {\"size\": 1}, \"b\": {\"size\": 1}}}",
+        "---\n" CHART "Values:\n  a: &a {size: 1}\n  b:\n    <<: *a\n...\n",
+    };
+    g_autoptr(resolution_t) clean = resolve_app(NULL, CHART "Values: {a: {size: 1}, b: {size: 1}}", NULL);
+    assert_string_equal(peek_sound(clean)->release.version, "1.10");
+    assert_string_equal(peek_sound(clean)->release.namespace, "app");
+    for (size_t index = 0; index < G_N_ELEMENTS(spellings); index++) {
+        g_autoptr(resolution_t) typed = resolve_app(NULL, spellings[index], NULL);
+        assert_string_equal(peek_sound(typed)->inputs, peek_sound(clean)->inputs);
+        assert_string_equal(peek_sound(typed)->values, "a:\n  size: 1\nb:\n  size: 1\n");
+    }
+}
+
+static void each_mistake_is_named_with_its_line(void **state G_GNUC_UNUSED)
+{
+    static const struct {
+        const char *entry;
+        const char *problem;
+    } rows[] = {
+        { "ChartName: app", "error 0: no ChartVersion, RepositoryURL is given, and no catalog has this addon" },
+        { "- ChartName: app", "error 1: the entry must be a mapping" },
+        { CHART "ChartName: other", "error 4: bad YAML: the key \"ChartName\" is given twice" },
+        { CHART "chartname: other", "error 4: the entry gives ChartName twice" },
+        { CHART "---\nEnabled: false", "error 5: the entry holds a second YAML document" },
+        { CHART "Version: 2", "warning 4: unknown field \"Version\" is ignored; did you mean ChartVersion?" },
+        { CHART "repoURL: x", "did you mean RepositoryURL?" },
+        { CHART "MinNodeVerison: 1.33", "did you mean MinNodeVersion?" },
+        { CHART "Options: {wiat: true}", "warning 4: unknown field \"wiat\" is ignored; did you mean wait?" },
+        { CHART "Options: {timeout: 5}", "error 4: Options.timeout cannot be \"5\"" },
+        { CHART "Options: {upgrade: {maxHistory: many}}", "error 4: Options.upgrade.maxHistory cannot be" },
+        { "ChartVersion: ^1.2", "error 1: ChartVersion cannot be \"^1.2\"; name one version" },
+        { "ChartName: ../other", "error 1: ChartName cannot be" },
+        { "RepositoryURL: charts.test", "error 1: RepositoryURL cannot be" },
+        { "RepositoryURL: https://me:hunter2@charts.test", "error 1: RepositoryURL must not hold a user or password" },
+        { CHART "Namespace: Kube_System", "error 4: Namespace cannot be" },
+        { CHART "Enabled: maybe", "error 4: Enabled cannot be \"maybe\"" },
+        { CHART "MinNodeVersion: new", "error 4: MinNodeVersion cannot be" },
+        { CHART "CASecret: other/ca", "error 4: CASecret cannot be \"other/ca\"" },
+        { CHART "CASecret: ca", "warning 4: CAAPH uses CASecret only for a registry" },
+        { CHART "Secrets: [{From: other/key}]", "error 4: Secrets cannot be \"other/key\"" },
+        { CHART "Secrets: [{Name: key}]", "error 4: Secrets has an item without From" },
+        { CHART "Secrets: [{From: a, Name: c}, {From: b, Name: c}]", "copies two Secrets to c" },
+        { CHART "NamespaceLabels: {a: 'b c'}", "error 4: NamespaceLabels cannot be \"b c\"" },
+        { CHART "Values: |\n  a: 1", "error 4: Values must be a mapping" },
+        { CHART "ValuesTemplate: 'a: {{ .x'", "error 4: ValuesTemplate has a {{ without its }}" },
+        { CHART "ValuesTemplate: 'a: {{ \"}}\" | env }}'", "error 4: ValuesTemplate calls env" },
+        { CHART "ValuesTemplate: '{{/* \" */}}{{(expandenv `$A`)}}'", "error 4: ValuesTemplate calls expandenv" },
+        { CHART "Values: {a: 1}\nValuesTemplate: '\"a\": {{ 2 }}'", "error 4: \"a\" is a top-level key of both" },
+        { CHART "Values: {a: 1}\nValuesTemplate: '{b: 2}'", "error 4: Values cannot follow this ValuesTemplate" },
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(rows); index++) {
+        g_autoptr(resolution_t) resolution = resolve_app(NULL, rows[index].entry, NULL);
+        assert_problem(resolution, "app", rows[index].problem);
+    }
+}
+
+static void entries_past_a_limit_are_refused(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *large = g_strnfill(ENTRY_SIZE_LIMIT + 1, '#');
+    g_autoptr(resolution_t) too_large = resolve_app(NULL, large, NULL);
+    assert_problem(too_large, "app", "larger than 64 KiB");
+
+    g_autofree char *repeated = g_strdup_printf(CHART "Values: {a: &a x%.30000s, b: *a, c: *a}", large);
+    g_autoptr(resolution_t) expanded = resolve_app(NULL, repeated, NULL);
+    assert_problem(expanded, "app", "Values expand to more than 64 KiB");
+
+    g_autoptr(GString) data = g_string_new(NULL);
+    for (int index = 0; index <= ADDON_COUNT_LIMIT; index++)
+        g_string_append_printf(data, "a%d: ''\n", index);
+    g_autoptr(resolution_t) too_many = resolve_data(data->str);
+    assert_string_equal(too_many->problem, "the addon ConfigMap has more than 100 entries; give fewer");
+}
+
+static void layers_override_field_by_field_and_values_merge_deeply(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(resolution_t) resolution =
+        resolve_app(CHART "Namespace: system\nValues: {a: {b: 1, c: 1}, list: [1, 2], gone: 1}",
+                    "ChartVersion: 2.0.0\nValues: {a: {c: '{{ x }}'}, list: [3], gone: null}\n"
+                    "Secrets: [{From: '{cluster}-key', Name: key}]",
+                    "app: {chartVersion: 3.0.0}");
+    const struct addon *addon = peek_sound(resolution);
+    assert_string_equal(addon->release.version, "3.0.0");
+    assert_string_equal(addon->release.repository, "https://charts.test");
+    assert_string_equal(addon->values, "a:\n  b: 1\n  c: '{{\"{{\"}} x }}'\ngone: null\nlist:\n- 3\n");
+    assert_string_equal(addon->supplies, "{\"namespace\":\"system\",\"secrets\":{\"key\":\"prod-key\"}}");
+}
+
+static void a_template_may_mention_what_it_must_not_call(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(resolution_t) resolution = resolve_app(
+        NULL,
+        CHART "Values: {b: 1}\nValuesTemplate: |\n  env: {{ .Cluster.env }}{{ $env := \"env\" }}\n  c:\n    b: 1\n",
+        NULL);
+    assert_true(g_str_has_suffix(peek_sound(resolution)->values, "\nb: 1\n"));
+}
+
+static void the_catalog_installs_only_what_it_enables(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(resolution_t) offered = resolve_app(CHART, NULL, NULL);
+    g_autoptr(resolution_t) enabled = resolve_app(CHART "Enabled: true", NULL, NULL);
+    g_autoptr(resolution_t) picked = resolve_app(CHART "Enabled: false", NULL, "app: {}");
+    g_autoptr(resolution_t) declined = resolve_app(CHART "Enabled: true\nNamespace: '?'", "Enabled: 'false'", NULL);
+    assert_int_equal(offered->addons->len, 0);
+    assert_true(peek_sound(enabled)->enabled);
+    assert_true(peek_sound(picked)->enabled);
+    assert_false(peek_sound(declined)->enabled);
+}
+
+static void the_catalogs_credentials_go_only_to_its_own_registry(void **state G_GNUC_UNUSED)
+{
+    static const char catalog[] =
+        "{ChartName: a, ChartVersion: 1, RepositoryURL: oci://r.test, CredentialsSecret: ops}";
+    g_autoptr(resolution_t) same = resolve_app(catalog, "RepositoryURL: oci://r.test/", NULL);
+    g_autoptr(resolution_t) moved = resolve_app(catalog, "", "app: {repositoryURL: oci://r.test.example}");
+    g_autoptr(resolution_t) named = resolve_app(catalog, "CredentialsSecret: ops", NULL);
+    assert_true(peek_sound(same)->credentials.of_catalog);
+    assert_null(peek_sound(moved)->credentials.name);
+    assert_false(peek_sound(named)->credentials.of_catalog);
+}
+
+static void dependencies_come_first_and_bad_ones_show_the_chain(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(resolution_t) resolution = resolve_data("a: '{" PARTS ", DependsOn: app}'\n"
+                                                      "app: '{" PARTS "}'\n"
+                                                      "b: '{" PARTS ", DependsOn: [c]}'\n"
+                                                      "c: '{" PARTS ", DependsOn: [b]}'\n"
+                                                      "d: '{" PARTS ", DependsOn: [e]}'\n"
+                                                      "e: '{" PARTS ", DependsOn: [nope, f]}'\n"
+                                                      "f: 'Enabled: false'\n"
+                                                      "g: '{" PARTS ", ReleaseName: a, Namespace: a}'\n"
+                                                      "Bad.Name: ''");
+    assert_ptr_equal(resolution->addons->pdata[1], peek_sound(resolution));
+    assert_problem(resolution, "b", "circle: b -> c -> b");
+    assert_problem(resolution, "c", "circle: b -> c -> b");
+    assert_problem(resolution, "e", "no addon of this cluster: d -> e -> nope");
+    assert_problem(resolution, "e", "a disabled addon: d -> e -> f");
+    assert_problem(resolution, "f", "it stays, since e depends on it");
+    assert_problem(resolution, "g", "addon a is also the release a/a");
+    assert_problem(resolution, "Bad.Name", "this is no addon name");
+}
+
+static void chart_versions_are_ordered_semantically(void **state G_GNUC_UNUSED)
+{
+    static const char *const rising[] = {
+        "1.0.0-2", "1.0.0-alpha", "1.0.0-alpha.2", "1.0.0-alpha.10+b", "v1.0.0+b-1", "1.9.0", "1.10", "2",
+    };
+    int order;
+    for (size_t a = 0; a < G_N_ELEMENTS(rising); a++) {
+        for (size_t b = 0; b < G_N_ELEMENTS(rising); b++) {
+            assert_true(chart_version_compare(rising[a], rising[b], &order));
+            assert_int_equal((order > 0) - (order < 0), (a > b) - (a < b));
+        }
+    }
+    static const char *const none[] = { NULL, "", "latest", "1.x", "1.2.3.4", "1.0.0-", "1.0 - 2.0" };
+    for (size_t index = 0; index < G_N_ELEMENTS(none); index++)
+        assert_false(chart_version_compare("1.0.0", none[index], &order));
+}
+
+static struct record *config_map_new(const char *resource_version, const char *entry, bool immutable)
+{
+    json_auto_t *object = json_pack("{s{ss ss ss ss} sb s{ss}}", "metadata", "namespace", "n", "name", "m", "uid", "u",
+                                    "resourceVersion", resource_version, "immutable", immutable, "data", "app", entry);
+    return record_new(&config_map_type, object);
+}
+
+static void the_cache_answers_for_one_version_and_parses_the_same_data_once(void **state G_GNUC_UNUSED)
+{
+    struct config_cache *cache = config_cache_new();
+    g_autoptr(record_t) first = config_map_new("1", CHART, false);
+    g_autoptr(record_t) sealed = config_map_new("2", CHART, true);
+    g_autoptr(record_t) later = config_map_new("3", CHART, true);
+
+    g_autoptr(config_t) parsed = config_cache_put(cache, (struct config_map *)first, false);
+    assert_null(config_cache_get(cache, sealed, false));
+    g_autoptr(config_t) reused = config_cache_put(cache, (struct config_map *)sealed, false);
+    g_autoptr(config_t) outlasting = config_cache_get(cache, later, false);
+    assert_ptr_equal(reused, parsed);
+    assert_ptr_equal(outlasting, parsed);
+
+    config_cache_forget(cache, "n", "m");
+    assert_null(config_cache_get(cache, later, false));
+    config_cache_free(cache);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_way_of_typing_an_entry_means_the_same),
+        cmocka_unit_test(each_mistake_is_named_with_its_line),
+        cmocka_unit_test(entries_past_a_limit_are_refused),
+        cmocka_unit_test(layers_override_field_by_field_and_values_merge_deeply),
+        cmocka_unit_test(a_template_may_mention_what_it_must_not_call),
+        cmocka_unit_test(the_catalog_installs_only_what_it_enables),
+        cmocka_unit_test(the_catalogs_credentials_go_only_to_its_own_registry),
+        cmocka_unit_test(dependencies_come_first_and_bad_ones_show_the_chain),
+        cmocka_unit_test(chart_versions_are_ordered_semantically),
+        cmocka_unit_test(the_cache_answers_for_one_version_and_parses_the_same_data_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
