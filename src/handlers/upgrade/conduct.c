@@ -181,12 +181,14 @@ static const struct run *run_in_the_way(const struct holder *holder, const GPtrA
 }
 
 /* A failed step keeps its place until it is retried or skipped; a failed request lets others by. */
-static void stay_failed(struct holder *holder, const struct run *run, const GPtrArray *groups)
+static void stay_failed(struct upgrade *upgrade, struct holder *holder, const struct run *run, const GPtrArray *groups)
 {
     if (holder->owner)
         return;
     holder_tell(holder, STANDING_FAILED, "%s",
                 holder->progress->message ? holder->progress->message : "the upgrade has failed");
+    if (!holder->progress->status && !provider_has_request(upgrade, holder))
+        holder_annotate(upgrade, holder, K8SD_STATUS, NULL, STATUS_FAILED);
     if (!run_is_step(run))
         return;
     holder->owner = run;
@@ -202,7 +204,7 @@ void run_conduct(struct upgrade *upgrade, struct holder *holder, struct run *run
         return;
     }
     if (run->state == RUN_FAILED) {
-        stay_failed(holder, run, groups);
+        stay_failed(upgrade, holder, run, groups);
         return;
     }
 

@@ -123,7 +123,12 @@ enum outcome job_advance(struct upgrade *upgrade, struct machine_state *state)
     if (state->claim->phase == PHASE_STARTING) {
         if (!view->job)
             return create(upgrade, state);
-        machine_enter(upgrade, state, PHASE_EXECUTING); /* from here on, a missing Job is not made again */
+
+        /* From here on a missing Job is not made again. That is recorded before the Job is judged, and cleaned up. */
+        machine_enter(upgrade, state, PHASE_EXECUTING);
+        state->executing = true;
+        text_set(&state->detail, "running Job " JOB_NAMESPACE "/%s", state->claim->job);
+        return OUTCOME_WAITING;
     }
     if (!view->job || view->job->failure)
         return judge_ended_badly(state, view);

@@ -211,12 +211,15 @@ static void watch_deadline(struct upgrade *upgrade, struct machine_state *state)
 
 void machine_advance(struct upgrade *upgrade, struct machine_state *state)
 {
+    const enum phase phase = state->claim->phase;
     enum outcome outcome;
-    if (state->claim->phase == PHASE_DRAINING)
+    if (phase == PHASE_DRAINING)
         outcome = drain_then_execute(upgrade, state);
     else
         outcome = state->claim->job ? job_advance(upgrade, state) : snap_judge(state);
 
+    if (state->claim->phase != phase)
+        return; /* the write brings the next pass */
     if (outcome == OUTCOME_FAILED)
         give_up(upgrade, state);
     else if (outcome == OUTCOME_WAITING || !machine_finish(upgrade, state))
