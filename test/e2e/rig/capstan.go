@@ -64,15 +64,6 @@ func (c *Capstan) createAccount() (token string) {
 	return Object(request.Object).Str("status.token")
 }
 
-func (c *Capstan) grantPermissions() {
-	c.env.Apply(`
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: %[1]s}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: %[1]s, namespace: %[2]s}]`, c.account, c.env.Namespace)
-}
-
 // UseServer writes the kubeconfig for the next Start. A proxy at that URL gets its certificate from Issue.
 func (c *Capstan) UseServer(url string) {
 	WriteFile(c.env.T, c.Dir, "kubeconfig", Kubeconfig(url, c.env.Namespace, "token: "+c.Token))

@@ -1,0 +1,93 @@
+image:
+  # Required. No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: ""
+  # Default: the chart's appVersion. It may end in a digest: 0.1.0@sha256:...
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# Every replica answers hooks; the one that holds the Lease acts.
+replicas: 2
+
+# Serve the Clusters of this namespace alone, with permissions there alone. Default: all namespaces.
+watchNamespace: ""
+
+# Also serve Cluster API's in-place hooks (1.12 or later, with its InPlaceUpdates gate).
+inPlaceHooks: false
+
+# Such as "1.12". Default: detected from Cluster API's CRDs.
+clusterAPIVersion: ""
+
+# API groups of control-plane providers, besides controlplane.cluster.x-k8s.io.
+extraControlPlaneGroups: []
+
+extensionConfig:
+  # Without it Cluster API calls no hook, so no topology upgrade is gated or done in place.
+  enabled: true
+  # The namespaces whose Clusters get the hooks. The default is all that Capstan serves: a Cluster left out by
+  # mistake would upgrade ungated, and nothing would say so.
+  namespaceSelector: {}
+
+tls:
+  # A Secret with tls.crt and tls.key, valid for <release>.<namespace>.svc, and their issuer in ca.crt.
+  # Default: cert-manager makes one.
+  existingSecret: ""
+  # A Secret whose ca.crt must have signed the certificate of whoever calls a hook. Default: anyone may call.
+  clientCASecret: ""
+
+catalog:
+  # With false, a ConfigMap of that name is yours to keep, or to do without.
+  create: true
+  name: default-helm-addons-config
+  # Entries to add to those in files/catalog.yaml, or to put in their place, each as text. "" drops one.
+  entries: {}
+  # Becomes the RepositoryURL of every entry: oci://example.com/charts or https://example.com/charts.
+  mirror: ""
+  # For an OCI mirror: Secrets in the release's namespace, with the keys config.json and ca.crt.
+  mirrorCredentialsSecret: ""
+  mirrorCASecret: ""
+
+logging:
+  format: text # or json
+  verbosity: 0
+
+# docs/performance.md has the measurements behind these.
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 512Mi
+
+nodeSelector: {}
+affinity: {}
+# Cluster API's own managers have the same: a management cluster may have no other nodes.
+tolerations:
+  - key: node-role.kubernetes.io/control-plane
+    effect: NoSchedule
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+# Further environment variables, such as HTTPS_PROXY and NO_PROXY, as in a container.
+env: []
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. The core manager calls hooks, and the kubeadm one calls CanUpdateMachine.
+  hooksFrom:
+    - namespaceSelector:
+        matchExpressions:
+          - key: kubernetes.io/metadata.name
+            operator: In
+            values: [capi-system, capi-kubeadm-control-plane-system]
+  metricsFrom:
+    - namespaceSelector: {}
+
+# Both need the Prometheus Operator. The labels are those that your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
