@@ -11,13 +11,10 @@
 #include "capstan/capi/workload.h"
 #include "capstan/handlers/upgrade/gate.h"
 #include "capstan/handlers/upgrade/step.h"
+#include "expect.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 #define NEW_VERSION "v1.33.2"
 #define NEW_OPTION "channel=1.33/stable"
@@ -81,7 +78,7 @@ static GPtrArray *objects_of(const struct history *history, const struct resourc
 
 static bool is_control_plane(const struct object *machine)
 {
-    return g_str_has_prefix(object_name(machine), "cp");
+    return g_str_has_prefix(machine->name, "cp");
 }
 
 static const char *kubelet_of(const struct history *history, const char *name)
@@ -219,13 +216,13 @@ static void snap_acts(struct history *history, struct object *machine)
     if (!annotation(machine, K8SD_CHANGE_ID)) {
         world_annotate(world, machine, K8SD_CHANGE_ID, "1");
     } else if (fault(history, 5)) {
-        trace(history, object_name(machine), "the refresh fails");
+        trace(history, machine->name, "the refresh fails");
         world_annotate(world, machine, K8SD_LAST_FAILED, "just now");
         world_annotate(world, machine, K8SD_CHANGE_ID, NULL);
     } else {
         g_autofree char *version = g_strdup_printf("v%.4s.2", option + strlen("channel="));
-        trace(history, object_name(machine), version);
-        install(history, object_name(machine), version);
+        trace(history, machine->name, version);
+        install(history, machine->name, version);
         world_annotate(world, machine, K8SD_RELEASE, option);
         world_patch(world, machine, "{metadata: {annotations: {%s: null, %s: null, %s: null}}}", K8SD_TO,
                     K8SD_CHANGE_ID, K8SD_LAST_FAILED);
@@ -239,7 +236,7 @@ static void job_acts(struct history *history, struct object *job)
         return;
 
     const bool works = !fault(history, 5) && world_find(history->world, &node_resource, node);
-    trace(history, object_name(job), works ? "upgrades its node" : "fails");
+    trace(history, job->name, works ? "upgrades its node" : "fails");
     if (works)
         install(history, node, NEW_VERSION);
     world_patch(history->world, job, "{status: {conditions: [{type: %s, status: 'True', reason: Ended}]}}",
@@ -253,7 +250,7 @@ static void nodes_act(struct history *history)
     EACH (struct object, job, jobs)
         job_acts(history, job);
     EACH (struct object, machine, machines) {
-        const char *name = object_name(machine);
+        const char *name = machine->name;
         const struct object *node = world_find(history->world, &node_resource, name);
         const bool ready = text_equal(
             json_peek_entry(json_array_get(json_peek(node->json, "status.conditions"), 0), "status"), "True");
@@ -324,7 +321,7 @@ static void check_provider_keeps_machines(const struct history *history)
         if (object->resource == &world_machines && is_control_plane(object))
             CHECK(history,
                   json_equal(json_peek(object->json, "spec.version"), json_peek(control_plane->json, "spec.version")),
-                  "the provider would replace %s", object_name(object));
+                  "the provider would replace %s", object->name);
 }
 
 /* A remediation, or a scale-in and out. The new Machine runs what its owner's spec says. */
@@ -338,8 +335,8 @@ static void replace_a_machine(struct history *history)
         return;
 
     g_autofree char *name = g_strdup_printf("%s-%d%d", control_plane ? "cp" : "md", below(history, 4), ++history->made);
-    trace(history, object_name(old), name);
-    world_remove(world, world_find(world, &node_resource, object_name(old)));
+    trace(history, old->name, name);
+    world_remove(world, world_find(world, &node_resource, old->name));
     world_remove(world, old);
     world_add_machine(world, name,
                       control_plane ? json_peek_text(world->control_plane->json, "spec.version")
@@ -362,7 +359,7 @@ static void retry(struct history *history)
 
 static void ask(struct history *history, struct object *holder, const char *key, const char *value)
 {
-    g_autofree char *what = g_strdup_printf("%s %s=%s", object_name(holder), key, value ? value : "");
+    g_autofree char *what = g_strdup_printf("%s %s=%s", holder->name, key, value ? value : "");
     trace(history, "user", what);
     world_annotate(history->world, holder, key, value);
 }
@@ -419,7 +416,7 @@ static bool anything_failed(const struct history *history)
 static bool all_upgraded(const struct history *history)
 {
     EACH (const struct object, object, history->world->objects)
-        if (object->resource == &world_machines && !text_equal(kubelet_of(history, object_name(object)), NEW_VERSION))
+        if (object->resource == &world_machines && !text_equal(kubelet_of(history, object->name), NEW_VERSION))
             return false;
     return true;
 }

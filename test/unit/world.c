@@ -26,6 +26,7 @@ static void object_free(void *element)
 {
     struct object *object = element;
     g_free(object->path);
+    g_free(object->name);
     json_decref(object->json);
     record_unref(object->record);
     g_free(object);
@@ -92,17 +93,14 @@ const char *annotation(const struct object *object, const char *key)
     return json_peek_entry(json_peek(object->json, "metadata.annotations"), key);
 }
 
-const char *object_name(const struct object *object)
-{
-    return json_peek_text(object->json, "metadata.name");
-}
-
 static struct object *add_take(struct world *world, const struct resource *resource, const char *name, json_t *json)
 {
     const char *namespace = resource == &node_resource ? "" : resource == &job_resource ? JOB_NAMESPACE : NAMESPACE;
     json_auto_t *identity = json_pack("{s{ss ss ss}}", "metadata", "name", name, "namespace", namespace, "uid", name);
     struct object *object = g_new0(struct object, 1);
-    *object = (struct object){ .resource = resource, .path = resource_path(resource, namespace, name), .json = json };
+    *object = (struct object){
+        .resource = resource, .path = resource_path(resource, namespace, name), .name = g_strdup(name), .json = json
+    };
     merge(json, identity);
     touch(world, object);
     g_ptr_array_add(world->objects, object);
@@ -117,7 +115,7 @@ struct object *world_add(struct world *world, const struct resource *resource, c
 struct object *world_find(const struct world *world, const struct resource *resource, const char *name)
 {
     EACH (struct object, object, world->objects)
-        if (object->resource == resource && text_equal(object_name(object), name))
+        if (object->resource == resource && text_equal(object->name, name))
             return object;
     return NULL;
 }

@@ -7,6 +7,7 @@
 
 struct object {
     const struct resource *resource;
+    char *name;
     char *path;
     json_t *json;
     struct record *record; /* parsed on demand, until the next write */
@@ -42,7 +43,6 @@ void world_remove(struct world *world, struct object *object);
 void world_patch(struct world *world, struct object *object, const char *format, ...) G_GNUC_PRINTF(3, 4);
 void world_annotate(struct world *world, struct object *object, const char *key, const char *value);
 const char *annotation(const struct object *object, const char *key);
-const char *object_name(const struct object *object);
 
 /* What the node runs, and the Machine controller's copy of that. */
 void world_set_node(struct world *world, const char *name, const char *kubelet, bool ready);

@@ -1,0 +1,337 @@
+/* The upgrade engine's decisions, case by case. */
+#include "world.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/json.h"
+#include "capstan/capi/names.h"
+#include "capstan/capi/workload.h"
+#include "expect.h"
+
+#define OPTION "channel=1.33/stable"
+#define NEW_VERSION "v1.33.2"
+
+static struct object *machine(const struct world *world, const char *name)
+{
+    return world_find(world, &world_machines, name);
+}
+
+static struct object *deployment(const struct world *world)
+{
+    return world_find(world, &world_deployments, "md");
+}
+
+static bool cordoned(const struct world *world, const char *name)
+{
+    return json_is_true(json_peek(world_find(world, &node_resource, name)->json, "spec.unschedulable"));
+}
+
+static void settle(struct world *world)
+{
+    g_free(world_settle(world));
+}
+
+static void request(struct world *world, struct object *holder, const char *key, const char *option)
+{
+    world_annotate(world, holder, key, option);
+    settle(world);
+}
+
+static void finish(struct world *world, const char *name, const char *kubelet)
+{
+    assert_non_null(annotation(machine(world, name), K8SD_TO));
+    world_finish_snap(world, name, kubelet);
+    settle(world);
+}
+
+static void expect_no_marks(const struct world *world)
+{
+    g_autofree char *mark = world_mark_left(world);
+    expect_text(mark, NULL);
+}
+
+static void a_cluster_goes_control_plane_first_in_name_order(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(2, 2, NULL);
+    request(world, world->cluster, K8SD_TO, " channel = 1.33/stable ");
+    expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), MARK_OURS);
+
+    static const char *const order[] = { "cp-1", "cp-2", "md-1", "md-2" };
+    for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
+        for (size_t j = 0; j < G_N_ELEMENTS(order); j++)
+            expect_text(annotation(machine(world, order[j]), K8SD_TO), i == j ? OPTION : NULL);
+        expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), order[i]);
+        finish(world, order[i], NEW_VERSION);
+    }
+    expect_text(annotation(world->cluster, K8SD_STATUS), "done");
+    expect_text(annotation(world->cluster, K8SD_RELEASE), OPTION);
+    expect_text(annotation(deployment(world), K8SD_RELEASE), OPTION);
+    expect_no_marks(world);
+}
+
+static void wrong_requests_touch_no_machine(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *option;
+        const char *settings;
+        const char *message;
+    } rows[] = {
+        { "1.33", NULL, "has no \"=\"; use channel=" },
+        { "Channel=1.33", NULL, "unknown key" },
+        { "revision=", NULL, "has no value" },
+        { "channel=1.31/stable", NULL, "would downgrade" },
+        { "channel=1.34/stable", NULL, "would skip a minor version; go to 1.33 first" },
+        { OPTION, "drain: maybe", "capstan/in-place-settings.drain must be true or false" },
+        { OPTION, "job: {image: x}", "executor is job" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        g_autoptr(world_t) world = world_new(1, 1, NULL);
+        world_annotate(world, world->cluster, CAPSTAN_SETTINGS, rows[i].settings);
+        request(world, world->cluster, K8SD_TO, rows[i].option);
+        expect_text(annotation(world->cluster, K8SD_STATUS), "failed");
+        expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), rows[i].message);
+        assert_null(json_peek(machine(world, "cp-1")->json, "metadata.annotations"));
+        expect_no_marks(world);
+    }
+}
+
+static void a_released_machine_is_skipped_unless_it_may_differ(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *option;
+        const char *kubelet;
+        bool skipped;
+    } rows[] = {
+        { OPTION, NEW_VERSION, true },
+        { "revision=7", OLD_VERSION, true },
+        { OPTION, OLD_VERSION, false },
+        { "localPath=/k8s.snap", NEW_VERSION, false },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        g_autoptr(world_t) world = world_new(1, 0, NULL);
+        world_annotate(world, machine(world, "cp-1"), K8SD_TO, rows[i].option);
+        world_finish_snap(world, "cp-1", rows[i].kubelet);
+        request(world, world->cluster, K8SD_TO, rows[i].option);
+        if (!rows[i].skipped)
+            finish(world, "cp-1", NEW_VERSION);
+        expect_text(annotation(world->cluster, K8SD_STATUS), "done");
+    }
+}
+
+static void the_git_key_is_carried_out_once_per_value(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    request(world, world->cluster, CAPSTAN_TO, "localPath=/a.snap");
+    finish(world, "cp-1", OLD_VERSION);
+    expect_no_marks(world);
+
+    /* Nor does it come back, as a downgrade, after a request made by hand. */
+    request(world, world->cluster, K8SD_TO, "localPath=/b.snap");
+    finish(world, "cp-1", NEW_VERSION);
+    expect_no_marks(world);
+    expect_text(annotation(world->cluster, CAPSTAN_TO), "localPath=/a.snap");
+
+    request(world, world->cluster, CAPSTAN_TO, "localPath=/c.snap");
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), "localPath=/c.snap");
+}
+
+static void a_failure_stays_cordoned_until_a_retry_or_a_cancel(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 2, NULL);
+    world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
+    request(world, deployment(world), K8SD_TO, "revision=7");
+
+    for (int attempt = 0; attempt < 2; attempt++) {
+        expect_text(annotation(machine(world, "md-1"), K8SD_TO), "revision=7");
+        request(world, machine(world, "md-1"), K8SD_LAST_FAILED, "Wed, 08 Apr 2026 14:10:26 +0000");
+        expect_text(annotation(deployment(world), K8SD_STATUS), "failed");
+        expect_text(annotation(deployment(world), K8SD_TO), NULL);
+        expect_text(annotation(machine(world, "md-1"), K8SD_TO), NULL);
+        expect_text(annotation(machine(world, "md-1"), ANNOTATION_SKIP_REMEDIATION), MARK_OURS);
+        assert_true(cordoned(world, "md-1"));
+        request(world, world->cluster, CAPSTAN_RETRY, "1"); /* new only the first time */
+    }
+    expect_text(annotation(deployment(world), K8SD_STATUS), "failed");
+
+    request(world, deployment(world), K8SD_STATUS, NULL);
+    expect_no_marks(world);
+}
+
+static void success_wins_over_a_timeout(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(2, 0, NULL);
+    request(world, world->cluster, K8SD_TO, OPTION);
+    world->now_ms += HOUR_MS;
+    finish(world, "cp-1", NEW_VERSION);
+
+    world->now_ms += HOUR_MS;
+    g_autofree char *events = world_settle(world);
+    expect_part(events, "InPlaceUpgradeFailed: Machine cp-2: timed out after 1800s");
+}
+
+static void marks_of_others_are_left(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 2, NULL);
+    world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
+    world_annotate(world, world->cluster, ANNOTATION_BLOCK_MOVE, "");
+    world_annotate(world, machine(world, "md-1"), ANNOTATION_SKIP_REMEDIATION, "");
+    world_patch(world, world_find(world, &node_resource, "md-1"), "{spec: {unschedulable: true}}");
+
+    request(world, deployment(world), K8SD_TO, "revision=7");
+    finish(world, "md-1", OLD_VERSION);
+    assert_true(cordoned(world, "md-2"));
+    finish(world, "md-2", OLD_VERSION);
+
+    assert_true(cordoned(world, "md-1"));
+    assert_false(cordoned(world, "md-2"));
+    expect_text(annotation(machine(world, "md-1"), ANNOTATION_SKIP_REMEDIATION), "");
+    expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), "");
+}
+
+static void a_drain_names_the_pod_that_will_not_go(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, NULL);
+    world->evictions_refused = true;
+    world_add(world, &pod_resource, "agent",
+              "{spec: {nodeName: md-1}, metadata: {ownerReferences: [{kind: DaemonSet}]}}");
+    world_add(world, &pod_resource, "batch", "{spec: {nodeName: md-1}, status: {phase: Succeeded}}");
+    world_add(world, &pod_resource, "web", "{spec: {nodeName: md-1}}");
+    world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
+    request(world, deployment(world), K8SD_TO, "revision=7");
+
+    world->now_ms += HOUR_MS;
+    settle(world);
+    expect_part(annotation(deployment(world), CAPSTAN_MESSAGE), "timed out after 1800s: draining: pod ns/web");
+    expect_text(annotation(machine(world, "md-1"), K8SD_TO), NULL);
+}
+
+static void the_only_schedulable_node_is_not_drained(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, NULL);
+    world_patch(world, world_find(world, &node_resource, "cp-1"),
+                "{spec: {taints: [{key: role, effect: NoSchedule}]}}");
+    world_add(world, &pod_resource, "web", "{spec: {nodeName: md-1}}");
+    world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
+    request(world, deployment(world), K8SD_TO, "revision=7");
+
+    expect_text(annotation(machine(world, "md-1"), K8SD_TO), "revision=7");
+    assert_false(cordoned(world, "md-1"));
+    assert_non_null(world_find(world, &pod_resource, "web"));
+}
+
+static void a_control_plane_machine_waits_for_its_peers(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *peer;
+        const char *message;
+    } rows[] = {
+        { "{status: {conditions: []}}", "the node of its peer cp-3 is not ready" },
+        { "{metadata: {deletionTimestamp: now}}", "its peer cp-3 is being deleted" },
+        { "{status: {v1beta2: {conditions: [{type: EtcdMemberHealthy, status: 'False'}]}}}",
+          "EtcdMemberHealthy=False" },
+        { "{metadata: {annotations: {" K8SD_TO ": revision=1}}}", "cp-3 has an upgrade request of its own" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        g_autoptr(world_t) world = world_new(3, 0, NULL);
+        world_patch(world, machine(world, "cp-3"), "%s", rows[i].peer);
+        request(world, world->control_plane, K8SD_TO, OPTION);
+        expect_part(annotation(world->control_plane, CAPSTAN_MESSAGE), rows[i].message);
+        expect_text(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), NULL);
+        expect_text(annotation(machine(world, "cp-2"), CAPSTAN_CLAIM), NULL);
+    }
+}
+
+static void a_paused_cluster_loses_block_move_and_nothing_else(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(2, 0, NULL);
+    request(world, world->cluster, K8SD_TO, OPTION);
+    world_patch(world, world->cluster, "{spec: {paused: true}}");
+    settle(world);
+    expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), MARK_OURS);
+
+    world_finish_snap(world, "cp-1", NEW_VERSION);
+    const int64_t before = world->revision;
+    settle(world);
+    assert_int_equal(world->revision, before + 1);
+    expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), NULL);
+}
+
+static void the_provider_gets_no_standing_order_and_goes_first(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, NULL);
+    world->installation.provider = true;
+    world_annotate(world, deployment(world), K8SD_RELEASE, "channel=1.32/stable");
+    world_annotate(world, world->control_plane, K8SD_TO, "revision=1");
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "the provider is carrying out the request on cp");
+    expect_text(annotation(deployment(world), K8SD_RELEASE), NULL);
+
+    request(world, world->control_plane, K8SD_TO, NULL);
+    finish(world, "cp-1", NEW_VERSION);
+    finish(world, "md-1", NEW_VERSION);
+    expect_text(annotation(world->cluster, K8SD_RELEASE), OPTION);
+    expect_text(annotation(world->control_plane, K8SD_RELEASE), NULL);
+    expect_text(annotation(deployment(world), K8SD_RELEASE), NULL);
+}
+
+static void workers_stay_at_their_topologys_minor_unless_skipped(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, "{}");
+    request(world, world->cluster, K8SD_TO, OPTION);
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "capstan/skip=" OLD_VERSION ":topology");
+
+    world_annotate(world, world->cluster, CAPSTAN_SKIP, OLD_VERSION ":topology");
+    world_annotate(world, world->cluster, CAPSTAN_RETRY, "1");
+    g_autofree char *events = world_settle(world);
+    expect_part(events, "ChecksSkipped");
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), OPTION);
+}
+
+static void deletion_takes_back_every_mark_it_can_reach(void **state)
+{
+    (void)state;
+    for (int down = 0; down < 2; down++) {
+        g_autoptr(world_t) world = world_new(3, 0, NULL);
+        world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
+        request(world, world->cluster, K8SD_TO, OPTION);
+
+        world->workload_down = down;
+        world_patch(world, world->cluster, "{metadata: {deletionTimestamp: now}}");
+        settle(world);
+        g_autofree char *mark = world_mark_left(world);
+        expect_text(mark, down ? "/api/v1/nodes/cp-1 has capstan/cordoned" : NULL);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_cluster_goes_control_plane_first_in_name_order),
+        cmocka_unit_test(wrong_requests_touch_no_machine),
+        cmocka_unit_test(a_released_machine_is_skipped_unless_it_may_differ),
+        cmocka_unit_test(the_git_key_is_carried_out_once_per_value),
+        cmocka_unit_test(a_failure_stays_cordoned_until_a_retry_or_a_cancel),
+        cmocka_unit_test(success_wins_over_a_timeout),
+        cmocka_unit_test(marks_of_others_are_left),
+        cmocka_unit_test(a_drain_names_the_pod_that_will_not_go),
+        cmocka_unit_test(the_only_schedulable_node_is_not_drained),
+        cmocka_unit_test(a_control_plane_machine_waits_for_its_peers),
+        cmocka_unit_test(a_paused_cluster_loses_block_move_and_nothing_else),
+        cmocka_unit_test(the_provider_gets_no_standing_order_and_goes_first),
+        cmocka_unit_test(workers_stay_at_their_topologys_minor_unless_skipped),
+        cmocka_unit_test(deletion_takes_back_every_mark_it_can_reach),
+    };
+    return cmocka_run_group_tests_name("upgrade", tests, NULL, NULL);
+}
