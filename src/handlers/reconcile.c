@@ -97,6 +97,7 @@ static void visit_upgrade(struct visit *visit)
 
 static void visit_addons(struct visit *visit)
 {
+    addons_fetch_configs(&visit->pass, visit->cached->cluster);
     observe_parts(&visit->pass, visit->cached, PART_ADDONS);
     g_autoptr(addons_decision_t) addons = addons_decide(visit->cached);
     if (plan_wants_live(addons->plan)) {

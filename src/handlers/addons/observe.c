@@ -271,6 +271,23 @@ static void read_due_supplies(const struct look *look, const struct snapshot *sn
     look->facts->supplies_unread = error ? g_strdup(error->message) : NULL;
 }
 
+static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
+{
+    g_autoptr(record_t) known = NULL;
+    g_autoptr(record_t) read = NULL;
+    g_autoptr(config_t) config = NULL;
+    if (!read_config(&(struct look){ pass, SOURCE_CACHE, cluster, NULL }, catalog, &known, &config, NULL) && known)
+        read_config(&(struct look){ pass, SOURCE_LIVE, cluster, NULL }, catalog, &read, &config, NULL);
+}
+
+void addons_fetch_configs(struct pass *pass, const struct cluster *cluster)
+{
+    if (!cluster->addons)
+        return;
+    fetch_if_new(pass, cluster, false);
+    fetch_if_new(pass, cluster, true);
+}
+
 struct addon_facts *addons_observe_with(struct pass *pass, const struct snapshot *snapshot, const json_t *config_map)
 {
     const struct cluster *cluster = snapshot->cluster;

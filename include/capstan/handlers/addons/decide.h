@@ -9,6 +9,10 @@ struct config_cache *config_cache_new(void);
 void config_cache_forget(struct config_cache *cache, const char *namespace, const char *name);
 void config_cache_free(struct config_cache *cache);
 
+/* Reads the Cluster's ConfigMaps whose contents the cache lacks, so that it can decide: one request, where a live look
+ * takes nine. A failure is left for that look to report. */
+void addons_fetch_configs(struct pass *pass, const struct cluster *cluster);
+
 /* Never NULL: what could not be read is recorded in the result. The snapshot holds the Cluster. */
 struct addon_facts *addons_observe(struct pass *pass, const struct snapshot *snapshot);
 void addon_facts_free(struct addon_facts *facts);
