@@ -20,7 +20,11 @@
 #define NEW_OPTION "channel=1.33/stable"
 
 enum {
-    HISTORIES = 2000,
+#ifdef __SANITIZE_ADDRESS__
+    HISTORIES = 300,
+#else
+    HISTORIES = 3000,
+#endif
     TURNS_WITH_FAULTS = 120,
     ROUNDS_TO_END = 150,
 };
