@@ -53,6 +53,12 @@ static void read_extension_config(struct record *record, const json_t *object)
     config->lists_upgrade_hook = lists_handler(record, object, HANDLER_UPGRADE);
     config->lists_step_hook = lists_handler(record, object, HANDLER_STEP);
     config->lists_in_place_hooks = lists_handler(record, object, HANDLER_CAN_UPDATE);
+    config->service_namespace = json_dup_text(object, "spec.clientConfig.service.namespace");
+}
+
+static void clear_extension_config(struct record *record)
+{
+    g_free(((struct extension_config *)record)->service_namespace);
 }
 
 static const char *const kept_of_crd[] = { "metadata.labels", NULL };
@@ -65,6 +71,7 @@ static const struct record_type crd_type = {
 static const struct record_type extension_config_type = {
     .size = sizeof(struct extension_config),
     .read = read_extension_config,
+    .clear = clear_extension_config,
 };
 
 struct resource kind_resource(enum kind kind, const struct installation *installation)

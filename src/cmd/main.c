@@ -22,6 +22,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     { "serve", serve_main, "run the runtime extension" },
+    { "status", status_main, "show how Clusters, their addons and their upgrades stand" },
     { "validate", validate_main, "check addon ConfigMaps and Clusters, offline" },
     { "schema", schema_main, "print the ClusterClass variable's definition" },
     { "version", version_main, "print the version" },

@@ -2,6 +2,7 @@
 
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
+#include "capstan/base/error.h"
 #include "capstan/base/log.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/cluster.h"
@@ -69,34 +70,42 @@ struct store *fleet_peek_control_planes(struct fleet *fleet, const char *crd)
     return feed ? feed->store : NULL;
 }
 
+/* What is done with each feed: feed_follow or feed_list. */
+typedef void feed_action(struct feed *feed, const struct resource *resource, const char *namespace);
+
+static struct selector feed_selector(const struct feed *feed, const char *namespace)
+{
+    const bool cluster_scoped = feed->kind == KIND_CRD || feed->kind == KIND_EXTENSION_CONFIG;
+    return (struct selector){
+        .namespace = cluster_scoped ? NULL : namespace,
+        .labels = feed->kind == KIND_SECRET ? LABEL_COPY "=true" : NULL,
+    };
+}
+
 /* Starts the feed's watch, or moves it to another API version. */
 static void feed_follow(struct feed *feed, const struct resource *resource, const char *namespace)
 {
     if (text_equal(feed->api_version, resource->api_version))
         return;
 
-    const bool cluster_scoped = feed->kind == KIND_CRD || feed->kind == KIND_EXTENSION_CONFIG;
-    const struct selector selector = {
-        .namespace = cluster_scoped ? NULL : namespace,
-        .labels = feed->kind == KIND_SECRET ? LABEL_COPY "=true" : NULL,
-    };
+    const struct selector selector = feed_selector(feed, namespace);
     g_clear_pointer(&feed->watch, watch_stop);
     text_set(&feed->api_version, "%s", resource->api_version);
     feed->watch = watch_start(feed->fleet->api, resource, &selector, feed->store, fleet_listener(feed));
 }
 
-static void follow_fixed_kinds(struct fleet *fleet, const struct installation *installation)
+static void follow_fixed_kinds(struct fleet *fleet, const struct installation *installation, feed_action *act)
 {
     const struct options *options = fleet->options;
     const size_t count = outside_served(fleet, options->catalog_namespace) ? FEED_COUNT : KIND_COUNT;
     for (size_t i = 0; i < count; i++) {
         const struct resource resource = kind_resource(fleet->feeds[i].kind, installation);
-        feed_follow(&fleet->feeds[i], &resource, i < KIND_COUNT ? options->namespace : options->catalog_namespace);
+        act(&fleet->feeds[i], &resource, i < KIND_COUNT ? options->namespace : options->catalog_namespace);
     }
 }
 
 static void follow_control_plane(struct fleet *fleet, const struct cluster *cluster,
-                                 const struct installation *installation)
+                                 const struct installation *installation, feed_action *act)
 {
     g_autofree char *name = crd_name(cluster->control_plane_group, cluster->control_plane_kind);
     g_autoptr(record_t) crd = store_get(fleet->feeds[KIND_CRD].store, "", name);
@@ -114,15 +123,15 @@ static void follow_control_plane(struct fleet *fleet, const struct cluster *clus
     }
     g_autofree char *plural = g_strndup(name, strcspn(name, "."));
     const struct resource resource = { api_version, cluster->control_plane_kind, plural, &control_plane_type, false };
-    feed_follow(feed, &resource, fleet->options->namespace);
+    act(feed, &resource, fleet->options->namespace);
 }
 
-static void follow_control_planes(struct fleet *fleet, const struct installation *installation)
+static void follow_control_planes(struct fleet *fleet, const struct installation *installation, feed_action *act)
 {
     g_autoptr(GPtrArray) clusters = store_all(fleet->feeds[KIND_CLUSTER].store, NULL);
     EACH (const struct cluster, cluster, clusters)
         if (cluster->control_plane_group && cluster->control_plane_kind)
-            follow_control_plane(fleet, cluster, installation);
+            follow_control_plane(fleet, cluster, installation, act);
 }
 
 /* The feeds whose watch has been started. */
@@ -211,8 +220,8 @@ static bool survey(struct fleet *fleet, GError **error)
 
     /* Asked first: the kinds of control plane that are followed next are then those of every Cluster. */
     const bool clusters_listed = store_synced(fleet->feeds[KIND_CLUSTER].store);
-    follow_fixed_kinds(fleet, &installation);
-    follow_control_planes(fleet, &installation);
+    follow_fixed_kinds(fleet, &installation, feed_follow);
+    follow_control_planes(fleet, &installation, feed_follow);
 
     g_autoptr(GPtrArray) feeds = running_feeds(fleet);
     EACH (const struct feed, feed, feeds)
@@ -269,6 +278,35 @@ struct fleet *fleet_new(struct api *api, const struct options *options, struct q
     fleet->feeds[FEED_CATALOG_CONFIG_MAPS].kind = KIND_CONFIG_MAP;
     fleet->feeds[FEED_CATALOG_SECRETS].kind = KIND_SECRET;
     return fleet;
+}
+
+static void feed_list(struct feed *feed, const struct resource *resource, const char *namespace)
+{
+    struct fleet *fleet = feed->fleet;
+    if (fleet->list_error || store_synced(feed->store))
+        return;
+
+    const struct selector selector = feed_selector(feed, namespace);
+    const bool dispensable = feed->kind == KIND_SECRET || feed->kind == KIND_CLUSTER_CLASS ||
+                             feed == &fleet->feeds[FEED_CATALOG_CONFIG_MAPS];
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GPtrArray) records = api_list(fleet->api, resource, &selector, &error);
+    if (records || error_is(error, ERROR_NOT_FOUND))
+        g_ptr_array_unref(store_replace(feed->store, records));
+    else if (!dispensable || !error_is(error, ERROR_FORBIDDEN))
+        fleet->list_error = g_steal_pointer(&error);
+}
+
+bool fleet_list(struct fleet *fleet, const struct installation *installation, GError **error)
+{
+    fleet->installation = *installation;
+    follow_fixed_kinds(fleet, installation, feed_list);
+    follow_control_planes(fleet, installation, feed_list);
+    atomic_store(&fleet->warm, true);
+    if (!fleet->list_error)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&fleet->list_error));
+    return false;
 }
 
 void fleet_start(struct fleet *fleet)

@@ -40,6 +40,8 @@ struct fleet {
     char *surveyed_crds; /* the resourceVersions from which the version was read */
     char *complaint;     /* the last one logged */
     int64_t warm_by_ms;
+
+    GError *list_error; /* the first of fleet_list */
 };
 
 void fleet_request_survey(struct fleet *fleet);

@@ -52,6 +52,7 @@ struct extension_config {
     bool lists_upgrade_hook;
     bool lists_step_hook;
     bool lists_in_place_hooks;
+    char *service_namespace; /* NULL if it is called by URL */
 };
 
 /* The name that Cluster API requires of a kind's CRD: "<plural>.<group>". */

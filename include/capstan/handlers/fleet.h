@@ -9,6 +9,10 @@
  * All three are borrowed until fleet_stop. */
 struct fleet *fleet_new(struct api *api, const struct options *options, struct queue *work);
 
+/* For the command line: fills the stores by one list of each kind, and starts nothing. A kind that few decisions need
+ * stays unread if its list is forbidden. fleet_start may follow. */
+bool fleet_list(struct fleet *fleet, const struct installation *installation, GError **error);
+
 /* Starts the watches and returns at once. */
 void fleet_start(struct fleet *fleet);
 

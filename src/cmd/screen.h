@@ -1,0 +1,67 @@
+/* Text for people: colours, columns, bars and wrapped lines. All text that goes in is made safe for a terminal. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_DIM,
+    STYLE_GOOD,
+    STYLE_BUSY,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+typedef struct screen {
+    GString *text;
+    bool terminal; /* one that can move its cursor */
+    bool colour;
+    bool unicode;
+    size_t width; /* this and the next are 0 unless it is a terminal */
+    size_t height;
+    size_t column;
+} screen_t;
+
+/* An empty screen that suits standard output as it is now. */
+struct screen screen_new(void);
+void screen_clear(struct screen *screen);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(screen_t, screen_clear)
+
+/* Continues the line. */
+void screen_add(struct screen *screen, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Finishes the line. On a terminal, what does not fit goes on below the column where it began. */
+void screen_add_wrapped(struct screen *screen, enum style style, const char *text);
+
+void screen_end_line(struct screen *screen);
+void screen_add_bar(struct screen *screen, enum style style, int done, int total);
+const char *screen_arrow(const struct screen *screen);
+
+/* Indented, or on one line. */
+void screen_add_json(struct screen *screen, const json_t *value, bool one_line);
+
+/* A JSON string that is safe to show, or null for NULL. */
+json_t *json_safe_text(const char *text);
+json_t *json_safe_texts(const GPtrArray *texts);
+
+/* False if standard output cannot be written. */
+bool screen_print(const struct screen *screen);
+
+/* Prints over what the terminal shows, cut to its height unless it is the last frame. */
+bool screen_redraw(const struct screen *screen, bool last);
+
+typedef struct table table_t;
+
+struct table *table_new(void);
+void table_free(struct table *table);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
+
+void table_add_row(struct table *table);
+void table_add_cell(struct table *table, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Prints `count` rows from `first` on, in columns that fit every row of the table. A row's last cell is wrapped. */
+void screen_add_rows(struct screen *screen, const struct table *table, guint first, guint count, size_t indent);
+void screen_add_table(struct screen *screen, const struct table *table, size_t indent);

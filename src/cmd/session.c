@@ -1,0 +1,142 @@
+#include "session.h"
+
+#include "commands.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/each.h"
+#include "capstan/base/error.h"
+#include "capstan/base/text.h"
+#include "capstan/handlers/survey.h"
+
+#include <string.h>
+
+#define API_TIMEOUT_MS (30 * SECOND_MS)
+#define USUAL_NAMESPACE "capstan-system"
+
+GOptionEntry *session_flags_table(struct session_flags *flags)
+{
+    const GOptionEntry table[] = {
+        { "namespace", 'n', 0, G_OPTION_ARG_STRING, (void *)&flags->namespace, "The namespace (default: the context's)",
+          "NAME" },
+        { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&flags->output, "text or json", "FORMAT" },
+        { "kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags->kubeconfig,
+          "Default: $KUBECONFIG, else ~/.kube/config", "FILE" },
+        { "context", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->context, "The kubeconfig's context to use", "NAME" },
+        { "defaults-namespace", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_namespace,
+          "Where the catalog is (default: where Capstan runs)", "NAME" },
+        { "helm-addons-configmap", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_name,
+          "The catalog (default: " DEFAULT_CATALOG ")", "NAME" },
+        { 0 },
+    };
+    return g_memdup2(table, sizeof table);
+}
+
+static bool check_name(const char *name, bool (*valid)(const char *), const char *what)
+{
+    return !name || valid(name) || complain(false, "\"%.100s\" is not a valid name for %s", name, what);
+}
+
+bool session_flags_check(struct session_flags *flags, const char *cluster)
+{
+    flags->json = text_equal(flags->output, "json");
+    if (flags->output && !flags->json && !text_equal(flags->output, "text"))
+        return complain(false, "--output \"%.100s\" is unknown; use text or json", flags->output);
+    return check_name(cluster, text_is_dns_subdomain, "a Cluster") &&
+           check_name(flags->namespace, text_is_dns_label, "--namespace") &&
+           check_name(flags->catalog_namespace, text_is_dns_label, "--defaults-namespace") &&
+           check_name(flags->catalog_name, text_is_dns_subdomain, "--helm-addons-configmap");
+}
+
+void session_flags_clear(struct session_flags *flags)
+{
+    g_free(flags->kubeconfig);
+    g_free(flags->context);
+    g_free(flags->namespace);
+    g_free(flags->catalog_namespace);
+    g_free(flags->catalog_name);
+    g_free(flags->output);
+}
+
+/* The server's catalog lies in its pod's namespace, which is that of the Service by which Cluster API calls it. */
+static char *find_catalog_namespace(const struct session *session, GError **error)
+{
+    const struct resource resource = kind_resource(KIND_EXTENSION_CONFIG, &session->installation);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GPtrArray) configs = api_list(session->api, &resource, &(struct selector){ 0 }, &cause);
+    if (cause && !error_is(cause, ERROR_NOT_FOUND)) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return NULL;
+    }
+    EACH (const struct extension_config, config, configs)
+        if (config->lists_upgrade_hook && config->service_namespace)
+            return g_strdup(config->service_namespace);
+    return g_strdup(USUAL_NAMESPACE);
+}
+
+static bool survey(struct session *session, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    if (survey_all(session->api, &session->options, &session->installation, &cause))
+        return true;
+    if (!error_is(cause, ERROR_FORBIDDEN) || !strstr(cause->message, "HTTP 403"))
+        return fail(error, (enum error_code)cause->code, "%s", cause->message);
+    return fail(error, ERROR_FORBIDDEN,
+                "to tell what is installed, you need a ClusterRole with get and list on "
+                "customresourcedefinitions.apiextensions.k8s.io and extensionconfigs.runtime.cluster.x-k8s.io; "
+                "the API server says%s",
+                strchr(cause->message, ':'));
+}
+
+struct session *session_open(const struct session_flags *flags, bool all_namespaces, GError **error)
+{
+    struct kube_config *config = kube_config_load(flags->kubeconfig, flags->context, error);
+    if (!config)
+        return NULL;
+
+    g_autoptr(session_t) session = g_new0(struct session, 1);
+    if (!all_namespaces)
+        session->namespace = g_strdup(flags->namespace ? flags->namespace : kube_config_peek_namespace(config));
+    session->api = api_new_take(config, API_MANAGEMENT, API_TIMEOUT_MS);
+    if (!survey(session, error))
+        return NULL;
+
+    session->catalog_namespace =
+        flags->catalog_namespace ? g_strdup(flags->catalog_namespace) : find_catalog_namespace(session, error);
+    session->options = (struct options){
+        .namespace = session->namespace,
+        .catalog_namespace = session->catalog_namespace,
+        .catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG,
+        .in_place_hooks = true, /* an ExtensionConfig lists them only if the server has the flag */
+    };
+    return session->catalog_namespace ? g_steal_pointer(&session) : NULL;
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    api_free(session->api);
+    g_free(session->namespace);
+    g_free(session->catalog_namespace);
+    g_free(session);
+}
+
+struct pass session_pass(const struct session *session, const char *name)
+{
+    return (struct pass){
+        .api = session->api,
+        .options = &session->options,
+        .installation = session->installation,
+        .namespace = session->namespace,
+        .name = name,
+    };
+}
+
+void session_explain_absence(const struct session *session, const char *name, GError **error)
+{
+    if (!error_is(*error, ERROR_NOT_FOUND))
+        return;
+    g_clear_error(error);
+    fail(error, ERROR_NOT_FOUND, "there is no Cluster %s in the namespace %s; `capstan status -A` lists them all", name,
+         session->namespace);
+}
