@@ -98,6 +98,22 @@ static char *skew_refusal(const struct upgrade *upgrade, const struct target *ta
     return NULL;
 }
 
+/* The kubelet's version on a Machine is a copy, which lags while Cluster API cannot reach the node. */
+static char *release_refusal(const struct target *target, const struct machine *machine)
+{
+    struct version wanted;
+    struct option release;
+    if (run_is_step(target->run) || machine->record.deleting || !machine->snap_release ||
+        !version_parse(target->version, &wanted) || !option_parse(machine->snap_release, &release, NULL))
+        return NULL;
+
+    g_autofree char *text = release.text;
+    if (!release.names_minor || version_minors_between(release.minor, wanted) >= 0)
+        return NULL;
+    return g_strdup_printf("Machine %s is released at %s, so %s would downgrade it; ask for that minor or a later one",
+                           machine->record.name, text, target->run->value);
+}
+
 static char *topology_refusal(const struct upgrade *upgrade, const struct target *target, const struct holder *group)
 {
     const char *topology = upgrade->snapshot->cluster->topology_version;
@@ -120,7 +136,7 @@ char *target_refusal(const struct upgrade *upgrade, const struct target *target,
 {
     EACH (const struct machine_state, state, group->machines) {
         char *refusal = skew_refusal(upgrade, target, state->machine);
-        if (refusal)
+        if (refusal || (refusal = release_refusal(target, state->machine)))
             return refusal;
     }
     return topology_refusal(upgrade, target, group);
