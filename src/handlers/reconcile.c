@@ -118,7 +118,8 @@ static void tell_of_error(struct visit *visit, const char *key)
     const struct snapshot *snapshot = visit->cached;
     if (error)
         log_debug(key, "the pass failed: %s", error->message);
-    if (error_is(error, ERROR_CONFLICT) || error_is(error, ERROR_NOT_FOUND) || snapshot->cluster->paused)
+    if (error_is(error, ERROR_CONFLICT) || error_is(error, ERROR_NOT_FOUND) || snapshot->cluster->paused ||
+        api_interrupted(visit->pass.api))
         return;
 
     g_autoptr(plan_t) plan = plan_new();

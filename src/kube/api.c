@@ -83,6 +83,11 @@ void api_interrupt(struct api *api)
     flag_raise(&api->interrupted);
 }
 
+bool api_interrupted(const struct api *api)
+{
+    return flag_raised(&api->interrupted);
+}
+
 static struct bounds bounds_of(const struct api *api, int64_t timeout_ms)
 {
     return (struct bounds){ clock_monotonic_ms() + timeout_ms, &api->interrupted };

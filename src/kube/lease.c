@@ -14,7 +14,6 @@
 #define RENEW_DEADLINE_MS (10 * SECOND_MS)
 #define RETRY_PERIOD_MS (2 * SECOND_MS)
 #define ATTEMPT_TIMEOUT_MS (RENEW_DEADLINE_MS / 2) /* so that one call that hangs does not cost the Lease */
-#define RELEASE_TIMEOUT_MS (3 * SECOND_MS)
 
 static const struct resource leases = { .api_version = "coordination.k8s.io/v1", .kind = "Lease", .plural = "leases" };
 
@@ -186,7 +185,7 @@ static void *run(void *argument)
 /* It is read first, since the stop may have cut a renewal short and left the version unknown. */
 static void release(struct lease *lease)
 {
-    const struct bounds bounds = { clock_monotonic_ms() + RELEASE_TIMEOUT_MS, &lease->stopping };
+    const struct bounds bounds = { clock_monotonic_ms() + RENEW_DEADLINE_MS, &lease->stopping };
     json_auto_t *spec = json_pack("{ss si}", "holderIdentity", "", "leaseDurationSeconds", 1);
     g_autoptr(GError) error = NULL;
     do {

@@ -71,17 +71,19 @@ func startFaultProxy(t *testing.T, host, target string, config *tls.Config) *fau
 	return p
 }
 
-// faultBeforeWorkload has the Clusters reach their workload API server through a proxy from now on.
-func faultBeforeWorkload(t *testing.T, e *rig.Env, clusters ...string) *faultProxy {
+// faultBeforeWorkload has Cluster "c" reach its workload API server through a proxy from now on.
+func faultBeforeWorkload(t *testing.T, e *rig.Env) *faultProxy {
 	admin := rig.ClientTLS()
 	admin.Certificates = []tls.Certificate{rig.Issue(e.Namespace, "system:masters").TLS()}
 	p := startFaultProxy(t, "127.0.0.1", e.WorkloadServer.URL, admin)
-	for _, cluster := range clusters {
-		e.Apply(`{apiVersion: v1, kind: Secret, type: cluster.x-k8s.io/secret, stringData: {value: %q},
-			metadata: {name: %[2]s-kubeconfig, labels: {cluster.x-k8s.io/cluster-name: %[2]s}}}`,
-			rig.AdminKubeconfig(p.URL, "default", e.Namespace), cluster)
-	}
+	faultKubeconfig(e, "c", p.URL)
 	return p
+}
+
+func faultKubeconfig(e *rig.Env, cluster, server string) {
+	e.Apply(`{apiVersion: v1, kind: Secret, type: cluster.x-k8s.io/secret, stringData: {value: %q},
+			metadata: {name: %[2]s-kubeconfig, labels: {cluster.x-k8s.io/cluster-name: %[2]s}}}`,
+		rig.AdminKubeconfig(server, "default", e.Namespace), cluster)
 }
 
 func (p *faultProxy) set(f fault) { p.fault.Store(&f) }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -22,7 +23,10 @@ type faultTest struct {
 	proxy *faultProxy
 }
 
-const faultAddons = "addons: {helmChartConfig: {configMapRef: {name: addons}}}"
+const (
+	faultAddons = "addons: {helmChartConfig: {configMapRef: {name: addons}}}"
+	faultEntry  = "ChartName: hello\nChartVersion: 1.0.0\nRepositoryURL: https://charts.invalid\n" // where no CAAPH runs
+)
 
 // newFaultTest leaves it to the test to start Capstan.
 func newFaultTest(t *testing.T, host string) *faultTest {
@@ -126,7 +130,7 @@ func TestFaultKillAfterEachWriteOfAnAnnotatedUpgrade(t *testing.T) {
 	f := newFaultTest(t, "127.0.0.1")
 	f.begin(classless(1, 2))
 	f.c.Annotate(rig.Settings, "drain: true")
-	workload := faultBeforeWorkload(t, f.Env, "c")
+	workload := faultBeforeWorkload(t, f.Env)
 
 	writes := f.killAfterEachWrite([]*faultProxy{f.proxy, workload},
 		func() { f.c.Annotate(rig.UpgradeTo, channel134) },
@@ -202,12 +206,14 @@ func TestFaultExpiredWatchRelistsAndSeesWhatItMissed(t *testing.T) {
 	f.Workload.AwaitRelease("hello", "1.0.0")
 	f.awaitWatching()
 
-	// The real server answers a watch from so old a version with 200, and then an error event.
+	// The real server answers a watch from so old a version with 200, and then an error event. A built-in
+	// kind's history may reach back that far, so every watch is turned to a custom resource.
 	var struck atomic.Int64
 	f.proxy.set(faultEvery(1000, faultIsWatch, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		query := r.URL.Query()
 		query.Set("resourceVersion", "1")
 		r.URL.RawQuery = query.Encode()
+		r.URL.Path = "/apis/addons.cluster.x-k8s.io/v1alpha1/namespaces/" + f.Namespace + "/helmchartproxies"
 		server.ServeHTTP(w, r)
 	}, &struck))
 	f.proxy.silenceWatches()
@@ -257,10 +263,8 @@ func TestFaultSilentWatchIsReplaced(t *testing.T) {
 func TestFaultInClusterOverIPv6WithARotatedToken(t *testing.T) {
 	f := newFaultTest(t, "::1")
 	var valid atomic.Value
-	var refused atomic.Int64
 	f.proxy.set(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if r.Header.Get("Authorization") != "Bearer "+valid.Load().(string) {
-			refused.Add(1)
 			faultRefuse(http.StatusUnauthorized)(w, r, server)
 			return
 		}
@@ -296,7 +300,6 @@ func TestFaultInClusterOverIPv6WithARotatedToken(t *testing.T) {
 
 	f.awaitRelease(f.c.Object(), channel134)
 	f.expectRefreshed("c-cp-0", "c-cp-1")
-	f.T.Logf("the old token was refused %d times", refused.Load())
 }
 
 func TestFaultAPIServerRestartsInMidUpgrade(t *testing.T) {
@@ -349,10 +352,8 @@ func TestFaultCRDsInstalledLate(t *testing.T) {
 	awaitQuiet()
 
 	install(false)
-	e.ApplyConfigMap("addons", map[string]string{"hello": "{ChartName: hello, ChartVersion: 1.0.0, RepositoryURL: 'https://charts.invalid'}"})
-	c := e.ApplyCluster(rig.ClusterSpec{Variable: faultAddons})
-	e.PatchStatus(c.Object(), `{initialization: {controlPlaneInitialized: true}, conditions: [
-		{type: ControlPlaneInitialized, status: "True", reason: Initialized, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`)
+	e.ApplyConfigMap("addons", map[string]string{"hello": faultEntry})
+	faultInitialized(e, "c", "addons")
 	e.AwaitEvent("", "CAAPH")
 	awaitQuiet()
 
@@ -360,53 +361,64 @@ func TestFaultCRDsInstalledLate(t *testing.T) {
 	e.Await("the addon is applied", func() bool { return len(e.List(rig.HelmChartProxy)) == 1 })
 }
 
+// faultInitialized creates a Cluster with addons and a running hosted control plane, where no controller does that.
+func faultInitialized(e *rig.Env, name, configMap string) {
+	plane, err := e.Create(e.NewObject(rig.ControlPlane, name, rig.Object{"version": "v1.33.1"}))
+	rig.Must(e.T, err)
+	e.PatchStatus(plane, "version: v1.33.1")
+	cluster, err := e.Create(e.NewObject(rig.ClusterKind, name, rig.Parse(`{controlPlaneRef: %s, topology: {classRef: {name: c},
+		version: v1.33.1, variables: [{name: clusterConfig, value: {addons: {helmChartConfig: {configMapRef: {name: %s}}}}}]}}`,
+		rig.JSON(e.Ref(rig.ControlPlane, name)), configMap)))
+	rig.Must(e.T, err)
+	e.PatchStatus(cluster, `{initialization: {controlPlaneInitialized: true}, conditions: [
+		{type: ControlPlaneInitialized, status: "True", reason: Initialized, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`)
+}
+
 func TestFaultHangingWorkloadClustersDelayNoOther(t *testing.T) {
 	t.Parallel()
-	u := newUpgradeTestWith(t, rig.Options{}, rig.ClusterSpec{ControlPlane: 1, Variable: inPlace})
-	var names []string
-	for i := range 20 {
-		names = append(names, fmt.Sprint("hangs-", i))
-	}
+	const count = 20
+	e := rig.New(t, rig.Options{Management: rig.StartBare(t, rig.CAPI114), NoCapstan: true})
 	var hanging atomic.Int64
-	faultBeforeWorkload(t, u.Env, names...).set(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+	workload := faultListen(t, "127.0.0.1", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		hanging.Add(1)
 		defer hanging.Add(-1)
+		_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice that the client has left.
 		<-r.Context().Done()
-	})
-	u.ApplyConfigMap("addons", nil)
-	topology := u.ApplyCluster(rig.ClusterSpec{Name: names[0], Variable: faultAddons}).Object().At("spec.topology")
-	for _, name := range names[1:] {
-		_, err := u.Create(u.NewObject(rig.ClusterKind, name, rig.Object{"topology": topology}))
-		rig.Must(t, err)
+	}))
+	// Labelling a namespace takes a call to the workload cluster.
+	e.ApplyConfigMap("labelled", map[string]string{"hello": faultEntry + "NamespaceLabels: {a: b}"})
+	for i := range count {
+		faultInitialized(e, fmt.Sprint("hangs-", i), "labelled")
+		faultKubeconfig(e, fmt.Sprint("hangs-", i), workload.URL)
 	}
-	u.Await("every control plane is initialized", func() bool {
-		clusters := u.Cached(rig.ClusterKind)
-		return len(clusters) > len(names) && rig.Every(clusters, func(c rig.Object) bool { return c.Is("ControlPlaneInitialized") })
-	})
+	e.ApplyConfigMap("addons", nil)
+	faultInitialized(e, "healthy", "addons")
 
-	// Labelling a namespace takes a call to each workload cluster.
-	u.ApplyConfigMap("addons", map[string]string{"hello": u.Entry("hello", "1.0.0") + "\nNamespaceLabels: {a: b}"})
-	u.Await("twenty calls hang", func() bool { return hanging.Load() >= int64(len(names)) })
+	e.Capstan = e.NewCapstan().Start()
+	e.Await("a call to each cluster hangs", func() bool { return hanging.Load() >= count })
 	gate := func(cluster string) string {
-		body := rig.JSON(rig.Object{"apiVersion": "hooks.runtime.cluster.x-k8s.io/v1alpha1", "kind": "BeforeWorkersUpgradeRequest",
-			"toKubernetesVersion": "v1.33.1", "cluster": u.CachedObject(rig.ClusterKind, cluster)})
-		response, err := rig.HTTP().Post(u.Capstan.HookURL("BeforeWorkersUpgrade")+"?timeout=10s", "", strings.NewReader(body))
+		body := rig.JSON(rig.Object{"apiVersion": "hooks.runtime.cluster.x-k8s.io/v1alpha1", "kind": "AfterControlPlaneUpgradeRequest",
+			"kubernetesVersion": "v1.33.1", "cluster": rig.Parse("metadata: {namespace: %s, name: %s}", e.Namespace, cluster)})
+		client := http.Client{Transport: rig.HTTP().Transport, Timeout: 10 * time.Second} // Cluster API's patience
+		response, err := client.Post(e.Capstan.HookURL("AfterControlPlaneUpgrade"), "", strings.NewReader(body))
 		if err != nil {
-			return err.Error()
+			return rig.JSON(rig.Object{"error": err.Error()})
 		}
 		defer response.Body.Close()
-		var text bytes.Buffer
-		_, _ = text.ReadFrom(response.Body) // A short body fails to parse.
-		return text.String()
+		text, _ := io.ReadAll(response.Body) // A short body fails to parse.
+		return string(text)
 	}
 	var others sync.WaitGroup
 	defer others.Wait()
-	for _, name := range names {
-		others.Go(func() { gate(name) })
+	for i := range count {
+		others.Go(func() { gate(fmt.Sprint("hangs-", i)) })
 	}
-	answer := gate("c")
-	u.expect(hookPasses(rig.Parse(answer)), "the gate of a healthy cluster answered %s", answer)
+	if answer := gate("healthy"); !hookPasses(rig.Parse(answer)) {
+		t.Errorf("the gate of a healthy cluster answered %s", answer)
+	}
 
-	u.c.SetVersion("v1.34.0")
-	u.awaitUpgradedInPlace()
+	e.ApplyConfigMap("addons", map[string]string{"hello": faultEntry})
+	e.Await("the healthy cluster's addon is applied", func() bool {
+		return len(e.List(rig.HelmChartProxy, rig.ClusterLabel+"=healthy")) == 1
+	})
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ func newLeaderTest(t *testing.T) *leaderTest {
 
 func (l *leaderTest) awaitLeader(replica *rig.Capstan) {
 	l.T.Helper()
-	l.Await("the replica leads", func() bool { return strings.Contains(faultMetrics(l.T.(*testing.T), replica), "capstan_leader 1") })
+	l.Await("the replica leads", func() bool { return strings.Contains(faultMetrics(l.T.(*testing.T), replica), "\ncapstan_leader 1\n") })
 }
 
 func (l *leaderTest) lease() rig.Object { return l.List(leaderLeaseKind)[0] }
@@ -44,9 +45,10 @@ func leaderActs(replica *rig.Capstan) []rig.Request {
 
 // leaderService stands in for the Service: it sends hook calls to one replica, and counts those that fail.
 type leaderService struct {
-	lock           sync.RWMutex
-	replica        http.Handler
-	calls, dropped atomic.Int64
+	lock    sync.RWMutex
+	replica http.Handler
+	calls   atomic.Int64
+	dropped sync.Map // of what went wrong
 }
 
 // route returns once no call is with the replica before, which is what a pod's preStop pause is for.
@@ -62,7 +64,7 @@ func (s *leaderService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer := faultAnswer(r, s.replica)
 	s.calls.Add(1)
 	if !strings.Contains(answer.Body.String(), `"Success"`) {
-		s.dropped.Add(1)
+		s.dropped.Store(fmt.Sprint(r.URL.Path, " ", answer.Code, " ", answer.Body, " ", r.Context().Err()), true)
 	}
 	w.WriteHeader(answer.Code)
 	_, _ = w.Write(answer.Body.Bytes())
@@ -101,7 +103,9 @@ func TestLeaderRollingRestartDropsNoCallAndRepeatsNoMachine(t *testing.T) {
 	l.Snap.Release("c-cp-2")
 
 	l.awaitUpgradedInPlace()
-	l.expect(service.dropped.Load() == 0, "%d of %d hook calls failed", service.dropped.Load(), service.calls.Load())
+	for call := range service.dropped.Range {
+		t.Errorf("a hook call failed: %s", call)
+	}
 }
 
 func TestLeaderThatLosesItsLeaseExitsWithoutAnotherWrite(t *testing.T) {

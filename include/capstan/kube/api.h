@@ -32,6 +32,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(api_t, api_free)
 /* Makes calls under way, and all later ones, fail at once: for a quick stop. Watches, the recorder and the lease go on
  * until they are stopped themselves, so the Lease can still be given up afterwards. */
 void api_interrupt(struct api *api);
+bool api_interrupted(const struct api *api);
 
 /* `body` may be NULL. Returns the response's JSON. */
 json_t *api_call(struct api *api, enum api_verb verb, const char *path, const json_t *body, GError **error);
