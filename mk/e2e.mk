@@ -14,3 +14,8 @@ demo: setup
 
 test-e2e: setup $(SANITIZED)
 	CAPSTAN_BIN=$(abspath $(SANITIZED)) go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .
+
+# GLib's slice allocator hands memory between threads behind locks that TSan cannot see.
+.PHONY: test-tsan
+test-tsan: setup $(THREAD_SANITIZED)
+	G_SLICE=always-malloc CAPSTAN_BIN=$(abspath $(THREAD_SANITIZED)) go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .

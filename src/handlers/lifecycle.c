@@ -27,9 +27,11 @@ static char *hold_for_addons(struct call *call, unsigned checks)
     return checks & CHECK_DEPLOYED ? g_strdup(addons->waiting) : NULL;
 }
 
+/* Nothing is due before the control plane is initialized, so the second check then holds only for what is unread. */
 static char *why_not_create(struct call *call)
 {
-    return hold_for_addons(call, CHECK_CONFIGURATION);
+    const bool is_new = !call->snapshot->cluster->control_plane_initialized;
+    return hold_for_addons(call, CHECK_CONFIGURATION | (is_new ? CHECK_DEPLOYED : 0));
 }
 
 static char *why_not_step(struct call *call)

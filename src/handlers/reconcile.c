@@ -48,14 +48,12 @@ static const struct snapshot *observe_live(struct visit *visit, unsigned parts)
     GError *error = NULL;
     if (!visit->live)
         visit->live = observe(&visit->pass, SOURCE_LIVE, &error);
-    if (visit->live) {
+    if (visit->live)
         observe_parts(&visit->pass, visit->live, parts);
-        if (!visit->live->unread)
-            return visit->live;
+    if (visit->live && visit->live->unread)
         fail(&error, ERROR_UNAVAILABLE, "%s", visit->live->unread);
-    }
     note_error(visit, error);
-    return NULL;
+    return visit->live;
 }
 
 static void carry_out(struct visit *visit, enum topic topic, const struct plan *plan)
@@ -74,7 +72,7 @@ static void carry_out(struct visit *visit, enum topic topic, const struct plan *
 static struct upgrade *decide_upgrade_live(struct visit *visit, unsigned parts)
 {
     const struct snapshot *live = observe_live(visit, PART_MACHINES | PART_CLASS | parts);
-    return live ? upgrade_decide(live, clock_now_ms()) : NULL;
+    return live && !live->unread ? upgrade_decide(live, clock_now_ms()) : NULL;
 }
 
 static void visit_upgrade(struct visit *visit)
@@ -163,11 +161,9 @@ static void reconcile(struct reconciler *reconciler, const char *key)
         return;
     }
     observe_parts(&visit.pass, cached, PART_MACHINES | PART_CLASS);
-    if (cached->unread)
-        return; /* the watch that is behind asks for a pass when it has caught up */
-
     visit.memo = memo_of(reconciler, key);
-    visit_upgrade(&visit);
+    if (!cached->unread) /* else the watch that is behind asks for a pass when it has caught up */
+        visit_upgrade(&visit);
     visit_addons(&visit);
     tell_of_error(&visit, key);
 

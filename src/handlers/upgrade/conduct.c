@@ -45,8 +45,6 @@ static char *refusal_of(const struct upgrade *upgrade, const struct holder *hold
 {
     if (holder == upgrade->control_plane && control_plane_hosted(upgrade->snapshot))
         return g_strdup("this control plane has no Machines to upgrade in place; change its spec.version instead");
-    if (!holder->group && !upgrade->control_plane)
-        return g_strdup("the Cluster has no control plane object; check its spec.controlPlaneRef");
 
     EACH (const struct holder, group, groups) {
         char *refusal = target_refusal(upgrade, target, group);
@@ -172,12 +170,16 @@ static void proceed(struct upgrade *upgrade, struct holder *holder, struct run *
     announce(upgrade, holder, run);
 }
 
-static const struct run *run_in_the_way(const struct holder *holder, const GPtrArray *groups)
+static char *awaited_first(const struct upgrade *upgrade, const struct holder *holder, const GPtrArray *groups)
 {
+    if (!upgrade->control_plane)
+        return g_strdup("the Cluster's control plane object to exist");
+
+    const struct run *other = holder->owner;
     EACH (const struct holder, group, groups)
-        if (group->owner)
-            return group->owner;
-    return holder->owner;
+        if (!other)
+            other = group->owner;
+    return other ? g_strconcat("the upgrade to ", other->value, NULL) : NULL;
 }
 
 /* A failed step keeps its place until it is retried or skipped; a failed request lets others by. */
@@ -208,12 +210,12 @@ void run_conduct(struct upgrade *upgrade, struct holder *holder, struct run *run
         return;
     }
 
-    const struct run *other = run_in_the_way(holder, groups);
-    if (other) {
+    g_autofree char *awaited = awaited_first(upgrade, holder, groups);
+    if (awaited) {
         plan_notice(upgrade->plan, &holder->resource, holder->record, EVENT_NORMAL, EVENT_HELD,
-                    "The upgrade to %s waits for the one to %s", run->value, other->value);
+                    "The upgrade to %s waits for %s", run->value, awaited);
         if (!holder->owner)
-            holder_tell(holder, STANDING_HELD, "waiting for the upgrade to %s", other->value);
+            holder_tell(holder, STANDING_HELD, "waiting for %s", awaited);
         return;
     }
 

@@ -124,7 +124,7 @@ static void complete(struct upgrade *upgrade, const char *version)
                     "that change, or annotate the Cluster " CAPSTAN_SKIP "=%s:in-place to let them roll",
                     changed, upgrade->snapshot->cluster->topology_version);
     else if (control_plane->pause_pending)
-        holder_tell(holder, STANDING_WORKING, "waiting for the provider to set its Paused condition");
+        holder_tell(holder, STANDING_HELD, "waiting for the provider to set its Paused condition");
     else
         unpause_when_seen(upgrade, record);
 }
@@ -138,7 +138,7 @@ void hand_over_advance(struct upgrade *upgrade, const char *version)
     if (!begun && !taken)
         pause_provider(upgrade, version);
     else if (!taken)
-        holder_tell(holder, STANDING_WORKING, "paused, until Cluster API gives it version %s", version);
+        holder_tell(holder, STANDING_HELD, "paused, until Cluster API gives it version %s", version);
     else if (begun)
         complete(upgrade, version);
     else
