@@ -159,32 +159,39 @@ func (e *Env) AwaitStatus(object Object, status string, parts ...string) (seen O
 func (c *Cluster) AwaitSettled(version string) {
 	c.env.T.Helper()
 	c.env.Await("Cluster "+c.Name+" has settled at "+version, func() bool {
-		machines := Filter(c.env.Cached(Machine), func(m Object) bool { return m.Label(ClusterLabel) == c.Name })
-		return c.allAt(machines, version) && c.settled(version) // The cache spares the API server most polls.
+		return c.settled(c.cached, version) && c.settled(c.live, version) // The cache spares the API server most polls.
 	})
 }
 
-func (c *Cluster) allAt(machines []Object, version string) bool {
-	return !slices.ContainsFunc(machines, func(m Object) bool {
+func (c *Cluster) cached() (cluster Object, deployments, machines []Object) {
+	own := func(o Object) bool { return o.Label(ClusterLabel) == c.Name }
+	return c.env.CachedObject(ClusterKind, c.Name), Filter(c.env.Cached(MachineDeployment), own), Filter(c.env.Cached(Machine), own)
+}
+
+func (c *Cluster) live() (cluster Object, deployments, machines []Object) {
+	return c.Object(), c.Deployments(), c.Machines()
+}
+
+func (c *Cluster) settled(read func() (Object, []Object, []Object), version string) bool {
+	cluster, deployments, machines := read()
+	if !cluster.Is("ControlPlaneInitialized") || slices.ContainsFunc(machines, func(m Object) bool {
 		return !nodeReady(m) || m.Kubelet() != version || m.Str("spec.version") != version
-	})
-}
-
-func (c *Cluster) settled(version string) bool {
-	if !c.env.CachedObject(ClusterKind, c.Name).Is("ControlPlaneInitialized") {
+	}) {
 		return false
-	}
-	cluster, plane := c.Object(), c.ControlPlane()
-	deployments, machines := c.Deployments(), c.Machines()
-	wanted := plane.Int("spec.replicas")
-	for _, deployment := range deployments {
-		wanted += deployment.Int("spec.replicas")
 	}
 	if cluster.At("spec.topology") != nil && (!cluster.Is("TopologyReconciled") ||
 		len(deployments) != len(cluster.Items("spec.topology.workers.machineDeployments")) ||
 		strings.TrimSpace(cluster.Annotation("runtime.cluster.x-k8s.io/pending-hooks")) != "") {
 		return false
 	}
-	return plane.Str("status.version") == version && plane.Int("status.readyReplicas") == plane.Int("spec.replicas") &&
-		len(machines) == wanted && c.allAt(machines, version)
+	workers := 0
+	for _, deployment := range deployments {
+		workers += deployment.Int("spec.replicas")
+	}
+	controlPlane := len(Filter(machines, Object.IsControlPlane))
+	if len(machines) != controlPlane+workers {
+		return false
+	}
+	plane := c.ControlPlane()
+	return plane.Str("status.version") == version && plane.Int("spec.replicas") == controlPlane && plane.Int("status.readyReplicas") == controlPlane
 }

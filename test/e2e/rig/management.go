@@ -139,6 +139,11 @@ func (m *Management) installCRDs(manager Manager, webhooks string) {
 				crd.Set("metadata.labels", Object{"cluster.x-k8s.io/" + m.Release.APIVersion: version.Str("name")})
 			}
 		}
+		if webhooks != "" && strings.HasPrefix(crd.Str("spec.names.kind"), "Machine") {
+			// The API server would convert each of their many writes for every old version's cache, though none is read.
+			versions = Filter(versions, func(version Object) bool { return version.Bool("storage") })
+			crd.Set("spec.versions", versions)
+		}
 		if webhooks != "" && len(versions) > 1 {
 			crd.Set("spec.conversion", Parse("{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %s}}",
 				JSON(clientConfig(webhooks+"/convert"))))

@@ -19,7 +19,7 @@ import (
 )
 
 // Patience bounds every wait. It is generous because a wait that succeeds costs nothing.
-var Patience = 3 * time.Minute
+var Patience = 5 * time.Minute
 
 func init() {
 	// etcd 3.4 cannot serve the streaming lists that client-go tries first. The managers inherit this.
@@ -49,7 +49,7 @@ func Must(t T, err error) {
 // Await waits until the condition holds, and ends the test if it never does.
 func Await(t T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); !poll(condition, false); {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited %v in vain until %s", Patience, what)
 		}
@@ -59,11 +59,22 @@ func Await(t T, what string, condition func() bool) {
 // Holds ends the test unless the condition is true throughout the period.
 func Holds(t T, period time.Duration, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(period); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
-		if !condition() {
+	for deadline := time.Now().Add(period); time.Now().Before(deadline); {
+		if !poll(condition, true) {
 			t.Fatalf("it did not stay true that %s", what)
 		}
 	}
+}
+
+// poll checks a condition, and rests if the outcome is the one on which the caller asks again. A slow check means a
+// busy API server, so the rest grows with it.
+func poll(condition func() bool, again bool) bool {
+	start := time.Now()
+	outcome := condition()
+	if outcome == again {
+		time.Sleep(min(200*time.Millisecond+5*time.Since(start), time.Second))
+	}
+	return outcome
 }
 
 // Repository returns the path of a file in the source tree.
