@@ -57,6 +57,8 @@ func New(t T, options Options) *Env {
 	if !options.NoCapstan {
 		e.Capstan = e.NewCapstan(options.Args...).Start()
 		if !m.bare {
+			// Until then it may not know Cluster API's version, and would be discovered with the hooks of 1.8.
+			e.Await("Capstan is watching", func() bool { return strings.Contains(e.Capstan.Log(), "watching the management cluster") })
 			e.Capstan.Register()
 		}
 	}
