@@ -103,9 +103,16 @@ static void clear_cluster(struct record *record)
 }
 
 static const char *const kept[] = {
-    "metadata.labels",          "metadata.annotations", "spec.paused",
-    "spec.controlPlaneRef",     "spec.topology",        "status.initialization",
-    "status.controlPlaneReady", "status.conditions",    NULL,
+    "metadata.labels",
+    "metadata.annotations",
+    "spec.paused",
+    "spec.controlPlaneRef",
+    "spec.topology",
+    "status.initialization",
+    "status.controlPlaneReady",
+    "status.conditions.type",
+    "status.conditions.status",
+    NULL,
 };
 
 const struct record_type cluster_type = {

@@ -71,9 +71,17 @@ static void clear_machine(struct record *record)
 }
 
 static const char *const kept[] = {
-    "metadata.labels",   "metadata.annotations",           "spec.clusterName",
-    "spec.version",      "status.nodeInfo.kubeletVersion", "status.nodeRef.name",
-    "status.conditions", "status.v1beta2.conditions",      NULL,
+    "metadata.labels",
+    "metadata.annotations",
+    "spec.clusterName",
+    "spec.version",
+    "status.nodeInfo.kubeletVersion",
+    "status.nodeRef.name",
+    "status.conditions.type",
+    "status.conditions.status",
+    "status.conditions.lastTransitionTime",
+    "status.v1beta2.conditions",
+    NULL,
 };
 
 const struct record_type machine_type = {

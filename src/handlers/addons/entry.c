@@ -120,6 +120,13 @@ static size_t edit_distance(const char *a, const char *b)
 
 size_t nearest_name(const char *text, const char *const *names, size_t *out_distance)
 {
+    for (size_t index = 0; names[index]; index++) {
+        if (g_ascii_strcasecmp(text, names[index]) == 0) {
+            *out_distance = 0;
+            return index;
+        }
+    }
+
     size_t nearest = 0;
     size_t least = SIZE_MAX;
     for (size_t index = 0; names[index]; index++) {

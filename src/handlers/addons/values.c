@@ -110,6 +110,9 @@ static bool check_values_can_follow(const char *template, const json_t *values, 
 /* With sorted keys. A null stays: it tells Helm to drop the chart's own value. */
 static json_t *merge_values(const char *catalog_values, const char *own_values)
 {
+    if (!catalog_values != !own_values) /* each was sorted when it was stored */
+        return json_loads(own_values ? own_values : catalog_values, 0, NULL);
+
     json_auto_t *merged = json_loads(catalog_values ? catalog_values : "{}", 0, NULL);
     json_auto_t *own = json_loads(own_values ? own_values : "{}", 0, NULL);
     json_object_update_recursive(merged, own);
