@@ -25,7 +25,7 @@ type fleet struct {
 	*rig.Env
 	teams    int
 	original []entry
-	writes   int // by any Capstan that was started on settled clusters
+	writes   []rig.Request // by any Capstan that was started on settled clusters
 }
 
 // entry is a key and value of etcd's, as its JSON gateway has them.

@@ -41,7 +41,7 @@ func (f *fleet) measureStarts(namespace string, clusters int) (cost starts, last
 		last = f.startCapstan(namespace)
 		last.awaitSettled(clusters)
 		cost.record(last)
-		f.writes += len(rig.Filter(last.Requests(), rig.Request.IsWrite))
+		f.writes = append(f.writes, rig.Filter(last.Requests(), rig.Request.IsWrite)...)
 	}
 	return cost, last
 }
@@ -64,7 +64,7 @@ func (f *fleet) compareRelists(r *report, capstan, baseline subject) {
 	capstan.awaitRelist(capstanSince)
 	baseline.awaitRelist(baselineSince)
 	f.awaitServerIdle()
-	f.writes += len(rig.Filter(capstan.Requests()[capstanSince:], rig.Request.IsWrite))
+	f.writes = append(f.writes, rig.Filter(capstan.Requests()[capstanSince:], rig.Request.IsWrite)...)
 
 	peak := samples{capstan.megabytes("VmHWM")}
 	r.compare("Peak memory, start and relist, MB", peak, samples{baseline.megabytes("VmHWM")}, atMost(0.2))
@@ -145,8 +145,11 @@ func bench(t rig.T) {
 	progress("restarting the API server, so that both list again")
 	f.compareRelists(&r, capstan, baseline)
 	baseline.Process.Kill()
-	r.bound("Writes to the settled fleet, over all starts and the relist", float64(f.writes), 0)
+	r.bound("Writes to the settled fleet, over all starts and the relist", float64(len(f.writes)), 0)
 	r.bound(idleRow, float64(len(idle)), 0)
+	for _, request := range append(f.writes, idle...) {
+		progress("needless: %v", request)
+	}
 
 	progress("upgrading %d clusters at once", tenth)
 	steps, bare, requests := f.measureSteps(capstan, tenth)

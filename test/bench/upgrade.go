@@ -2,10 +2,15 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"capstan.test/e2e/rig"
@@ -69,16 +74,29 @@ func (f *fleet) requestUpgrades(clusters int, option string) {
 
 // bareStep makes, one after another, the requests that no step can do without: a live read of the Cluster, its control
 // plane, its MachineDeployments and its Machines, then one write to release a Machine and one to ask the next.
-func (f *fleet) bareStep(round int) time.Duration {
-	in, name := f.in(f.teams-1), clusterName(clustersPerTeam-1)
-	ofCluster := rig.ClusterLabel + "=" + name
-	start := time.Now()
-	in.Get(rig.ClusterKind, name)
-	in.Get(kubeadm, name+"-cp")
-	in.List(rig.MachineDeployment, ofCluster)
-	for _, machine := range in.List(rig.Machine, ofCluster)[:2] {
-		in.Annotate(machine, "example.com/round", fmt.Sprint(round))
+func (f *fleet) bareStep(api *http.Client, round int) time.Duration {
+	name, core := clusterName(clustersPerTeam-1), "cluster.x-k8s.io/v1beta2"
+	send := func(method, apiVersion, path, body string) {
+		request, err := http.NewRequest(method, fmt.Sprintf("%s/apis/%s/namespaces/%s/%s", f.Management.URL, apiVersion, team(f.teams-1), path), strings.NewReader(body))
+		rig.Must(f.T, err)
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+		response, err := api.Do(request)
+		rig.Must(f.T, err)
+		defer response.Body.Close()
+		if _, err := io.Copy(io.Discard, response.Body); err != nil || response.StatusCode != http.StatusOK {
+			f.T.Fatalf("%s %s: %s %v", method, path, response.Status, err)
+		}
 	}
+	ofCluster := "?labelSelector=" + url.QueryEscape(rig.ClusterLabel+"="+name)
+	patch := fmt.Sprintf(`{"metadata":{"annotations":{"example.com/round":"%d"}}}`, round)
+
+	start := time.Now()
+	send("GET", core, "clusters/"+name, "")
+	send("GET", kubeadm.GroupVersion().String(), "kubeadmcontrolplanes/"+name+"-cp", "")
+	send("GET", core, "machinedeployments"+ofCluster, "")
+	send("GET", core, "machines"+ofCluster, "")
+	send("PATCH", core, "machines/"+controlPlaneMachine(name, 0), patch)
+	send("PATCH", core, "machines/"+controlPlaneMachine(name, 1), patch)
 	return time.Since(start)
 }
 
@@ -95,6 +113,8 @@ func (f *fleet) measureSteps(capstan subject, clusters int) (stepMillis, bareMil
 	}
 	awaitQuiet(f.T, capstan.Process, 0.01)
 
+	api, err := rest.HTTPClientFor(f.Management.Config)
+	rig.Must(f.T, err)
 	since := len(capstan.Requests())
 	finished := map[string]time.Time{}
 	pace := time.NewTicker(finishEvery)
@@ -104,7 +124,7 @@ func (f *fleet) measureSteps(capstan subject, clusters int) (stepMillis, bareMil
 		finished[a.cluster] = time.Now()
 		if round%4 == 3 { // In the place of one step in five, so that both meet the same load.
 			<-pace.C
-			bareMillis.add(f.bareStep(round).Seconds() * 1000)
+			bareMillis.add(f.bareStep(api, round).Seconds() * 1000)
 		}
 		<-pace.C
 	}

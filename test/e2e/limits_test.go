@@ -44,19 +44,21 @@ func TestLimitOnBodySize(t *testing.T) {
 func TestLimitsOnJSON(t *testing.T) {
 	t.Parallel()
 	s := startWireServer(t)
+	chain := strings.Repeat(`{"a":`, 100) + "0" + strings.Repeat("}", 100) // the dearest shape
 	values := func(count int) string { return `{"x":[` + strings.Repeat("{},", count/2) + "0]}" }
 	for _, row := range []struct{ hook, body, part string }{
 		{"BeforeClusterUpgrade", strings.Repeat("[", 8<<20), "nested more than 128"},
 		{"GeneratePatches", strings.Repeat(`{"a":`, 1<<20), "nested more than 128"},
 		{"GeneratePatches", values(5_000_000), "more than 250000 JSON values"},
 		{"GeneratePatches", values(249_000), `"Success"`},
+		{"GeneratePatches", `{"x":[` + strings.Repeat(chain+",", 2450) + "0]}", `"Success"`},
 	} {
 		if status, text := wireSend(t, "POST", s.HookURL(row.hook), row.body); status != 200 || !strings.Contains(text, row.part) {
 			t.Errorf("%.20s: want %q, got %d %s", row.body, row.part, status, text)
 		}
 	}
 	s.assertServes()
-	s.assertPeakWithin(80)
+	s.assertPeakWithin(96)
 }
 
 func TestLimitOnHeaders(t *testing.T) {
