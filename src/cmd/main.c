@@ -23,6 +23,7 @@ static const struct {
 } commands[] = {
     { "serve", serve_main, "run the runtime extension" },
     { "status", status_main, "show how Clusters, their addons and their upgrades stand" },
+    { "plan", plan_main, "show what an upgrade or a new ConfigMap would change" },
     { "validate", validate_main, "check addon ConfigMaps and Clusters, offline" },
     { "schema", schema_main, "print the ClusterClass variable's definition" },
     { "version", version_main, "print the version" },

@@ -150,6 +150,12 @@ static char *hold_while_marked(const struct snapshot *snapshot)
     return snapshot->cluster->progress.step ? g_strdup("the in-place upgrade is being cancelled") : NULL;
 }
 
+bool step_left_to_rollout(const struct snapshot *snapshot)
+{
+    const struct group *control_plane = snapshot->control_plane;
+    return snapshot->in_place_hooks && control_plane->kubeadm && control_plane->rollout == ROLLOUT_IN_PLACE;
+}
+
 char *hold_for_step(const struct snapshot *snapshot, const char *version, struct plan *plan)
 {
     const struct group *control_plane = snapshot->control_plane;
@@ -171,8 +177,8 @@ char *hold_for_step(const struct snapshot *snapshot, const char *version, struct
 
     if ((reason = step_too_early(snapshot)) || (reason = step_obstacle(snapshot, version)))
         return reason;
-    if (!step && snapshot->in_place_hooks && control_plane->kubeadm && control_plane->rollout == ROLLOUT_IN_PLACE)
-        return NULL; /* its own rollout calls UpdateMachine */
+    if (!step && step_left_to_rollout(snapshot))
+        return NULL;
     return record_step(snapshot, version, plan);
 }
 

@@ -17,5 +17,8 @@ char *hold_for_machine(const struct snapshot *snapshot, const char *name);
 /* Why the control plane cannot go to this version in place. */
 char *step_obstacle(const struct snapshot *snapshot, const char *version);
 
+/* Whether the control plane's own rollout upgrades it in place, through UpdateMachine, so that no step is recorded. */
+bool step_left_to_rollout(const struct snapshot *snapshot);
+
 /* Why a rollout from one version to another is not for Capstan to do in place. Needs only the Cluster. */
 char *rollout_declined(const struct snapshot *snapshot, bool control_plane, const char *from, const char *to);

@@ -1,0 +1,111 @@
+/* A forecast as text for people, and as JSON for scripts. docs/cli.md fixes the JSON's shape. */
+#include "forecast.h"
+
+#include "capstan/base/each.h"
+
+static const struct {
+    const char *name;
+    const char *title;
+} topics[] = {
+    [TOPIC_ADDONS] = { "addons", "Addons" },
+    [TOPIC_CONTROL_PLANE] = { "control-plane", "Control plane" },
+    [TOPIC_HAND_OVER] = { "hand-over", "Hand-over to" },
+    [TOPIC_GATE] = { "gate", "Gate" },
+    [TOPIC_WORKERS] = { "workers", "MachineDeployment" },
+};
+
+static const struct {
+    const char *name;
+    enum style style;
+} actions[] = {
+    [ACTION_CHANGE] = { "change", STYLE_BUSY },      [ACTION_UPGRADE] = { "upgrade", STYLE_BUSY },
+    [ACTION_REPLACE] = { "replace", STYLE_WARNING }, [ACTION_SKIP] = { "skip", STYLE_DIM },
+    [ACTION_WAIT] = { "wait", STYLE_WARNING },       [ACTION_REFUSE] = { "refuse", STYLE_BAD },
+};
+
+enum {
+    INDENT = 3,
+};
+
+static void show_section(struct screen *screen, const struct section *section, guint number)
+{
+    screen_end_line(screen);
+    screen_add(screen, STYLE_BOLD, "%u. %s%s%s", number, topics[section->topic].title, section->name ? " " : "",
+               section->name ? section->name : "");
+    screen_end_line(screen);
+    if (section->topic != TOPIC_ADDONS) {
+        screen_add(screen, STYLE_PLAIN, "%*s", INDENT, "");
+        screen_add_wrapped(screen, STYLE_PLAIN, section->summary);
+    }
+
+    g_autoptr(table_t) table = table_new();
+    EACH (const struct item, item, section->items) {
+        table_add_row(table);
+        table_add_cell(table, actions[item->action].style, "%-7s", actions[item->action].name);
+        table_add_cell(table, STYLE_PLAIN, "%s", item->name);
+        table_add_cell(table, item->action == ACTION_SKIP ? STYLE_DIM : STYLE_PLAIN, "%s", item->detail);
+    }
+    screen_add_table(screen, table, INDENT);
+}
+
+static void show_notes(struct screen *screen, const GPtrArray *notes, enum style style, const char *label)
+{
+    if (notes->len > 0)
+        screen_end_line(screen);
+    EACH (const char, note, notes) {
+        screen_add(screen, style, "%s: ", label);
+        screen_add_wrapped(screen, STYLE_PLAIN, note);
+    }
+}
+
+static void show_conclusion(struct screen *screen, const struct forecast *forecast)
+{
+    if (forecast->refusals->len > 0 || (!forecast->command && forecast_changes_something(forecast)))
+        return;
+    screen_end_line(screen);
+    if (!forecast->command) {
+        screen_add_wrapped(screen, STYLE_GOOD, "Nothing would change.");
+        return;
+    }
+    screen_add_wrapped(screen, STYLE_DIM, "Nothing has been changed. To start the upgrade:");
+    screen_add(screen, STYLE_PLAIN, "  %s", forecast->command);
+    screen_end_line(screen);
+}
+
+void forecast_show(struct screen *screen, const struct forecast *forecast)
+{
+    const struct record *cluster = &forecast->cluster->record;
+    screen_add(screen, STYLE_BOLD, "Plan for %s/%s", cluster->namespace, cluster->name);
+    if (forecast->target)
+        screen_add(screen, STYLE_BOLD, " %s %s", screen_arrow(screen), forecast->target);
+    screen_end_line(screen);
+
+    EACH (const struct section, section, forecast->sections)
+        show_section(screen, section, section_index + 1);
+    show_notes(screen, forecast->waits, STYLE_WARNING, "It would wait");
+    show_notes(screen, forecast->warnings, STYLE_WARNING, "Warning");
+    show_notes(screen, forecast->refusals, STYLE_BAD, "Refused");
+    show_conclusion(screen, forecast);
+}
+
+static json_t *section_to_json(const struct section *section)
+{
+    json_t *items = json_array();
+    EACH (const struct item, item, section->items)
+        json_array_append_new(items, json_pack("{so ss so}", "name", json_safe_text(item->name), "action",
+                                               actions[item->action].name, "detail", json_safe_text(item->detail)));
+    return json_pack("{ss so so so}", "type", topics[section->topic].name, "name", json_safe_text(section->name),
+                     "summary", json_safe_text(section->summary), "items", items);
+}
+
+json_t *forecast_to_json(const struct forecast *forecast)
+{
+    const struct record *cluster = &forecast->cluster->record;
+    json_t *steps = json_array();
+    EACH (const struct section, section, forecast->sections)
+        json_array_append_new(steps, section_to_json(section));
+    return json_pack("{so so so so so so so}", "namespace", json_safe_text(cluster->namespace), "name",
+                     json_safe_text(cluster->name), "target", json_safe_text(forecast->target), "steps", steps, "waits",
+                     json_safe_texts(forecast->waits), "warnings", json_safe_texts(forecast->warnings), "refusals",
+                     json_safe_texts(forecast->refusals));
+}
