@@ -54,11 +54,14 @@ static void read_extension_config(struct record *record, const json_t *object)
     config->lists_step_hook = lists_handler(record, object, HANDLER_STEP);
     config->lists_in_place_hooks = lists_handler(record, object, HANDLER_CAN_UPDATE);
     config->service_namespace = json_dup_text(object, "spec.clientConfig.service.namespace");
+    config->namespace_selector = json_incref(json_peek(object, "spec.namespaceSelector"));
 }
 
 static void clear_extension_config(struct record *record)
 {
-    g_free(((struct extension_config *)record)->service_namespace);
+    struct extension_config *config = (struct extension_config *)record;
+    g_free(config->service_namespace);
+    json_decref(config->namespace_selector);
 }
 
 static const char *const kept_of_crd[] = { "metadata.labels", NULL };

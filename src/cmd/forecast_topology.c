@@ -65,7 +65,7 @@ static const char *why_not_in_place(const struct snapshot *snapshot)
 static void add_hand_over(struct forecast *forecast, const struct leg *leg)
 {
     add_section(forecast, TOPIC_HAND_OVER, leg->group->record->name,
-                "it is paused while it and its Machines take %s, so that none is replaced", leg->to);
+                "it is paused while its Machines get spec.version %s, so that it replaces none", leg->to);
 }
 
 /* The obstacle to a later step is the hook's, asked of a control plane that has taken the step before. */

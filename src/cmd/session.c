@@ -6,6 +6,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/addon_kinds.h"
 #include "capstan/handlers/survey.h"
 
 #include <string.h>
@@ -57,20 +58,41 @@ void session_flags_clear(struct session_flags *flags)
     g_free(flags->output);
 }
 
-/* The server's catalog lies in its pod's namespace, which is that of the Service by which Cluster API calls it. */
-static char *find_catalog_namespace(const struct session *session, GError **error)
+/* Where each namespace has a Capstan of its own, the ExtensionConfigs tell them apart. A selector that needs more of
+ * the namespace than its name cannot be judged here, so without a match all of Capstan's count. */
+static GPtrArray *configs_for(const GPtrArray *configs, const char *namespace)
+{
+    json_auto_t *labels = json_pack("{ss*}", "kubernetes.io/metadata.name", namespace);
+    g_autoptr(GPtrArray) ours = g_ptr_array_new();
+    g_autoptr(GPtrArray) matching = g_ptr_array_new();
+    EACH (struct extension_config, config, configs) {
+        if (!config->lists_upgrade_hook)
+            continue;
+        g_ptr_array_add(ours, config);
+        if (namespace && (!config->namespace_selector || selector_matches(config->namespace_selector, labels)))
+            g_ptr_array_add(matching, config);
+    }
+    return g_ptr_array_ref(matching->len > 0 ? matching : ours);
+}
+
+/* An ExtensionConfig lists the in-place hooks only if the server has the flag. The server's catalog lies in its pod's
+ * namespace, which is that of the Service by which Cluster API calls it. */
+static bool infer_options(struct session *session, GError **error)
 {
     const struct resource resource = kind_resource(KIND_EXTENSION_CONFIG, &session->installation);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GPtrArray) configs = api_list(session->api, &resource, &(struct selector){ 0 }, &cause);
-    if (cause && !error_is(cause, ERROR_NOT_FOUND)) {
-        g_propagate_error(error, g_steal_pointer(&cause));
-        return NULL;
+    g_autoptr(GPtrArray) all = api_list(session->api, &resource, &(struct selector){ 0 }, &cause);
+    if (cause && !error_is(cause, ERROR_NOT_FOUND))
+        return fail(error, (enum error_code)cause->code, "%s", cause->message);
+
+    g_autoptr(GPtrArray) configs = configs_for(all, session->namespace);
+    EACH (const struct extension_config, config, configs) {
+        session->options.in_place_hooks |= config->lists_in_place_hooks;
+        if (!session->catalog_namespace)
+            session->catalog_namespace = g_strdup(config->service_namespace);
     }
-    EACH (const struct extension_config, config, configs)
-        if (config->lists_upgrade_hook && config->service_namespace)
-            return g_strdup(config->service_namespace);
-    return g_strdup(USUAL_NAMESPACE);
+    session->options.catalog_namespace = session->catalog_namespace ? session->catalog_namespace : USUAL_NAMESPACE;
+    return true;
 }
 
 static bool survey(struct session *session, GError **error)
@@ -97,18 +119,10 @@ struct session *session_open(const struct session_flags *flags, bool all_namespa
     if (!all_namespaces)
         session->namespace = g_strdup(flags->namespace ? flags->namespace : kube_config_peek_namespace(config));
     session->api = api_new_take(config, API_MANAGEMENT, API_TIMEOUT_MS);
-    if (!survey(session, error))
-        return NULL;
-
-    session->catalog_namespace =
-        flags->catalog_namespace ? g_strdup(flags->catalog_namespace) : find_catalog_namespace(session, error);
-    session->options = (struct options){
-        .namespace = session->namespace,
-        .catalog_namespace = session->catalog_namespace,
-        .catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG,
-        .in_place_hooks = true, /* an ExtensionConfig lists them only if the server has the flag */
-    };
-    return session->catalog_namespace ? g_steal_pointer(&session) : NULL;
+    session->catalog_namespace = g_strdup(flags->catalog_namespace);
+    session->options.namespace = session->namespace;
+    session->options.catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG;
+    return survey(session, error) && infer_options(session, error) ? g_steal_pointer(&session) : NULL;
 }
 
 void session_free(struct session *session)

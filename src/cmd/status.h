@@ -60,8 +60,9 @@ typedef struct status {
     const char *target;  /* the option or version that it is going to, or NULL */
     bool gate_open;
     char *gate_reason;
-    GPtrArray *groups;   /* of group_status, in the order of upgrading */
-    GPtrArray *warnings; /* of strings */
+    GPtrArray *groups;         /* of group_status, in the order of upgrading */
+    GPtrArray *other_machines; /* of machine_status: those in no group, such as a MachinePool's */
+    GPtrArray *warnings;       /* of strings */
 } status_t;
 
 #define PROVIDER_NOTE                                                                                                  \
@@ -79,6 +80,11 @@ GPtrArray *statuses_new(void);
 /* status_group.c */
 struct group_status *group_status_new(const struct upgrade *upgrade, const struct holder *holder);
 void group_status_free(struct group_status *group);
+GPtrArray *machines_in_no_group(const struct upgrade *upgrade);
+bool any_machine_failed(const struct upgrade *upgrade);
+
+/* The decision's message, or the server's where that has more to tell. It may be NULL. */
+const char *holder_peek_message(const struct upgrade *upgrade, const struct holder *holder);
 
 /* Adds the warnings of the addons' decision that no addon's own report repeats. */
 void add_addon_warnings(GPtrArray *warnings, const struct addons_decision *addons);

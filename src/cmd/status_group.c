@@ -19,6 +19,14 @@ static const struct run *peek_unfinished(const struct run *run)
     return run && run->turn != TURN_CANCEL ? run : NULL;
 }
 
+bool any_machine_failed(const struct upgrade *upgrade)
+{
+    EACH (const struct machine_state, state, upgrade->machines)
+        if (state->stage == STAGE_FAILED)
+            return true;
+    return false;
+}
+
 static struct measure measure_of(const struct upgrade *upgrade, const struct holder *holder, bool by_provider)
 {
     const char *topology = upgrade->snapshot->cluster->topology_version;
@@ -35,7 +43,7 @@ static struct measure measure_of(const struct upgrade *upgrade, const struct hol
         measure.run = holder->owner;
     else if (holder->owner && run_is_step(holder->owner))
         measure.version = holder->owner->value;
-    else if (request && text_equal(holder->progress->status, "failed"))
+    else if (request && (own || any_machine_failed(upgrade)) && request->state == RUN_FAILED)
         measure.option = request->value;
     return measure;
 }
@@ -77,23 +85,40 @@ static enum activity activity_of(const struct machine_state *state, const struct
     }
 }
 
-/* Drains and Jobs are in the workload cluster, which only the server reads. It leaves what it saw in the group's
- * message: "Machine NAME: DETAIL (1 of 3 done)". */
-static char *detail_from_server(const struct upgrade *upgrade, const struct machine_state *state)
+/* Drains and Jobs are in the workload cluster, which only the server reads. It leaves what it saw in a holder's
+ * message, which ends "Machine NAME: DETAIL (1 of 3 done)". This finds the detail, if it is of that Machine. */
+static const char *peek_server_detail(const struct holder *holder, const struct machine_state *state)
 {
-    const char *message = state->group->progress->message;
+    const char *message = holder ? holder->progress->message : NULL;
+    if (!message || state->stage != STAGE_UNDER_WAY || !state->machine->claim ||
+        !(state->claim->drain || state->claim->job))
+        return NULL;
     g_autofree char *prefix = g_strdup_printf("Machine %s: ", state->machine->record.name);
-    if (!upgrade->plan->needs_live && !upgrade->snapshot->cluster->paused)
-        return NULL;
-    if (!(state->claim->drain || state->claim->job) || !message || !g_str_has_prefix(message, prefix))
-        return NULL;
+    const char *found = strstr(message, prefix);
+    return found ? found + strlen(prefix) : NULL;
+}
 
-    const char *detail = message + strlen(prefix);
+const char *holder_peek_message(const struct upgrade *upgrade, const struct holder *holder)
+{
+    EACH (const struct machine_state, state, holder->group ? holder->machines : upgrade->machines)
+        if (holder->standing == STANDING_WORKING && peek_server_detail(holder, state))
+            return holder->progress->message;
+    return holder->message;
+}
+
+static char *detail_from_server(const struct machine_state *state)
+{
+    static const char draining[] = "draining: ";
+    const char *detail = peek_server_detail(state->group, state);
+    if (!detail)
+        return NULL;
+    if (g_str_has_prefix(detail, draining))
+        detail += strlen(draining);
     const char *tally = g_str_has_suffix(detail, " done)") ? g_strrstr(detail, " (") : NULL;
     return tally ? g_strndup(detail, (size_t)(tally - detail)) : g_strdup(detail);
 }
 
-static char *detail_of(const struct upgrade *upgrade, const struct machine_state *state, enum activity activity)
+static char *detail_of(const struct machine_state *state, enum activity activity)
 {
     const struct machine *machine = state->machine;
     if (activity == ACTIVITY_FAILED)
@@ -103,7 +128,7 @@ static char *detail_of(const struct upgrade *upgrade, const struct machine_state
     if (state->stage != STAGE_UNDER_WAY)
         return machine->snap_to ? g_strconcat("asked for ", machine->snap_to, NULL)
                                 : g_strdup("Cluster API is updating it in place");
-    char *seen = detail_from_server(upgrade, state);
+    char *seen = detail_from_server(state);
     return seen ? seen : g_strdup(state->detail);
 }
 
@@ -119,7 +144,7 @@ static struct machine_status *machine_status_new(const struct upgrade *upgrade, 
         .ahead = version_text_at_least(machine->kubelet, topology) && !version_text_same(machine->kubelet, topology),
         .differs = machine->kubelet && machine->version && !version_text_same(machine->kubelet, machine->version),
     };
-    status->detail = detail_of(upgrade, state, status->activity);
+    status->detail = detail_of(state, status->activity);
     return status;
 }
 
@@ -163,9 +188,8 @@ static void judge(struct group_status *group, const struct upgrade *upgrade, con
         group->state = STATE_FAILED;
         group->message = g_strdup(holder->message);
     } else if (holder->standing > STANDING_DONE || (measure->run && holder->standing == STANDING_IDLE)) {
-        const bool server_knows_more = upgrade->plan->needs_live && holder->progress->message;
         group->state = holder->standing == STANDING_HELD ? STATE_HELD : STATE_IN_PROGRESS;
-        group->message = g_strdup(server_knows_more ? holder->progress->message : holder->message);
+        group->message = g_strdup(holder_peek_message(upgrade, holder));
     } else if (!measure->run && (group->message = unsettled(group, measure->version))) {
         group->state = STATE_IN_PROGRESS;
     }
@@ -199,6 +223,15 @@ struct group_status *group_status_new(const struct upgrade *upgrade, const struc
         group->total = MAX(group->total, holder->group->replicas);
     judge(group, upgrade, &measure);
     return group;
+}
+
+GPtrArray *machines_in_no_group(const struct upgrade *upgrade)
+{
+    GPtrArray *machines = g_ptr_array_new_with_free_func(machine_status_free);
+    EACH (const struct machine_state, state, upgrade->machines)
+        if (!state->group)
+            g_ptr_array_add(machines, machine_status_new(upgrade, state, &(struct measure){ 0 }));
+    return machines;
 }
 
 void group_status_free(struct group_status *group)

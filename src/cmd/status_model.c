@@ -64,20 +64,25 @@ static bool topology_pending(const struct snapshot *snapshot)
            (cluster->pending_hooks && *cluster->pending_hooks);
 }
 
-/* A request that was refused touched nothing and holds nothing, so it must not hide the version edit that follows. */
+static bool any_request_active(const struct upgrade *upgrade)
+{
+    EACH (const struct holder, group, upgrade->groups)
+        if (run_active(group->request))
+            return true;
+    return run_active(upgrade->cluster->request);
+}
+
+/* A request that was refused touched nothing and holds nothing, so it must not hide the upgrade that follows it. */
 static bool failure_is_overtaken(const struct status *status, const struct holder *holder)
 {
-    EACH (const struct machine_state, state, status->upgrade->machines)
-        if (state->stage == STAGE_FAILED)
-            return false;
-    return holder->request && holder->request->state == RUN_FAILED && holder->request->turn == TURN_NONE &&
-           !holder->step && topology_pending(status->snapshot);
+    return !any_machine_failed(status->upgrade) && holder->request && holder->request->state == RUN_FAILED &&
+           holder->request->turn == TURN_NONE && !holder->step &&
+           (topology_pending(status->snapshot) || any_request_active(status->upgrade));
 }
 
 static void weigh_cluster(struct status *status)
 {
     const struct holder *cluster = status->upgrade->cluster;
-    const bool server_knows_more = status->upgrade->plan->needs_live && cluster->progress->message;
     if (cluster->standing == STANDING_FAILED && failure_is_overtaken(status, cluster))
         add_once(status->warnings, cluster->message);
     else if (cluster->standing == STANDING_FAILED)
@@ -85,7 +90,7 @@ static void weigh_cluster(struct status *status)
     else if (cluster->standing == STANDING_HELD)
         raise_state(status, STATE_HELD, "%s", cluster->message);
     else if (cluster->standing == STANDING_WORKING)
-        raise_state(status, STATE_IN_PROGRESS, "%s", server_knows_more ? cluster->progress->message : cluster->message);
+        raise_state(status, STATE_IN_PROGRESS, "%s", holder_peek_message(status->upgrade, cluster));
 }
 
 /* With `by_engine`, the groups that an upgrade is at work on; without, those that only wait for Cluster API. */
@@ -250,6 +255,7 @@ struct status *status_new_take(struct snapshot *snapshot, int64_t now_ms)
     };
     EACH (const struct holder, holder, snapshot->unread ? NULL : status->upgrade->groups)
         g_ptr_array_add(status->groups, group_status_new(status->upgrade, holder));
+    status->other_machines = machines_in_no_group(status->upgrade);
     status->target = target_of(status);
     judge_gate(status);
     weigh(status);
@@ -262,6 +268,7 @@ void status_free(struct status *status)
     if (!status)
         return;
     g_ptr_array_unref(status->groups);
+    g_ptr_array_unref(status->other_machines);
     g_ptr_array_unref(status->warnings);
     g_free(status->message);
     g_free(status->gate_reason);

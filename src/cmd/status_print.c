@@ -140,7 +140,7 @@ static void show_group_heading(struct screen *screen, const struct group_status 
     } else {
         screen_add_bar(screen, state_style(group->state), group->done, group->total);
         screen_add(screen, STYLE_PLAIN, " %d/%d", group->done, group->total);
-        if (group->state == STATE_SETTLED && !holder->owner)
+        if (group->state == STATE_SETTLED && !holder->owner && group->done == group->total)
             screen_add(screen, STYLE_PLAIN, " ready");
         else if (group->target)
             screen_add(screen, STYLE_PLAIN, " at %s", group->target);
@@ -160,12 +160,21 @@ static void show_groups(struct screen *screen, const struct status *status)
         EACH (const struct machine_status, machine, group->machines)
             add_machine_row(table, machine, status->snapshot->cluster->topology_version);
 
+    EACH (const struct machine_status, machine, status->other_machines)
+        add_machine_row(table, machine, status->snapshot->cluster->topology_version);
+
     guint row = 0;
     EACH (const struct group_status, group, status->groups) {
         show_group_heading(screen, group);
         screen_add_rows(screen, table, row, group->machines->len, 2);
         row += group->machines->len;
     }
+    if (status->other_machines->len == 0)
+        return;
+    screen_end_line(screen);
+    screen_add(screen, STYLE_BOLD, "Other Machines");
+    screen_add_wrapped(screen, STYLE_DIM, " (Capstan does not upgrade these)");
+    screen_add_rows(screen, table, row, status->other_machines->len, 2);
 }
 
 void status_show(struct screen *screen, const struct status *status)
@@ -250,17 +259,22 @@ static json_t *machine_to_json(const struct machine_status *status)
                      machine->node_ready, "ahead", status->ahead);
 }
 
+static json_t *machines_to_json(const GPtrArray *machines)
+{
+    json_t *array = json_array();
+    EACH (const struct machine_status, machine, machines)
+        json_array_append_new(array, machine_to_json(machine));
+    return array;
+}
+
 static json_t *group_to_json(const struct group_status *group)
 {
     const struct holder *holder = group->holder;
-    json_t *machines = json_array();
-    EACH (const struct machine_status, machine, group->machines)
-        json_array_append_new(machines, machine_to_json(machine));
     return json_pack("{so so sb sb sb ss so so si si so}", "kind", json_safe_text(holder->resource.kind), "name",
                      json_safe_text(holder->record->name), "controlPlane", holder->group->control_plane, "hosted",
                      group->hosted, "upgradedByProvider", group->by_provider, "state", state_name(group->state),
                      "message", json_safe_text(group->message), "target", json_safe_text(group->target), "done",
-                     group->done, "total", group->total, "machines", machines);
+                     group->done, "total", group->total, "machines", machines_to_json(group->machines));
 }
 
 static json_t *addon_to_json(const struct addon_report *report)
@@ -281,11 +295,12 @@ json_t *status_to_json(const struct status *status)
         json_array_append_new(groups, group_to_json(group));
 
     json_t *gate = json_pack("{sb so}", "open", status->gate_open, "reason", json_safe_text(status->gate_reason));
-    return json_pack("{so so ss so sb sb so so so so so so so}", "namespace", json_safe_text(cluster->record.namespace),
-                     "name", json_safe_text(cluster->record.name), "state", state_name(status->state), "message",
-                     json_safe_text(status->message), "managed", status->managed, "paused", cluster->paused, "version",
-                     json_safe_text(status->version), "topologyVersion", json_safe_text(cluster->topology_version),
-                     "target", json_safe_text(status->target), "gate", gate, "addons", addons, "groups", groups,
+    return json_pack("{so so ss so sb sb so so so so so so so so}", "namespace",
+                     json_safe_text(cluster->record.namespace), "name", json_safe_text(cluster->record.name), "state",
+                     state_name(status->state), "message", json_safe_text(status->message), "managed", status->managed,
+                     "paused", cluster->paused, "version", json_safe_text(status->version), "topologyVersion",
+                     json_safe_text(cluster->topology_version), "target", json_safe_text(status->target), "gate", gate,
+                     "addons", addons, "groups", groups, "otherMachines", machines_to_json(status->other_machines),
                      "warnings", json_safe_texts(status->warnings));
 }
 

@@ -125,3 +125,10 @@ func TestPlanSaysWhatWouldRollOrBeRefused(t *testing.T) {
 	expectInOrder(t, cli.run(1, "plan", "c", "--to", "v1.34.1"), "until the upgrade to v1.34.0 has finished")
 	u.expect(u.API.Patch(u.c.Object(), rig.Parse("spec: {topology: {version: v1.34.1}}")) != nil, "Cluster API accepts a second edit")
 }
+
+func TestPlanKnowsOfTheInPlaceHooks(t *testing.T) {
+	t.Parallel()
+	u := newUpgradeTestWith(t, rig.Options{Args: []string{"--in-place-hooks"}}, rig.ClusterSpec{Workers: []int{1}, Variable: inPlace})
+	expectInOrder(t, newCLIUser(u.Env).run(0, "plan", "c", "--to", "v1.34.0"), "hosted", "Gate", "reports v1.34.0",
+		"in place to v1.34.0, by Cluster API's rollout", "upgrade "+u.workers()[0], "Warning", "will create a Machine", "maxUnavailable")
+}

@@ -43,7 +43,7 @@ func TestStatusFollowsAnAnnotatedUpgrade(t *testing.T) {
 
 	status := cli.json(0, "status", "c")
 	group := status.Items("groups")[0]
-	expectKeys(t, status, "addons gate groups managed message name namespace paused state target topologyVersion version warnings")
+	expectKeys(t, status, "addons gate groups managed message name namespace otherMachines paused state target topologyVersion version warnings")
 	expectKeys(t, group, "controlPlane done hosted kind machines message name state target total upgradedByProvider")
 	expectKeys(t, group.Items("machines")[0], "ahead detail kubeletVersion name nodeReady specVersion state")
 	u.expect(group.Int("done") == 1 && group.Int("total") == 3 && !status.Bool("gate.open"), "the JSON says %v", status)
@@ -53,7 +53,7 @@ func TestStatusFollowsAnAnnotatedUpgrade(t *testing.T) {
 	u.Snap.Script("c-cp-1", rig.Script{Fail: true})
 	cli.expectExit(wait, 1)
 	u.AwaitStatus(u.c.Object(), "failed")
-	expectInOrder(t, cli.run(0, "status", "c"), "State failed", "capstan/retry", "1/3", "c-cp-1 v1.33.1 failed")
+	expectInOrder(t, cli.run(0, "status", "c"), "State failed", "capstan/retry", "1/3", "c-cp-1 v1.33.1 failed", "0/1 at "+channel134)
 
 	u.Snap.Release("c-cp-1")
 	u.c.Annotate("capstan/retry", "1")
@@ -145,11 +145,12 @@ func TestStatusCostsTheSameForAnyNumberOfClusters(t *testing.T) {
 		t.Errorf("--watch reads Clusters one by one: %v", cli.requests())
 	}
 
-	e.AwaitStatus(e.Cluster("b").Object(), "failed")
-	e.Cluster("b").Annotate(rig.Message, "\x1b[2J\u009b2Jwiped")
+	b := e.AwaitStatus(e.Cluster("b").Object(), "failed")
+	e.Annotate(b, rig.Message, "\x1b[2J\u009b2Jwiped")
 	if text := watch.Log() + cli.run(0, "status", "b") + cli.run(0, "status", "b", "-o", "json"); strings.ContainsAny(text, "\x1b\u009b") || !strings.Contains(text, "wiped") {
 		t.Errorf("a control character from the cluster reaches the terminal: %q", text)
 	}
+	e.Annotate(b, rig.Message, nil)
 }
 
 // Every Capstan sees the provider's label, so this test is not parallel.

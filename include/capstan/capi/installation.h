@@ -52,7 +52,8 @@ struct extension_config {
     bool lists_upgrade_hook;
     bool lists_step_hook;
     bool lists_in_place_hooks;
-    char *service_namespace; /* NULL if it is called by URL */
+    char *service_namespace;    /* NULL if it is called by URL */
+    json_t *namespace_selector; /* or NULL */
 };
 
 /* The name that Cluster API requires of a kind's CRD: "<plural>.<group>". */
