@@ -178,10 +178,17 @@ static void nothing_that_others_need_waits_for_pods_before_a_node_is_ready(void 
     assert_null(json_peek(world->proxy, "spec.options.wait"));
     assert_null(json_peek(world->proxy, "spec.options.atomic"));
 
+    caaph_reports(world, "{observedGeneration: 0, status: deployed, " READY "}");
+    world->entry = AT("1.1.0") "Options: {atomic: true}";
+    step(world, "upgrade from 1.0.0 to 1.1.0");
+    assert_null(json_peek(world->proxy, "spec.options.wait"));
+    assert_null(json_peek(world->proxy, "spec.options.atomic"));
+
     world->machine.node_ready = true;
     assert_idle(world, ADDON_DEPLOYING, NULL);
     g_clear_pointer(&world->proxy, json_decref);
-    step(world, "install 1.0.0");
+    g_clear_pointer(&world->release, json_decref);
+    step(world, "install 1.1.0");
     assert_true(json_is_true(json_peek(world->proxy, "spec.options.atomic")));
 }
 
@@ -293,6 +300,15 @@ static void doubt_changes_nothing_and_only_enabled_false_uninstalls(void **state
     assert_idle(world, ADDON_REMOVING, "waiting for CAAPH to uninstall");
 }
 
+/* A hook has no word from the workload cluster, and must still hold. */
+static void no_proxy_is_written_before_its_supplies(void **state)
+{
+    struct world *world = *state;
+    world->entry = AT("1.0.0") "NamespaceLabels: {team: a}";
+    assert_idle(world, ADDON_DEPLOYING, "to reach the workload cluster");
+    assert_string_equal(decide(world)->change, "install 1.0.0");
+}
+
 static void a_minimum_version_is_judged_by_the_kubelet(void **state)
 {
     struct world *world = *state;
@@ -391,6 +407,7 @@ int main(void)
         IN_A_WORLD(what_caaph_adds_to_a_spec_is_no_edit),
         IN_A_WORLD(a_reinstall_needs_leave),
         IN_A_WORLD(doubt_changes_nothing_and_only_enabled_false_uninstalls),
+        IN_A_WORLD(no_proxy_is_written_before_its_supplies),
         IN_A_WORLD(a_minimum_version_is_judged_by_the_kubelet),
         IN_A_WORLD(another_tools_proxy_is_a_conflict_until_it_can_be_adopted_safely),
         IN_A_WORLD(what_is_stored_keeps_its_form),

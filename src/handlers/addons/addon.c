@@ -118,11 +118,12 @@ static void change(struct task *task, const struct target *target)
     g_autofree char *stamp = supplies_stamp(task->facts, supplies);
     g_autofree char *none = g_strdup_printf("{\"namespace\":\"%s\"}", task->addon->release.namespace);
     task->report->change = target_describe(task, target);
-    conclude_deploying(task, target->version);
-    if (!text_equal(stamp, before) && !supplies_write(task, supplies ? supplies : none))
+    if (!text_equal(stamp, before) && !supplies_write(task, supplies ? supplies : none)) {
+        conclude(task, ADDON_DEPLOYING, "waiting for its Secrets and namespace labels to reach the workload cluster");
         return;
-
+    }
     proxy_write(task, target, stamp);
+    conclude_deploying(task, target->version);
     TELL(task, task->proxy ? "AddonChanging" : "AddonInstalling", "addon %s: %s", task->report->name,
          task->report->change);
 }

@@ -118,17 +118,18 @@ static bool has_dependants(const struct task *task)
     return false;
 }
 
-/* An upgrade waits for its pods. A first install does not, as they may need a CNI that is still to come; and it must
- * not, whatever the entry says, while no node is ready and that CNI may be waiting for this addon. */
+/* An upgrade waits for its pods. A first install does not, as they may need a CNI that is still to come. Whatever the
+ * entry says, neither waits while no node is ready and that CNI may itself be waiting for this addon. */
 static void choose_wait(const struct task *task, const struct target *target, json_t *options)
 {
     const struct release_proxy *release = release_peek(task);
-    if (release && release->installed && !target->reinstalls) {
-        if (!json_object_get(options, "wait"))
-            json_object_set_new(options, "wait", json_true());
-    } else if (!any_node_ready(task->snapshot) && has_dependants(task)) {
+    const bool upgrade = release && release->installed && !target->reinstalls;
+    const bool has_machines = each_peek(task->snapshot->machines, 0) != NULL;
+    if ((has_machines || !upgrade) && !any_node_ready(task->snapshot) && has_dependants(task)) {
         json_object_del(options, "wait");
         json_object_del(options, "atomic");
+    } else if (upgrade && !json_object_get(options, "wait")) {
+        json_object_set_new(options, "wait", json_true());
     }
 }
 

@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"capstan.test/e2e/rig"
+)
+
+func TestVariableComesFromCapstanUnderEitherName(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"clusterConfig", "capstan"} {
+		t.Run(name, func(t *testing.T) {
+			e := addonEnv(t, rig.Options{})
+			e.ApplyConfigMap("addons", addonEntries{"app": e.Entry("app", "1.0.0")})
+			c := e.CreateCluster(rig.ClusterSpec{VariableName: name, Variable: addonVariable("addons"), Edit: func(object rig.Object) {
+				if object.Str("kind") != rig.ClusterClass.Kind {
+					return
+				}
+				delete(object.Map("spec"), "variables")
+				object.Set("spec.patches", []rig.Object{rig.Parse(`
+name: capstan
+external:
+  discoverVariablesExtension: discover-variables.%[1]s
+  generatePatchesExtension: generate-patches.%[1]s
+  validateTopologyExtension: validate-topology.%[1]s
+  settings: {variableName: %[2]s}`, e.Namespace, name)})
+			}})
+			awaitAddon(e, "app", "1.0.0")
+			c.SetVariable(addonVariable("addons")+"\nupgrade: {inPlace: {job: {image: 'tool:{verison}'}}}", "")
+			c.AwaitHeld(name + ".upgrade.inPlace.job.image has the unknown placeholder {verison}")
+		})
+	}
+}
+
+func TestVariableSchemaKeepsWhatIsEmptyAndRefusesWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	e := rig.New(t, rig.Options{NoCapstan: true})
+	const empty = "{addons: {charts: {metallb: {}}}, upgrade: {inPlace: {}}}"
+	c := e.ApplyCluster(rig.ClusterSpec{VariableName: "capstan", Variable: empty})
+	addonExpect(t, "the stored value", c.Object().Items("spec.topology.variables")[0]["value"], empty)
+	c.SetVariable(`upgrade: {inPlace: {drain: true, machineTimeout: 1h30m, maxUnavailable: 2,
+  job: {image: tool, command: [a], args: [b], imagePullSecrets: [{name: c}], env: [{name: D, value: e}]}}}`, "")
+
+	for value, complaint := range map[string]string{
+		"upgrade: {inPlace: {snap: {}, job: {image: tool}}}": "give snap or job, not both",
+		"upgrade: {inPlace: {job: {}}}":                      "image",
+		"upgrade: {inPlace: {maxUnavailable: 0}}":            "maxUnavailable",
+		"upgrade: {inPlace: {machineTimeout: soon}}":         "machineTimeout",
+		"upgrade: {inPlace: {snap: {option: stable}}}":       "option",
+		"addons: {charts: {app: {chartVersion: 1.10}}}":      "chartVersion",
+		"addons: {helmChartConfig: {}}":                      "configMapRef",
+	} {
+		err := e.API.Patch(c.Object(), rig.Parse("spec: {topology: {variables: [{name: capstan, value: %s}]}}", rig.JSON(rig.Parse(value))))
+		if err == nil || !strings.Contains(err.Error(), complaint) {
+			t.Errorf("%s gave: %v", value, err)
+		}
+	}
+}
