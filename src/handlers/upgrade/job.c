@@ -81,7 +81,10 @@ static enum outcome judge_running(struct upgrade *upgrade, struct machine_state 
     }
 
     state->executing = true;
-    text_set(&state->detail, "running Job " JOB_NAMESPACE "/%s", claim->job);
+    if (view->job_pods && view->job_pods->len > 0)
+        text_set(&state->detail, "running Job " JOB_NAMESPACE "/%s", claim->job);
+    else /* as when a quota or an admission policy refuses it */
+        text_set(&state->detail, "Job " JOB_NAMESPACE "/%s has no pod yet; see its Events", claim->job);
     if (!machine_ready_at(state->machine, claim->version) || version_text_at_least(claim->from, claim->version))
         return OUTCOME_WAITING;
     if (upgrade->now_ms >= machine_deadline_ms(state))
