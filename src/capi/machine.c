@@ -4,15 +4,27 @@
 #include "capstan/base/version.h"
 #include "fields.h"
 
+#include <string.h>
+
 /* What KubeadmControlPlane reports of each of its Machines. A node can be ready while these are down. */
 static const char *const components[] = {
     "EtcdMemberHealthy", "EtcdPodHealthy", "APIServerPodHealthy", "ControllerManagerPodHealthy", "SchedulerPodHealthy",
 };
 
+/* KubeadmControlPlane lists what differs in lines such as "* KubeadmConfig is not up-to-date". */
+static char *outdated_part(const json_t *object)
+{
+    const char *message = json_peek_entry(condition_peek(object, "UpToDate"), "message");
+    const char *end = message ? strstr(message, " is not up-to-date") : NULL;
+    const char *space = end ? g_strrstr_len(message, end - message, " ") : NULL;
+    return space ? g_strndup(space + 1, (size_t)(end - space - 1)) : NULL;
+}
+
 static void read_status(struct machine *machine, const json_t *object)
 {
     machine->kubelet = json_dup_text(object, "status.nodeInfo.kubeletVersion");
     machine->node = json_dup_text(object, "status.nodeRef.name");
+    machine->outdated_part = machine->control_plane ? outdated_part(object) : NULL;
 
     const json_t *ready = condition_peek(object, "NodeReady");
     machine->node_ready = condition_is(ready ? ready : condition_peek(object, "NodeHealthy"), "True");
@@ -63,6 +75,7 @@ static void clear_machine(struct record *record)
     g_free(machine->version);
     g_free(machine->kubelet);
     g_free(machine->node);
+    g_free(machine->outdated_part);
     g_free(machine->claim);
     g_free(machine->last_upgrade);
     g_free(machine->skip_remediation);

@@ -51,6 +51,20 @@ static struct hook_response claim_version(const struct subject *subject, const c
     };
 }
 
+/* KubeadmControlPlane would answer a claim that leaves a difference by deleting the Machine. This hook cannot ask it to
+ * wait, but after a failure it calls again. */
+static char *changes_beside_version(const struct hook_request *request, const struct snapshot *snapshot)
+{
+    static const char *const parts[] = { "bootstrapConfig.spec", "infrastructureMachine.spec" };
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        const json_t *current = json_peek(json_object_get(request->document, "current"), parts[i]);
+        const json_t *desired = json_peek(json_object_get(request->document, "desired"), parts[i]);
+        if ((current || desired) && !json_equal(current, desired))
+            return rollout_held_by(snapshot, parts[i]);
+    }
+    return NULL;
+}
+
 /* To decline replaces Machines, and Cluster API remembers the answer, so both answers come from a live read. */
 static struct hook_response can_update(struct fleet *fleet, const struct subject *subject,
                                        const struct hook_request *request, enum hook_thread thread)
@@ -73,10 +87,13 @@ static struct hook_response can_update(struct fleet *fleet, const struct subject
         return failure_take(g_strconcat("Capstan cannot read the Cluster: ", error->message, NULL));
 
     const char *wanted = json_peek_text(peek_object(request, "desired", subject), subject->version_path);
-    char *declined =
-        rollout_declined(snapshot, subject == &machine_subject, json_peek_text(current, subject->version_path), wanted);
-    return declined ? (struct hook_response){ .outcome = HOOK_PASS, .message = declined }
-                    : claim_version(subject, wanted);
+    const bool control_plane = subject == &machine_subject;
+    char *declined = rollout_declined(snapshot, control_plane, json_peek_text(current, subject->version_path), wanted);
+    if (declined)
+        return (struct hook_response){ .outcome = HOOK_PASS, .message = declined };
+
+    char *held = control_plane ? changes_beside_version(request, snapshot) : NULL;
+    return held ? failure_take(held) : claim_version(subject, wanted);
 }
 
 struct hook_response can_update_machine(void *fleet, const struct hook_request *request, enum hook_thread thread)

@@ -11,6 +11,7 @@ struct machine {
     char *version;        /* spec.version: what was asked for */
     char *kubelet;        /* what the node runs */
     char *node;
+    char *outdated_part;        /* the kind of a bootstrap or infrastructure object that its template has left behind */
     const char *sick_component; /* a control-plane condition that is False, such as EtcdMemberHealthy */
     int64_t resumed_ms;         /* when Cluster API last took it out of a pause, or 0 */
     bool control_plane;

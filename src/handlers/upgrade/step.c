@@ -52,11 +52,13 @@ char *hold_for_requests(const struct snapshot *snapshot)
     return reason;
 }
 
-static bool has_local_mode(const char *version)
+static bool local_mode_changes(const char *from_text, const char *to_text)
 {
-    struct version numbers;
-    return version_parse(version, &numbers) && numbers.minor >= LOCAL_MODE_FIRST_MINOR &&
-           numbers.minor <= LOCAL_MODE_LAST_MINOR;
+    struct version from;
+    struct version to;
+    return version_parse(from_text, &from) && version_parse(to_text, &to) &&
+           ((from.minor < LOCAL_MODE_FIRST_MINOR && to.minor >= LOCAL_MODE_FIRST_MINOR) ||
+            (from.minor <= LOCAL_MODE_LAST_MINOR && to.minor > LOCAL_MODE_LAST_MINOR));
 }
 
 char *step_obstacle(const struct snapshot *snapshot, const char *version)
@@ -66,13 +68,15 @@ char *step_obstacle(const struct snapshot *snapshot, const char *version)
     if (!settings)
         return g_strdup(error->message);
 
+    /* Judged by where a chain ends, so that none is begun that cannot be finished. */
     const struct group *control_plane = snapshot->control_plane;
-    if (control_plane->kubeadm && has_local_mode(control_plane->version) != has_local_mode(version))
+    const char *topology = snapshot->cluster->topology_version;
+    if (control_plane->kubeadm && local_mode_changes(control_plane->version, topology))
         return g_strdup_printf(
             "from %s to %s KubeadmControlPlane changes the kubeadm feature gate "
             "ControlPlaneKubeletLocalMode and replaces its Machines, so none is touched; annotate the "
             "Cluster " CAPSTAN_SKIP "=%s:in-place to let them roll",
-            control_plane->version, version, snapshot->cluster->topology_version);
+            control_plane->version, topology, topology);
     return snap_option_mismatch(settings, version);
 }
 
@@ -215,6 +219,14 @@ char *hold_for_machine(const struct snapshot *snapshot, const char *name)
         if (text_equal(machine->record.name, name))
             return machine_not_updated(snapshot, machine);
     return g_strdup_printf("the Cluster has no Machine %s", name);
+}
+
+char *rollout_held_by(const struct snapshot *snapshot, const char *part)
+{
+    return g_strdup_printf(ROLLOUT_HELD "%s changed beside the version, so the provider would replace every Machine. "
+                                        "Undo that change, or annotate the Cluster " CAPSTAN_SKIP
+                                        "=%s:in-place to let them roll",
+                           part, snapshot->cluster->topology_version);
 }
 
 char *rollout_declined(const struct snapshot *snapshot, bool control_plane, const char *from, const char *to)

@@ -64,6 +64,38 @@ static void warn_of_control_plane(struct upgrade *upgrade)
     }
 }
 
+/* Why CanUpdateMachine fails for the control plane, going by what its provider reports; or NULL. */
+static char *rollout_held(const struct upgrade *upgrade)
+{
+    const struct snapshot *snapshot = upgrade->snapshot;
+    const struct group *control_plane = snapshot->control_plane;
+    if (!snapshot->in_place_hooks || control_plane->rollout != ROLLOUT_IN_PLACE)
+        return NULL;
+
+    EACH (const struct machine_state, state, upgrade->control_plane->machines) {
+        const struct machine *machine = state->machine;
+        g_autofree char *declined = rollout_declined(snapshot, true, machine->version, control_plane->version);
+        if (machine->outdated_part && !declined)
+            return rollout_held_by(snapshot, machine->outdated_part);
+    }
+    return NULL;
+}
+
+/* Taking the message off again also wakes the provider, which by then waits minutes between its calls. */
+static void tell_of_held_rollout(struct upgrade *upgrade)
+{
+    struct holder *holder = upgrade->control_plane;
+    g_autofree char *held = rollout_held(upgrade);
+    const char *message = holder->progress->message;
+    if (held)
+        plan_notice(upgrade->plan, &upgrade->cluster->resource, upgrade->cluster->record, EVENT_WARNING, EVENT_HELD,
+                    "%s %s: %s", holder->resource.kind, holder->record->name, held);
+    if (held && upgrade->cluster->standing == STANDING_IDLE)
+        holder_tell(upgrade->cluster, STANDING_HELD, "%s %s: %s", holder->resource.kind, holder->record->name, held);
+    if (!holder->owner && (held || (message && g_str_has_prefix(message, ROLLOUT_HELD))))
+        holder_annotate(upgrade, holder, CAPSTAN_MESSAGE, message, held);
+}
+
 static void tell_of_gate(struct upgrade *upgrade)
 {
     const struct cluster *cluster = upgrade->snapshot->cluster;
@@ -87,6 +119,7 @@ void warn_of_topology(struct upgrade *upgrade)
     if (!topology || !snapshot->control_plane)
         return;
 
+    tell_of_held_rollout(upgrade);
     tell_of_gate(upgrade);
     if (!wants_in_place(snapshot->cluster) || upgrade->skip.in_place)
         return;

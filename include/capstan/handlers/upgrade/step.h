@@ -22,3 +22,7 @@ bool step_left_to_rollout(const struct snapshot *snapshot);
 
 /* Why a rollout from one version to another is not for Capstan to do in place. Needs only the Cluster. */
 char *rollout_declined(const struct snapshot *snapshot, bool control_plane, const char *from, const char *to);
+
+/* What to say of a control plane's rollout that is held because `part` has changed too. Needs only the Cluster. */
+#define ROLLOUT_HELD "its rollout is held: "
+char *rollout_held_by(const struct snapshot *snapshot, const char *part);
