@@ -22,6 +22,9 @@ import (
 var Patience = 5 * time.Minute
 
 func init() {
+	if text := os.Getenv("E2E_PATIENCE"); text != "" {
+		Patience = sure(time.ParseDuration(text))
+	}
 	// etcd 3.4 cannot serve the streaming lists that client-go tries first. The managers inherit this.
 	os.Setenv("KUBE_FEATURE_WatchListClient", "false")
 	log.SetLogger(logr.Discard())

@@ -98,7 +98,7 @@ func (r *Recorder) checkWorkersWait(w World, c Change) string {
 	if c.Old == nil || c.Old.Str(path) == c.New.Str(path) {
 		return ""
 	}
-	for _, plane := range w.All(ControlPlane) {
+	for _, plane := range slices.Concat(w.All(ControlPlane), w.All(KubeadmControlPlane)) {
 		if plane.Has(HandOver) && plane.Owner(ClusterKind) == c.New.Label(ClusterLabel) {
 			return c.New.Name() + " moved during the hand-over"
 		}

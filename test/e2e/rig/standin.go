@@ -121,7 +121,11 @@ spec: {providerID: "stand-in://%[1]s"}`, name, e.Namespace)
 	if machine.IsControlPlane() {
 		node.Map("metadata.labels")["node-role.kubernetes.io/control-plane"] = ""
 	}
-	if err := errors.Join(e.Workload.ensure(node), e.API.Patch(infra, Object{"spec": node.Map("spec")})); err != nil {
+	spec := Object{"providerID": node.Str("spec.providerID")}
+	if machine.Owner(KubeadmControlPlane) != "" {
+		node.Set("spec.taints", []Object{{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}})
+	}
+	if err := errors.Join(e.Workload.ensure(node), e.API.Patch(infra, Object{"spec": spec})); err != nil {
 		return err
 	}
 	return e.API.PatchStatus(infra, Object{"ready": true})

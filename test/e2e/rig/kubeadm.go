@@ -1,0 +1,108 @@
+package rig
+
+import (
+	"errors"
+	"sync"
+)
+
+// The kinds of Cluster API's kubeadm providers.
+var (
+	KubeadmControlPlane = Kind{Group: ControlPlane.Group, Version: "v1beta2", Kind: "KubeadmControlPlane"}
+	KubeadmConfig       = Kind{Group: BootstrapConfig.Group, Version: "v1beta2", Kind: "KubeadmConfig"}
+)
+
+var kubeadmManagers = []Manager{
+	CAPI114.Core,
+	{Name: "kubeadm-bootstrap", Module: capiModule, Package: "bootstrap/kubeadm"},
+	{Name: "kubeadm-control-plane", Module: capiModule, Package: "controlplane/kubeadm", ClientCertificate: true,
+		Args: []string{"--feature-gates=ClusterTopology=true,InPlaceUpdates=true"}},
+}
+
+// Kubeadm is a management cluster with Cluster API's kubeadm providers, and without CAAPH. It is apart from Shared
+// because KubeadmControlPlane's manager does not start while an ExtensionConfig is undiscovered, as some there are.
+var Kubeadm = sync.OnceValue(func() *Management {
+	for _, manager := range kubeadmManagers {
+		manager.binary(&program)
+	}
+	m := startServers(&program, CAPI114)
+	for _, manager := range kubeadmManagers {
+		m.AddManager(manager)
+	}
+	m.RunControllers(&program, "garbagecollector")
+	return m
+})
+
+// UseKubeadm does for a Cluster what kubeadm would on its nodes, as far as KubeadmControlPlane looks, and returns the
+// spec with the real providers in place of the stand-ins. etcd is external, so that nothing asks for its health.
+func (e *Env) UseKubeadm(spec ClusterSpec, maxSurge int) ClusterSpec {
+	e.T.Helper()
+	for _, name := range []string{"etcd", "apiserver-etcd-client"} {
+		pair := Issue(name)
+		data := Object{"tls.crt": pair.Cert, "tls.key": pair.Key}
+		if name == "etcd" {
+			data = Object{"tls.crt": CA().Cert}
+		}
+		e.Apply(`{apiVersion: v1, kind: Secret, type: cluster.x-k8s.io/secret, stringData: %s,
+			metadata: {name: %s-%s, labels: {cluster.x-k8s.io/cluster-name: %[2]s}}}`, JSON(data), spec.Name, name)
+	}
+
+	system := e.WorkloadServer.In(e.T, "kube-system")
+	Must(e.T, system.ensure(Parse(`{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config},
+		data: {ClusterConfiguration: "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration"}}`)))
+	e.Record(e.API, KubeadmControlPlane)
+	started := map[string]bool{}
+	e.Run("static pods", func() error {
+		return each(e.Cached(Machine), func(machine Object) (err error) {
+			if machine.Owner(KubeadmControlPlane) != "" && !started[machine.Name()] {
+				err = startStaticPods(system.API, e.NodeName(machine.Name()))
+				started[machine.Name()] = err == nil
+			}
+			return err
+		})
+	})
+
+	edit := spec.Edit
+	spec.Edit = func(object Object) {
+		toKubeadm(object, maxSurge)
+		if edit != nil {
+			edit(object)
+		}
+	}
+	return spec
+}
+
+func startStaticPods(system API, node string) (err error) {
+	for _, component := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		pod := Parse(`
+apiVersion: v1
+kind: Pod
+metadata:
+  name: %[1]s-%[2]s
+  labels: {tier: control-plane, component: %[1]s}
+  annotations: {kubernetes.io/config.mirror: static}
+spec: {nodeName: %[2]s, containers: [{name: %[1]s, image: %[1]s}]}`, component, node)
+		err = errors.Join(err, system.ensure(pod),
+			system.PatchStatus(pod, Parse(`{phase: Running, conditions: [{type: Ready, status: "True"}]}`)))
+	}
+	return err
+}
+
+func toKubeadm(object Object, maxSurge int) {
+	switch object.Str("kind") {
+	case TemplateOf(ControlPlane).Kind:
+		object.Set("kind", TemplateOf(KubeadmControlPlane).Kind)
+		object.Set("spec.template.spec", Parse(`
+rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: %d}}}
+kubeadmConfigSpec:
+  clusterConfiguration:
+    etcd: {external: {endpoints: ["https://etcd.invalid:2379"], caFile: /ca.crt, certFile: /tls.crt, keyFile: /tls.key}}`, maxSurge))
+	case TemplateOf(BootstrapConfig).Kind:
+		object.Set("kind", TemplateOf(KubeadmConfig).Kind)
+		object.Set("spec.template.spec", Parse("preKubeadmCommands: [sync]"))
+	case ClusterClass.Kind:
+		object.Set("spec.controlPlane.templateRef.kind", TemplateOf(KubeadmControlPlane).Kind)
+		// Given the date, KubeadmControlPlane does not ask the node's API server for its certificate.
+		object.Set("spec.controlPlane.metadata.annotations", Object{"machine.cluster.x-k8s.io/certificates-expiry": "2100-01-01T00:00:00Z"})
+		object.Items("spec.workers.machineDeployments")[0].Set("bootstrap.templateRef.kind", TemplateOf(KubeadmConfig).Kind)
+	}
+}

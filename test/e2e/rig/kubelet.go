@@ -1,0 +1,143 @@
+package rig
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// JobNamespace is where Capstan's Jobs run in a workload cluster.
+const JobNamespace = "capstan-system"
+
+// Job is the kind batch/v1 Job.
+var Job = Kind{Group: "batch", Version: "v1", Kind: "Job"}
+
+// PodScript says how an upgrade pod goes on a Machine. The zero value installs the version and exits with 0.
+// A script is read afresh at every step, so changing it steers a pod that is running.
+type PodScript struct {
+	NoImage  bool // the image cannot be pulled
+	Hold     bool // it runs, and has installed nothing yet
+	Idle     bool // it ends without installing anything
+	Linger   bool // it installs the version, and runs on
+	ExitCode int
+}
+
+// Kubelets stands in for the kubelets that run the pods of Capstan's Jobs. The Job controller is the real one.
+type Kubelets struct {
+	env     *Env
+	jobs    Scope
+	lock    sync.Mutex
+	scripts map[string]PodScript
+	pods    []Object
+}
+
+var jobControllers sync.Map // a Server → the function that starts its controllers once
+
+// RunKubelets has the workload cluster run Jobs on this Env's nodes.
+func (e *Env) RunKubelets() *Kubelets {
+	server := e.WorkloadServer
+	start, _ := jobControllers.LoadOrStore(server, sync.OnceFunc(func() {
+		server.RunControllers(server.owner, "job", "ttl-after-finished", "garbagecollector")
+	}))
+	start.(func())()
+
+	k := &Kubelets{env: e, jobs: server.In(e.T, JobNamespace), scripts: map[string]PodScript{}}
+	e.Record(k.jobs.API, Pod)
+	e.Run("kubelet", func() error { return each(e.Cached(Pod), k.advance) })
+	return k
+}
+
+// Script sets a Machine's script, or with "" that of all Machines that have none.
+func (k *Kubelets) Script(machine string, script PodScript) {
+	k.lock.Lock()
+	defer k.lock.Unlock()
+	k.scripts[machine] = script
+}
+
+// Pods lists the pods that have come to this Env's nodes, oldest first, each as it was first seen.
+func (k *Kubelets) Pods() []Object {
+	k.lock.Lock()
+	defer k.lock.Unlock()
+	return slices.Clone(k.pods)
+}
+
+// AwaitPod waits until that many pods have come, and returns the last of them.
+func (k *Kubelets) AwaitPod(count int) Object {
+	k.env.T.Helper()
+	k.env.Await("upgrade pod "+JSON(count)+" has come", func() bool { return len(k.Pods()) >= count })
+	return k.Pods()[count-1]
+}
+
+// Jobs lists the Jobs that are now on this Env's nodes.
+func (k *Kubelets) Jobs() []Object {
+	return Filter(k.jobs.List(Job), func(job Object) bool { return k.MachineOf(job.Map("spec.template")) != "" })
+}
+
+// MachineOf names the Machine that a pod is bound to; "" for a node of another Env.
+func (k *Kubelets) MachineOf(pod Object) string {
+	if machine, own := strings.CutPrefix(pod.Str("spec.nodeName"), k.env.NodeName("")); own {
+		return machine
+	}
+	return ""
+}
+
+// Getenv reads a variable of a pod's first container.
+func Getenv(pod Object, name string) string {
+	for _, variable := range pod.Items("spec.containers")[0].Items("env") {
+		if variable.Str("name") == name {
+			return variable.Str("value")
+		}
+	}
+	return ""
+}
+
+func (k *Kubelets) admit(pod Object) PodScript {
+	k.lock.Lock()
+	defer k.lock.Unlock()
+	if named(k.pods, pod.Name()) == nil {
+		k.pods = append(k.pods, pod)
+	}
+	if script, own := k.scripts[k.MachineOf(pod)]; own {
+		return script
+	}
+	return k.scripts[""]
+}
+
+func (k *Kubelets) advance(pod Object) error {
+	machine, phase := k.MachineOf(pod), pod.Str("status.phase")
+	if machine == "" {
+		return nil
+	}
+	script, version := k.admit(pod), Getenv(pod, "CAPSTAN_VERSION")
+	ended := phase == "Succeeded" || phase == "Failed"
+	switch {
+	case ended && pod.Deleting() && pod.Int("metadata.deletionGracePeriodSeconds") > 0:
+		return client.IgnoreNotFound(k.jobs.Client.Delete(ctx, k.jobs.placed(pod), client.GracePeriodSeconds(0)))
+	case ended:
+		return nil
+	case pod.Deleting():
+		return k.report(pod, "Failed", "terminated: {exitCode: 137}")
+	case script.NoImage:
+		return k.report(pod, "Pending", "waiting: {reason: ErrImagePull, message: manifest unknown}")
+	case phase != "Running" || script.Hold:
+		return k.report(pod, "Running", "running: {}")
+	case !script.Idle && k.env.CachedObject(Node, k.env.NodeName(machine)).Kubelet() != version:
+		return k.env.ReportNode(machine, true, version)
+	case script.Linger:
+		return nil
+	case script.ExitCode != 0:
+		return k.report(pod, "Failed", "terminated: {exitCode: "+JSON(script.ExitCode)+"}")
+	}
+	return k.report(pod, "Succeeded", "terminated: {exitCode: 0}")
+}
+
+func (k *Kubelets) report(pod Object, phase, state string) error {
+	if pod.Str("status.phase") == phase && pod.At("status.containerStatuses") != nil {
+		return nil
+	}
+	container := pod.Items("spec.containers")[0]
+	return k.jobs.API.PatchStatus(pod, Parse(`{phase: %s, containerStatuses: [{name: %s, image: %q, state: {%s}}]}`,
+		phase, container.Name(), container.Str("image"), state))
+}
