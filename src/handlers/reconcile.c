@@ -125,7 +125,8 @@ static void tell_of_error(struct visit *visit, const char *key)
         return; /* its text differs from try to try */
     if (error)
         plan_notice(plan, &snapshot->cluster_resource, &snapshot->cluster->record, EVENT_WARNING, "RequestFailed",
-                    "%s; Capstan keeps trying", error->message);
+                    "%s; Capstan keeps trying%s", error->message,
+                    error_is(error, ERROR_FORBIDDEN) ? ": grant it that permission, or mend its credentials" : "");
     memo_notice(visit->memo, TOPIC_ERRORS, &visit->pass, plan, visit->actor);
 }
 
