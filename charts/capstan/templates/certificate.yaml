@@ -6,7 +6,7 @@ and the pods' files a minute later, and hooks would fail in between.
 {{- $name := include "capstan.name" . -}}
 {{- /* Without Cluster API's group this is `helm template`, which cannot know what the cluster has. */ -}}
 {{- $apis := .Capabilities.APIVersions -}}
-{{- if and ($apis.Has "cluster.x-k8s.io/v1beta1") (not ($apis.Has "cert-manager.io/v1")) -}}
+{{- if and (or ($apis.Has "cluster.x-k8s.io/v1beta1") ($apis.Has "cluster.x-k8s.io/v1beta2")) (not ($apis.Has "cert-manager.io/v1")) -}}
   {{- fail "cert-manager is not installed: install it, or name a certificate of your own in tls.existingSecret" -}}
 {{- end -}}
 apiVersion: cert-manager.io/v1

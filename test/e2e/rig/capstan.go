@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,9 +24,10 @@ func Binary() string {
 	return Repository("build/capstan")
 }
 
-// Capstan is one `capstan serve`. Args, Environ and the files in Dir may be changed before any Start.
+// Capstan is one `capstan serve`. Command, Args, Environ and the files in Dir may be changed before any Start.
 type Capstan struct {
 	*Process
+	Command []string // what comes before "serve"
 	Args    []string
 	Environ []string
 	Dir     string // holds tls.crt, tls.key and kubeconfig
@@ -43,7 +45,7 @@ type Capstan struct {
 func (e *Env) NewCapstan(args ...string) *Capstan {
 	e.T.Helper()
 	port := FreePort()
-	c := &Capstan{env: e, Dir: Issue("capstan").Write(e.T, TempDir(e.T)), account: fmt.Sprint("capstan-", port),
+	c := &Capstan{env: e, Command: []string{Binary()}, Dir: Issue("capstan").Write(e.T, TempDir(e.T)), account: fmt.Sprint("capstan-", port),
 		WebhookAddr: loopback(port), HealthAddr: loopback(FreePort()), MetricsAddr: loopback(FreePort())}
 	c.Args = append([]string{"--kubeconfig", filepath.Join(c.Dir, "kubeconfig"),
 		"--namespace", e.Namespace, "--defaults-namespace", e.Namespace,
@@ -74,7 +76,7 @@ func (c *Capstan) Start() *Capstan {
 	t := c.env.T
 	t.Helper()
 	// The owner's cleanups run last to first, so finish runs before the kill that StartProcess registers.
-	c.Process = StartProcess(t, filepath.Join(c.Dir, "capstan.log"), c.Environ, append([]string{Binary(), "serve"}, c.Args...)...)
+	c.Process = StartProcess(t, filepath.Join(c.Dir, "capstan.log"), c.Environ, slices.Concat(c.Command, []string{"serve"}, c.Args)...)
 	c.ended = false
 	started := c.Process
 	t.Cleanup(func() {

@@ -60,15 +60,19 @@ func StartBare(t T, release Release) *Management {
 }
 
 // StartManagement starts a management cluster with Cluster API, CAAPH and the garbage collector.
+// A release whose CAAPH is the zero value goes without.
 func StartManagement(t T, release Release) *Management {
 	t.Helper()
 	// A first build takes minutes; no server should idle through it.
-	release.Core.binary(t)
-	release.CAAPH.binary(t)
+	managers := Filter([]Manager{release.Core, release.CAAPH}, func(m Manager) bool { return m.Name != "" })
+	for _, manager := range managers {
+		manager.binary(t)
+	}
 
 	m := startServers(t, release)
-	m.AddManager(release.Core)
-	m.AddManager(release.CAAPH)
+	for _, manager := range managers {
+		m.AddManager(manager)
+	}
 	if findTool(t, "kube-controller-manager") == "" {
 		t.Logf("kube-controller-manager not found: nothing will collect garbage")
 	} else {
@@ -110,6 +114,7 @@ func (m *Management) startManager(manager Manager) {
 
 	home := Issue(manager.Name).Write(t, filepath.Join(m.Dir, manager.Name))
 	env := append([]string{"HOME=" + home, "XDG_CACHE_HOME=" + home, "XDG_CONFIG_HOME=" + home, "TMPDIR=" + home}, lean...)
+	env = append(env, manager.Environ...)
 	argv := append([]string{binary, "--kubeconfig", m.Kubeconfig, fmt.Sprint("--webhook-port=", port),
 		"--webhook-cert-dir", home, "--health-addr", health, "--diagnostics-address=0"}, manager.Args...)
 	if manager.ClientCertificate {

@@ -29,16 +29,25 @@ var CA = sync.OnceValue(func() KeyPair {
 	}, nil)
 })
 
+// HostName is in every certificate. Unlike localhost, a client must really resolve it.
+const HostName = "api.capstan.test"
+
 // Issue makes a pair that serves on loopback, and as a client certificate names a user and its groups.
 func Issue(user string, groups ...string) KeyPair {
 	issuer := CA().TLS()
 	return sign(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
-		DNSNames:    []string{"localhost"},
+		DNSNames:    []string{"localhost", HostName},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, &issuer)
+}
+
+// IssueFor makes a serving pair for one name.
+func IssueFor(name string) KeyPair {
+	issuer := CA().TLS()
+	return sign(&x509.Certificate{DNSNames: []string{name}, KeyUsage: x509.KeyUsageDigitalSignature}, &issuer)
 }
 
 func sign(template *x509.Certificate, issuer *tls.Certificate) KeyPair {

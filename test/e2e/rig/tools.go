@@ -123,6 +123,7 @@ type Manager struct {
 	Module  string
 	Package string // the main package's folder in the module; config/ lies in it
 	Args    []string
+	Environ []string
 
 	ClientCertificate bool // it offers one when it calls a hook
 }
