@@ -7,6 +7,7 @@
 #include "capstan/handlers/survey.h"
 #include "capstan/handlers/upgrade/gate.h"
 #include "capstan/handlers/upgrade/marks.h"
+#include "capstan/handlers/upgrade/settings.h"
 #include "capstan/handlers/upgrade/step.h"
 
 enum addon_check {
@@ -66,9 +67,23 @@ static const char *gate_version(const struct call *call)
     return !own || version_text_at_least(call->argument, own) ? call->argument : own;
 }
 
+/* A discovery that came before Capstan knew Cluster API's version lists none of them, and the workers would roll. */
+static char *hold_for_discovery(const struct call *call)
+{
+    const struct snapshot *snapshot = call->snapshot;
+    if (!call->pass->options->in_place_hooks || snapshot->in_place_hooks ||
+        snapshot->installation.minor < CAPI_STEP_HOOKS || !wants_in_place(snapshot->cluster) ||
+        skip_now(snapshot).in_place)
+        return NULL;
+    return g_strdup("Cluster API has not discovered the in-place hooks yet; it looks again every 10 minutes, and when "
+                    "the ExtensionConfig changes");
+}
+
 static char *why_not_workers(struct call *call)
 {
     g_autofree char *shut = skip_now(call->snapshot).gate ? NULL : gate_shut(call->snapshot, gate_version(call));
+    if (!shut)
+        shut = hold_for_discovery(call);
     return shut ? g_strconcat("workers wait: ", shut, NULL) : hold_for_addons(call, CHECK_DEPLOYED);
 }
 

@@ -52,6 +52,7 @@ static void the_gate_opens_only_for_a_whole_ready_control_plane(void **state)
         { "{metadata: {deletionTimestamp: now}}", "{}", "has 2 of its 3 Machines" },
         { ANNOTATED(K8SD_TO ": revision=1"), "{}", "cp-2 has an upgrade request" },
         { ANNOTATED(CAPSTAN_CLAIM ": unreadable"), "{}", "cp-2 has failed" },
+        { ANNOTATED(ANNOTATION_PAUSED ": ''"), "{}", "cp-2 is paused" },
         { "{}", "{spec: {replicas: 5}}", "has 3 of its 5 Machines" },
         { "{}", ANNOTATED(CAPSTAN_HAND_OVER ": x"), "being handed over" },
         { "{}", ANNOTATED(CAPSTAN_TO ": revision=1"), "being upgraded to revision=1" },
@@ -166,6 +167,7 @@ static void a_machine_that_joins_late_is_upgraded_too(void **state)
 {
     (void)state;
     g_autoptr(world_t) world = upgraded_and_paused();
+    world_patch(world, world->control_plane, "{spec: {replicas: 2}}");
     struct object *late = world_add_machine(world, "cp-2", OLD_VERSION);
     world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");
     let_time_pass(world);

@@ -11,7 +11,8 @@ static void a_claim_is_read_whole(void **state)
         "{\"drain\":false,\"first\":true,\"from\":\"v1.32.1\",\"option\":\"revision=7\",\"phase\":\"executing\","
         "\"run\":\"a\",\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":120000}",
         "{\"drain\":true,\"failure\":\"f\",\"first\":false,\"from\":\"v1.32.1\",\"job\":\"j\",\"phase\":\"failed\","
-        "\"retry\":\"1\",\"run\":\"v1.33.2\",\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":1000,\"version\":"
+        "\"ready\":\"2027-01-15T08:00:01.000Z\",\"retry\":\"1\",\"run\":\"v1.33.2\",\"since\":\"2027-01-15T08:00:00."
+        "000Z\",\"timeoutMs\":1000,\"version\":"
         "\"v1.33.2\"}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {

@@ -206,6 +206,8 @@ static void a_drain_names_the_pod_that_will_not_go(void **state)
     world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
     request(world, deployment(world), K8SD_TO, "revision=7");
 
+    world_set_node(world, "cp-1", OLD_VERSION, false); /* which leaves the pod nowhere to go */
+    settle(world);
     world->now_ms += HOUR_MS;
     settle(world);
     expect_part(annotation(deployment(world), CAPSTAN_MESSAGE), "timed out after 1800s: draining: pod ns/web");
@@ -235,6 +237,8 @@ static void a_control_plane_machine_waits_for_its_peers(void **state)
         const char *message;
     } rows[] = {
         { "{status: {conditions: []}}", "the node of its peer cp-3 is not ready" },
+        { "{metadata: {annotations: {" ANNOTATION_PAUSED ": ''}}}", "its peer cp-3 is paused" },
+        { "{metadata: {labels: null}}", "has 2 Machines, and its spec.replicas is 3" },
         { "{metadata: {deletionTimestamp: now}}", "its peer cp-3 is being deleted" },
         { "{status: {v1beta2: {conditions: [{type: EtcdMemberHealthy, status: 'False'}]}}}",
           "EtcdMemberHealthy=False" },
@@ -299,6 +303,56 @@ static void workers_stay_at_their_topologys_minor_unless_skipped(void **state)
     expect_text(annotation(machine(world, "cp-1"), K8SD_TO), OPTION);
 }
 
+static void a_raised_topology_is_no_leave_to_move_workers(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, "{}");
+    world_patch(world, world->cluster, "{spec: {topology: {version: " NEW_VERSION "}}}");
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "away from its topology's version");
+}
+
+/* With md-1 chosen by Cluster API's rollout, behind a control plane that is done. */
+static struct world *rolling_out(const char *upgrade)
+{
+    struct world *world = world_new(1, 1, upgrade);
+    world->in_place_hooks = true;
+    world_patch(world, world->cluster, "{spec: {topology: {version: " NEW_VERSION "}}}");
+    world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");
+    world_patch(world, deployment(world), "{spec: {template: {spec: {version: " NEW_VERSION "}}}}");
+    world_set_node(world, "cp-1", NEW_VERSION, true);
+    world_copy_status(world, "cp-1");
+    world_patch(world, machine(world, "md-1"),
+                "{spec: {version: " NEW_VERSION "}, metadata: {annotations: {%s: '', %s: UpdateMachine}}}",
+                ANNOTATION_UPDATE_IN_PROGRESS, ANNOTATION_PENDING_HOOKS);
+    return world;
+}
+
+static void a_request_waits_for_a_rollout_and_not_both_ways(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = rolling_out("{inPlace: {}}");
+    request(world, world->cluster, CAPSTAN_TO, "revision=7");
+    expect_text(annotation(machine(world, "md-1"), K8SD_TO), "channel=1.33-classic/stable");
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), NULL);
+}
+
+static void a_job_that_lingers_may_restart_its_node(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = rolling_out("{inPlace: {job: {image: x}}}");
+    settle(world);
+    static const bool readiness[] = { true, false, true };
+    for (size_t i = 0; i < G_N_ELEMENTS(readiness); i++) {
+        expect_part(annotation(machine(world, "md-1"), CAPSTAN_CLAIM), "executing");
+        world_set_node(world, "md-1", NEW_VERSION, readiness[i]);
+        world_copy_status(world, "md-1");
+        settle(world);
+        world->now_ms += 5 * MINUTE_MS;
+    }
+    expect_text(annotation(deployment(world), K8SD_STATUS), "done");
+}
+
 static void deletion_takes_back_every_mark_it_can_reach(void **state)
 {
     (void)state;
@@ -331,6 +385,9 @@ int main(void)
         cmocka_unit_test(a_paused_cluster_loses_block_move_and_nothing_else),
         cmocka_unit_test(the_provider_gets_no_standing_order_and_goes_first),
         cmocka_unit_test(workers_stay_at_their_topologys_minor_unless_skipped),
+        cmocka_unit_test(a_raised_topology_is_no_leave_to_move_workers),
+        cmocka_unit_test(a_request_waits_for_a_rollout_and_not_both_ways),
+        cmocka_unit_test(a_job_that_lingers_may_restart_its_node),
         cmocka_unit_test(deletion_takes_back_every_mark_it_can_reach),
     };
     return cmocka_run_group_tests_name("upgrade", tests, NULL, NULL);

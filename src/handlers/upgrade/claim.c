@@ -5,8 +5,10 @@
 #include "capstan/base/text.h"
 
 static const char *const phase_names[] = {
-    [PHASE_DRAINING] = "draining", [PHASE_STARTING] = "starting", [PHASE_EXECUTING] = "executing",
-    [PHASE_SETTLING] = "settling", [PHASE_FAILED] = "failed",
+    [PHASE_DRAINING] = "draining",
+    [PHASE_STARTING] = "starting",
+    [PHASE_EXECUTING] = "executing",
+    [PHASE_FAILED] = "failed",
 };
 
 static enum phase phase_named(const char *name)
@@ -36,6 +38,7 @@ struct claim *claim_parse(const char *text)
         .drain = !json_is_false(json_peek(record, "drain")),
         .first = json_is_true(json_peek(record, "first")),
         .since_ms = clock_parse(json_peek_text(record, "since")),
+        .ready_ms = clock_parse(json_peek_text(record, "ready")),
         .timeout_ms = CLAMP(json_integer_or(record, "timeoutMs", 0), 0, G_MAXINT64 / 2),
     };
     if (!claim->run || (claim->job ? !claim->version : !claim->option)) {
@@ -55,6 +58,9 @@ char *claim_format(const struct claim *claim)
                   claim->job, "version", claim->version, "from", claim->from, "failure", claim->failure, "retry",
                   claim->retry, "phase", phase_names[claim->phase], "drain", claim->drain, "first", claim->first,
                   "since", since, "timeoutMs", (json_int_t)claim->timeout_ms);
+    g_autofree char *ready = claim->ready_ms ? clock_format(claim->ready_ms) : NULL;
+    if (ready)
+        json_object_set_new(record, "ready", json_string(ready));
     return json_to_text(record);
 }
 

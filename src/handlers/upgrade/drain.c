@@ -79,7 +79,9 @@ enum outcome drain_advance(struct upgrade *upgrade, struct machine_state *state)
         return OUTCOME_WAITING;
     }
 
-    const enum room room = room_elsewhere(upgrade, view->node);
+    /* A drain that has begun is seen through, whatever becomes of the other nodes. */
+    const bool begun = view->node->cordoned_by_us && view->node->unschedulable;
+    const enum room room = begun ? ROOM_FREE : room_elsewhere(upgrade, view->node);
     if (room == ROOM_NONE)
         return OUTCOME_DONE; /* evicted pods would have nowhere to go */
     if (room == ROOM_LATER) {

@@ -51,6 +51,8 @@ static char *machine_short(const struct machine *machine, const char *version)
         return g_strdup_printf("control-plane Machine %s has no node yet", name);
     if (version && !version_text_at_least(machine->kubelet, version))
         return g_strdup_printf("control-plane Machine %s runs kubelet %s, not %s", name, machine->kubelet, version);
+    if (machine->paused || machine->frozen)
+        return g_strdup_printf("control-plane Machine %s is paused, so its status may be stale", name);
     if (!machine->node_ready)
         return g_strdup_printf("the node of control-plane Machine %s is not ready", name);
     if (machine->updating)

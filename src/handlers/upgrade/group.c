@@ -1,6 +1,10 @@
 /* Walking one group's Machines, in name order, towards a target. */
 #include "engine.h"
 
+enum {
+    SMALLEST_WITH_MARGIN = 3, /* the fewest etcd members that outlast one going down */
+};
+
 static bool claimed_by(const struct machine_state *state, const struct run *run)
 {
     return state->claim && text_equal(state->claim->run, run->id);
@@ -23,6 +27,21 @@ void group_queue(const struct target *target, struct holder *group)
     }
 }
 
+/* One too few leaves no margin for etcd's quorum; with one too many the provider is about to remove another. */
+static char *count_trouble(const struct holder *holder, const struct machine *machine)
+{
+    const int count = holder ? (int)holder->machines->len : 0;
+    const int replicas = holder ? holder->group->replicas : 0;
+    if (replicas <= 0 || count == replicas)
+        return NULL;
+
+    /* A provider that is paused, or is waiting for this Machine, will not change the count. */
+    const bool count_is_fixed = holder->group->paused || machine->update_due;
+    if (count_is_fixed && count >= MIN(replicas, SMALLEST_WITH_MARGIN))
+        return NULL;
+    return g_strdup_printf("the control plane has %d Machines, and its spec.replicas is %d", count, replicas);
+}
+
 char *peer_trouble(const struct upgrade *upgrade, const struct machine_state *state)
 {
     if (!state->machine->control_plane)
@@ -36,12 +55,14 @@ char *peer_trouble(const struct upgrade *upgrade, const struct machine_state *st
             return g_strdup_printf("its peer %s is being deleted", peer->record.name);
         if (still_claimed(other) || peer->snap_to)
             return g_strdup_printf("the upgrade of its peer %s has not ended", peer->record.name);
+        if (peer->paused || peer->frozen)
+            return g_strdup_printf("its peer %s is paused, so its health is unknown", peer->record.name);
         if (!peer->node_ready)
             return g_strdup_printf("the node of its peer %s is not ready", peer->record.name);
         if (peer->sick_component)
             return g_strdup_printf("its peer %s has %s=False", peer->record.name, peer->sick_component);
     }
-    return NULL;
+    return count_trouble(upgrade->control_plane, state->machine);
 }
 
 /* Why the Machine cannot start now, or NULL. */
@@ -71,11 +92,13 @@ static char *workers_held(const struct upgrade *upgrade, const struct target *ta
     const struct snapshot *snapshot = upgrade->snapshot;
     if (upgrade->skip.gate)
         return NULL;
-    if (target->run == upgrade->cluster->request)
+
+    /* A request that has yet to begin waits for these runs, so they must not wait for it. */
+    if (target->run == upgrade->cluster->request || run_is_step(target->run))
         return gate_shut_by_machines(snapshot, target->version);
 
     char *reason = gate_shut(snapshot, target->version);
-    if (reason || run_is_step(target->run))
+    if (reason)
         return reason;
 
     /* A request on the Cluster that was refused never reached the control plane's own status. */

@@ -118,11 +118,15 @@ static void complete(struct upgrade *upgrade, const char *version)
     g_autofree char *changed = version_text_equal(control_plane->version, version)
                                    ? shape_difference(json_peek_text(record, "shape"), control_plane->shape)
                                    : g_strdup("spec.version, to a later one,");
+
+    /* Cluster API gives an infrastructure template a new name at each change, an undoing too. */
+    const bool can_be_undone = !control_plane->topology_owned || !text_list_has(changed, "spec.machineTemplate");
     if (changed)
         holder_tell(holder, STANDING_HELD,
-                    "it stays paused: %s changed beside the version, so the provider would replace every Machine. Undo "
-                    "that change, or annotate the Cluster " CAPSTAN_SKIP "=%s:in-place to let them roll",
-                    changed, upgrade->snapshot->cluster->topology_version);
+                    "it stays paused: %s changed beside the version, so the provider would replace every Machine. %s "
+                    "the Cluster " CAPSTAN_SKIP "=%s:in-place to let them roll",
+                    changed, can_be_undone ? "Undo that change, or annotate" : "Annotate",
+                    upgrade->snapshot->cluster->topology_version);
     else if (control_plane->pause_pending)
         holder_tell(holder, STANDING_HELD, "waiting for the provider to set its Paused condition");
     else

@@ -27,6 +27,12 @@ static enum outcome create(struct upgrade *upgrade, struct machine_state *state)
         return OUTCOME_FAILED;
     }
 
+    g_autofree char *trouble = peer_trouble(upgrade, state);
+    if (trouble) {
+        text_set(&state->detail, "its Job waits: %s", trouble);
+        return OUTCOME_WAITING;
+    }
+
     text_set(&state->detail, "creating Job " JOB_NAMESPACE "/%s", state->claim->job);
     const int64_t left_ms = machine_deadline_ms(state) - upgrade->now_ms;
     if (left_ms <= 0)
@@ -89,11 +95,11 @@ static enum outcome judge_running(struct upgrade *upgrade, struct machine_state 
         return OUTCOME_WAITING;
     if (upgrade->now_ms >= machine_deadline_ms(state))
         return OUTCOME_DONE;
-    if (claim->phase != PHASE_SETTLING) {
-        claim->timeout_ms = MIN(claim->timeout_ms, upgrade->now_ms - claim->since_ms + SETTLING_MS);
-        machine_enter(upgrade, state, PHASE_SETTLING);
+    if (claim->ready_ms == 0) {
+        claim->ready_ms = upgrade->now_ms;
+        machine_enter(upgrade, state, PHASE_EXECUTING);
     }
-    return OUTCOME_WAITING;
+    return upgrade->now_ms < claim->ready_ms + SETTLING_MS ? OUTCOME_WAITING : OUTCOME_DONE;
 }
 
 /* A Job that restarts its node ends as failed though it worked, so the node has the last word. */

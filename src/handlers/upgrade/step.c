@@ -40,7 +40,7 @@ char *hold_for_requests(const struct snapshot *snapshot)
 
     EACH (const struct machine, machine, snapshot->machines) {
         g_autoptr(claim_t) claim = claim_parse(machine->claim);
-        if (claim && (claim->phase != PHASE_FAILED || machine->control_plane))
+        if (claim)
             return g_strdup_printf("the in-place upgrade of Machine %s %s", machine->record.name,
                                    claim->phase == PHASE_FAILED ? "has failed; retry or cancel it" : "is under way");
     }

@@ -114,6 +114,8 @@ static char *release_refusal(const struct target *target, const struct machine *
                            machine->record.name, text, target->run->value);
 }
 
+/* It goes by the version that the MachineDeployment has now: Cluster API raises that only while the kubelets match it.
+ */
 static char *topology_refusal(const struct upgrade *upgrade, const struct target *target, const struct holder *group)
 {
     const char *topology = upgrade->snapshot->cluster->topology_version;
@@ -122,7 +124,7 @@ static char *topology_refusal(const struct upgrade *upgrade, const struct target
     if (run_is_step(target->run) || group->group->control_plane || !group->group->topology_owned ||
         group->machines->len == 0 || upgrade->skip.topology ||
         upgrade->snapshot->installation.minor < CAPI_WATCHES_KUBELETS || !version_parse(target->version, &wanted) ||
-        !version_parse(topology, &declared) || version_minors_between(declared, wanted) == 0)
+        !topology || !version_parse(group->group->version, &declared) || version_minors_between(declared, wanted) == 0)
         return NULL;
 
     return g_strdup_printf(

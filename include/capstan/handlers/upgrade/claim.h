@@ -8,7 +8,6 @@ enum phase {
     PHASE_DRAINING,
     PHASE_STARTING,  /* its Job is to be created */
     PHASE_EXECUTING, /* the executor has been asked */
-    PHASE_SETTLING,  /* the node is ready at the version, and its Job has a last moment to end */
     PHASE_FAILED,
 };
 
@@ -24,6 +23,7 @@ typedef struct claim {
     bool drain;
     bool first; /* the first control-plane Machine of its run */
     int64_t since_ms;
+    int64_t ready_ms; /* when the node was first ready at the version with its Job still running, or 0 */
     int64_t timeout_ms;
 } claim_t;
 

@@ -8,7 +8,7 @@
  * The snapshot has PART_MACHINES. */
 char *gate_shut(const struct snapshot *snapshot, const char *version);
 
-/* The same, leaving out requests that have yet to touch a Machine: for the workers of the Cluster's own request. */
+/* The same, leaving out requests that have yet to touch a Machine. */
 char *gate_shut_by_machines(const struct snapshot *snapshot, const char *version);
 
 /* What shows that the provider, or someone else, is upgrading the group; or NULL. */
