@@ -3,6 +3,7 @@
 
 #include "capstan/base/text.h"
 #include "capstan/handlers/addons/decide.h"
+#include "capstan/handlers/addons/facts.h"
 #include "capstan/handlers/fleet.h"
 #include "capstan/handlers/survey.h"
 #include "capstan/handlers/upgrade/gate.h"
@@ -25,14 +26,12 @@ static char *hold_for_addons(struct call *call, unsigned checks)
     call->plan->needs_live |= addons->plan->needs_live;
     if ((checks & CHECK_CONFIGURATION) && addons->wrong)
         return g_strdup(addons->wrong);
-    return checks & CHECK_DEPLOYED ? g_strdup(addons->waiting) : NULL;
+    return (checks & CHECK_DEPLOYED) || call->snapshot->addons->unread ? g_strdup(addons->waiting) : NULL;
 }
 
-/* Nothing is due before the control plane is initialized, so the second check then holds only for what is unread. */
 static char *why_not_create(struct call *call)
 {
-    const bool is_new = !call->snapshot->cluster->control_plane_initialized;
-    return hold_for_addons(call, CHECK_CONFIGURATION | (is_new ? CHECK_DEPLOYED : 0));
+    return hold_for_addons(call, CHECK_CONFIGURATION);
 }
 
 static char *why_not_step(struct call *call)
