@@ -119,15 +119,29 @@ static const struct manifest *read_file(struct check *check, const char *path)
     return file;
 }
 
+/* Other kinds are passed over, so a slip in this one word would hide everything below it. */
+static bool is_misspelt(const char *kind)
+{
+    static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
+    size_t distance = 0;
+    nearest_name(kind, kinds, &distance);
+    return !g_str_is_ascii(kind) || (distance <= 1 && !g_strv_contains(kinds, kind));
+}
+
 static void sort_objects(struct check *check, const struct manifest *file)
 {
+    if (file && file->stream->documents->len == 0)
+        report(check, file->name, 0, false, NULL, "it is empty; check what wrote it");
     EACH (const struct node, object, file ? file->objects : NULL) {
+        const char *kind = node_peek_text(node_peek(object, "kind"));
         const char *api_version = node_peek_text(node_peek(object, "apiVersion"));
         if (object_is(object, "ConfigMap"))
             add_origin(check->config_maps, file, object);
         else if (object_is(object, "Cluster") && (!api_version || g_str_has_prefix(api_version, "cluster.x-k8s.io/")))
             add_origin(check->clusters, file, object);
-        else if (!node_peek(object, "kind"))
+        else if (kind && is_misspelt(kind))
+            report(check, file->name, line_of(object, "kind"), false, kind, "no such kind; write ConfigMap or Cluster");
+        else if (!kind)
             report(check, file->name, object->line, false, NULL,
                    "this has no kind; put entries under the data of a ConfigMap, or name a catalog with --catalog");
     }

@@ -107,7 +107,9 @@ func TestValidateReadsAListFromStandardInput(t *testing.T) {
 
 func TestValidateNeverPassesWhatItDidNotCheck(t *testing.T) {
 	t.Parallel()
-	validateExpect(t, validateText(t, ""), 1)
+	validateExpect(t, validateText(t, "", "--catalog", rig.Repository(addonCatalogFile)), 1, "in.yaml: it is empty")
+	validateExpect(t, validateText(t, "kind: Secret"), 1)
+	validateExpect(t, validateText(t, "kind: configmap"), 1, "in.yaml:1: configmap: no such kind")
 	validateExpect(t, validateText(t, "ChartName: app"), 1, "in.yaml:1: this has no kind")
 	validateExpect(t, validateText(t, "kind: ConfigMap\ndata:\n  app: a\n  app: b"), 1, `in.yaml:4: the key "app" is given twice`)
 	validateExpect(t, validateText(t, "kind: ConfigMap\ndata: {app: text}"), 1, "in.yaml:2: app: the entry must be a mapping")
