@@ -110,8 +110,11 @@ static void problem_free(void *element)
 
 static void add_take(GPtrArray *problems, const char *path, bool warning, char *text)
 {
-    const struct variable_problem problem = { g_strdup(path), text, warning };
-    g_ptr_array_add(problems, g_memdup2(&problem, sizeof problem));
+    struct variable_problem *problem = g_new(struct variable_problem, 1);
+    problem->path = g_strdup(path);
+    problem->text = text;
+    problem->warning = warning;
+    g_ptr_array_add(problems, problem);
 }
 
 /* The variable may be shared with another extension, so only a key that is nearly ours is taken for a mistake. */
@@ -122,9 +125,12 @@ static void check_mapping(GPtrArray *problems, const json_t *value, const char *
         add_take(problems, path, false,
                  g_strdup_printf("%s must be a mapping; write {} for an empty one", *path ? path : "the value"));
 
+    if (!names)
+        return;
+
     const char *key;
     const json_t *member;
-    json_object_foreach (names ? mapping : NULL, key, member) {
+    json_object_foreach (mapping, key, member) {
         size_t distance = 0;
         const char *nearest = names[nearest_name(key, names, &distance)];
         g_autofree char *where = g_strconcat(path, *path ? "." : "", key, NULL);
