@@ -38,6 +38,7 @@ func startWireServer(t *testing.T, args ...string) *wireServer {
 	// ASan would otherwise hold 256 MB of freed memory.
 	s.Environ = append(s.Environ, "ASAN_OPTIONS="+os.Getenv("ASAN_OPTIONS")+":quarantine_size_mb=2:malloc_context_size=8")
 	s.Start()
+	e.Await("Capstan has read the cluster", func() bool { return strings.Contains(s.Log(), "watching the management cluster") })
 	s.assertServes()
 	s.startKB = s.MemoryKB(t, "VmHWM")
 	return s
