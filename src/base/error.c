@@ -5,6 +5,12 @@ GQuark capstan_error_quark(void)
     return g_quark_from_static_string("capstan");
 }
 
+/* GLib sets a lock up at the first error, by means that TSan cannot see, so that one comes before any thread. */
+__attribute__((constructor)) static void make_first_error(void)
+{
+    g_error_free(g_error_new_literal(CAPSTAN_ERROR, ERROR_INVALID, ""));
+}
+
 bool fail(GError **error, enum error_code code, const char *format, ...)
 {
     if (!error)
