@@ -93,10 +93,10 @@ static int run(const struct session *session, const char *name, const char *to, 
 
 static const struct usage usage = {
     .arguments = "CLUSTER",
-    .summary = "Shows what would change, in order, and what would be refused. It writes nothing.",
+    .summary = "Shows, with no write, what would change, in order, and what would be refused.",
     .examples = "  capstan plan prod                                   # what is still to do\n"
-                "  capstan plan prod --to v1.34.0                      # a new topology version\n"
-                "  capstan plan edge --to channel=1.34-classic/stable  # a request by annotation\n"
+                "  capstan plan prod --to v1.34.0                      # a new version\n"
+                "  capstan plan edge --to channel=1.34-classic/stable  # an annotation\n"
                 "  capstan plan prod -f addons.yaml                    # other addon entries\n",
     .most_arguments = 1,
 };
@@ -109,8 +109,7 @@ int plan_main(int argc, char **argv)
     g_autofree char *file = NULL;
     const GOptionEntry own[] = {
         { "to", 0, 0, G_OPTION_ARG_STRING, (void *)&asked, "A Kubernetes version, or a snap option", "TARGET" },
-        { "filename", 'f', 0, G_OPTION_ARG_FILENAME, (void *)&file,
-          "An addon ConfigMap to use as the Cluster's; - is stdin", "FILE" },
+        { "filename", 'f', 0, G_OPTION_ARG_FILENAME, (void *)&file, "An addon ConfigMap to try; - is stdin", "FILE" },
         { 0 },
     };
     if (!flags_parse(&usage, own, shared, &argc, &argv))

@@ -24,9 +24,9 @@ GOptionEntry *session_flags_table(struct session_flags *flags)
           "Default: $KUBECONFIG, else ~/.kube/config", "FILE" },
         { "context", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->context, "The kubeconfig's context to use", "NAME" },
         { "defaults-namespace", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_namespace,
-          "Where the catalog is (default: where Capstan runs)", "NAME" },
-        { "helm-addons-configmap", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_name,
-          "The catalog (default: " DEFAULT_CATALOG ")", "NAME" },
+          "The catalog's namespace (default: Capstan's)", "NAME" },
+        { "helm-addons-configmap", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_name, "Default: " DEFAULT_CATALOG,
+          "NAME" },
         { 0 },
     };
     return g_memdup2(table, sizeof table);

@@ -248,7 +248,7 @@ static const struct usage usage = {
     .summary = "Shows how Clusters stand: a table of them, or one's addons, Machines and gate.",
     .examples = "  capstan status -A                         # every Cluster\n"
                 "  capstan status prod -n team-a --watch     # follow an upgrade\n"
-                "  capstan status prod --wait --timeout 2h   # 0: settled, 1: failed, 3: timed out\n"
+                "  capstan status prod --wait --timeout 2h   # 0 settled, 1 failed, 3 timed out\n"
                 "  capstan status prod -o json | jq .gate\n",
     .most_arguments = 1,
 };
