@@ -145,7 +145,8 @@ static void chart_proxy_read(struct record *record, const json_t *object)
     proxy->deployed = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPLOYED));
     proxy->supplies = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIES));
     proxy->supplied = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIED));
-    proxy->adopted = json_peek_entry(annotations, CAPSTAN_ADOPTED) != NULL;
+    proxy->adopted = g_strdup(json_peek_entry(annotations, CAPSTAN_ADOPTED));
+    proxy->depends_on = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPENDS_ON));
     proxy->paused = json_peek_entry(annotations, ANNOTATION_PAUSED) != NULL;
     proxy->passed_on = is_observed(object) && is_true(object, "HelmReleaseProxySpecsUpToDate");
     proxy->failure = read_failure(object, "HelmReleaseProxySpecsUpToDate");
@@ -165,6 +166,8 @@ static void chart_proxy_clear(struct record *record)
     g_free(proxy->deployed);
     g_free(proxy->supplies);
     g_free(proxy->supplied);
+    g_free(proxy->adopted);
+    g_free(proxy->depends_on);
     g_free(proxy->failure);
 }
 

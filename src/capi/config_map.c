@@ -4,6 +4,8 @@
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
 
+#include <string.h>
+
 static void config_map_read_metadata(struct record *record, const json_t *object)
 {
     struct config_map *map = (struct config_map *)record;
@@ -27,6 +29,18 @@ static void config_map_clear(struct record *record)
     struct config_map *map = (struct config_map *)record;
     g_free(map->owners);
     json_decref(map->data);
+}
+
+/* The text is compact, with sorted keys. Searching it is far cheaper than parsing a thousand owners at each change. */
+GPtrArray *config_map_owner_names(const struct config_map *map)
+{
+    static const char lead[] = "\"kind\":\"Cluster\",\"name\":\"";
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    for (const char *at = map->record.index ? map->owners : NULL; at && (at = strstr(at, lead));) {
+        at += strlen(lead);
+        g_ptr_array_add(names, g_strndup(at, strcspn(at, "\"")));
+    }
+    return names;
 }
 
 static void secret_read_metadata(struct record *record, const json_t *object)

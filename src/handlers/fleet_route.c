@@ -3,6 +3,7 @@
 
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/addon_kinds.h"
 #include "capstan/capi/cluster.h"
 #include "capstan/capi/names.h"
 #include "capstan/handlers/addons/decide.h"
@@ -59,6 +60,11 @@ static void route_config_map(struct fleet *fleet, const struct record *map)
 
     g_autoptr(GPtrArray) naming = store_by_index(fleet->feeds[KIND_CLUSTER].store, map->namespace, map->name);
     enqueue_each(fleet, naming);
+
+    /* An owner that names another by now has to let go. */
+    g_autoptr(GPtrArray) owners = config_map_owner_names((const struct config_map *)map);
+    EACH (const char, owner, owners)
+        fleet_enqueue_known(fleet, map->namespace, owner);
 }
 
 static void route(const struct feed *feed, const struct record *record)

@@ -25,6 +25,7 @@ struct world {
     struct machine machine;
     bool paused;
     json_t *proxy;
+    json_t *dependant_proxy;
     json_t *other;
     json_t *release;
     struct addons_decision *decision;
@@ -67,10 +68,13 @@ static struct addon_facts *facts_of(const struct world *world)
     g_autoptr(config_t) catalog = config_parse(catalog_data, true);
     g_autoptr(config_t) own = config_parse(own_data, false);
     facts->resolution = resolve(&(struct layers){ catalog, own, NULL, "c", world->version });
+    facts->catalog_namespace = g_strdup("capstan");
     facts->catalog_name = g_strdup("catalog");
     facts->unread = g_strdup(world->unread);
     if (world->proxy)
         g_ptr_array_add(facts->proxies, record_new(&chart_proxy_type, world->proxy));
+    if (world->dependant_proxy)
+        g_ptr_array_add(facts->proxies, record_new(&chart_proxy_type, world->dependant_proxy));
     if (world->other)
         g_ptr_array_add(facts->others, record_new(&chart_proxy_type, world->other));
     if (world->release)
@@ -336,9 +340,93 @@ static void another_tools_proxy_is_a_conflict_until_it_can_be_adopted_safely(voi
     assert_idle(world, ADDON_REFUSED, "set Adopt: true");
 
     deploy_entry(world, AT("1.0.0") "Values: {a: 1}\nAdopt: true", "adopt HelmChartProxy theirs at 1.0.0");
+    world->catalog = AT("1.0.0") "CredentialsSecret: later\nCASecret: later";
+    deploy_entry(world, AT("1.0.0"), "change the values or options of 1.0.0");
+    assert_string_equal(json_peek_text(world->proxy, "spec.tlsConfig.caSecret.name"), "later");
+    world->catalog = NULL;
     deploy_entry(world, AT("1.1.0"), "upgrade from 1.0.0 to 1.1.0");
+    assert_null(json_peek(world->proxy, "spec.credentials"));
     assert_string_equal(json_peek_text(world->proxy, "spec.repoURL"), "https://charts.test/");
     assert_string_equal(json_peek_text(world->proxy, "spec.tlsConfig.caSecret.namespace"), "system");
+}
+
+static void assert_noticed(const struct world *world, const char *reason)
+{
+    EACH (const struct event, notice, world->decision->plan->notices)
+        if (notice->type == EVENT_WARNING && text_equal(notice->reason, reason))
+            return;
+    fail_msg("no warning %s", reason);
+}
+
+static void a_dependency_outlasts_its_dependant_whatever_becomes_of_that_entry(void **state)
+{
+    struct world *world = *state;
+    deploy_entry(world, AT("1.0.0"), "install 1.0.0");
+    world->dependant = AT("1.0.0") "DependsOn: [app]";
+    decide(world);
+    world->dependant_proxy = json_incref(((struct write *)world->decision->plan->writes->pdata[0])->body);
+
+    world->entry = "Enabled: false";
+    static const char *const fates[] = { "DependsOn: [", NULL, "Enabled: false" };
+    for (size_t index = 0; index < G_N_ELEMENTS(fates); index++) {
+        world->dependant = fates[index];
+        const struct addon_report *report = decide(world);
+        assert_null(report->change);
+        assert_non_null(strstr(report->detail, "it stays while dependant depends on it"));
+    }
+    g_clear_pointer(&world->dependant_proxy, json_decref);
+    step(world, "uninstall");
+}
+
+static void a_broken_catalog_entry_does_not_vanish(void **state)
+{
+    struct world *world = *state;
+    world->catalog = "Enabled: true\nValues: [";
+    assert_null(decide(world));
+    assert_noticed(world, "AddonEntryDoubtful");
+    world->catalog = AT("1.0.0") "Enabled: true";
+    deploy(world, "install 1.0.0");
+    world->catalog = "Enabled: true\nValues: [";
+    assert_idle(world, ADDON_REFUSED, "in the catalog");
+}
+
+static void a_version_that_never_ran_is_no_floor(void **state)
+{
+    struct world *world = *state;
+    world->catalog = AT("1.0.0");
+    deploy_entry(world, "ChartVersion: 1.19.4", "install 1.19.4");
+    world->entry = "ChartVersion: 1.91.4";
+    step(world, "upgrade from 1.19.4 to 1.91.4");
+    world->entry = "";
+    caaph_reports(world, "{observedGeneration: 0, status: failed, " FAILING "}");
+    assert_string_equal(decide(world)->wanted, "1.91.4"); /* Helm has applied it, and only its wait failed */
+    caaph_reports(world, "{observedGeneration: 0, status: deployed, " FAILING "}");
+    deploy(world, "roll back from 1.91.4 to 1.19.4");
+}
+
+static void a_mended_catalog_reaches_an_addon_that_never_ran(void **state)
+{
+    struct world *world = *state;
+    world->catalog = AT("1.91.4") "Enabled: true";
+    step(world, "install 1.91.4");
+    caaph_reports(world, "{observedGeneration: 0, " FAILING "}");
+    edit(world->release, "metadata: {annotations: null}");
+    assert_idle(world, ADDON_FAILED, NULL);
+
+    /* CAAPH would uninstall a release of this name that was there before, and only the user knows if there is one. */
+    world->catalog = AT("1.91.4") "Enabled: true\nNamespace: other";
+    assert_idle(world, ADDON_REFUSED, "set AllowReinstall: true");
+    world->catalog = AT("1.19.4") "Enabled: true";
+    deploy(world, "roll back from 1.91.4 to 1.19.4");
+}
+
+static void a_deleted_proxy_is_a_warning(void **state)
+{
+    struct world *world = *state;
+    deploy_entry(world, AT("1.0.0"), "install 1.0.0");
+    edit(world->proxy, "metadata: {deletionTimestamp: now}");
+    assert_idle(world, ADDON_DEPLOYING, "was deleted");
+    assert_noticed(world, "AddonProxyDeleted");
 }
 
 static void selectors_match_as_kubernetes_does(void **state G_GNUC_UNUSED)
@@ -387,6 +475,7 @@ static int tear_down(void **state)
 {
     struct world *world = *state;
     json_decref(world->proxy);
+    json_decref(world->dependant_proxy);
     json_decref(world->other);
     json_decref(world->release);
     addons_decision_free(world->decision);
@@ -410,6 +499,11 @@ int main(void)
         IN_A_WORLD(no_proxy_is_written_before_its_supplies),
         IN_A_WORLD(a_minimum_version_is_judged_by_the_kubelet),
         IN_A_WORLD(another_tools_proxy_is_a_conflict_until_it_can_be_adopted_safely),
+        IN_A_WORLD(a_dependency_outlasts_its_dependant_whatever_becomes_of_that_entry),
+        IN_A_WORLD(a_broken_catalog_entry_does_not_vanish),
+        IN_A_WORLD(a_version_that_never_ran_is_no_floor),
+        IN_A_WORLD(a_mended_catalog_reaches_an_addon_that_never_ran),
+        IN_A_WORLD(a_deleted_proxy_is_a_warning),
         IN_A_WORLD(what_is_stored_keeps_its_form),
         cmocka_unit_test(selectors_match_as_kubernetes_does),
     };

@@ -92,6 +92,7 @@ static void each_mistake_is_named_with_its_line(void **state G_GNUC_UNUSED)
         { CHART "Options: {wiat: true}", "warning 4: unknown field \"wiat\" is ignored; did you mean wait?" },
         { CHART "Options: {timeout: 5}", "error 4: Options.timeout cannot be \"5\"" },
         { CHART "Options: {upgrade: {maxHistory: many}}", "error 4: Options.upgrade.maxHistory cannot be" },
+        { CHART "Options: {uninstall: {keepHistory: true}}", "error 4: Options.uninstall.keepHistory would keep" },
         { "ChartVersion: ^1.2", "error 1: ChartVersion cannot be \"^1.2\"; name one version" },
         { "ChartName: ../other", "error 1: ChartName cannot be" },
         { "RepositoryURL: charts.test", "error 1: RepositoryURL cannot be" },
@@ -246,6 +247,22 @@ static void the_cache_answers_for_one_version_and_parses_the_same_data_once(void
     config_cache_free(cache);
 }
 
+static void a_config_maps_owners_are_found_only_where_capstan_made_them(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *object = parse("metadata: {ownerReferences: [{name: a, uid: u, kind: Cluster, controller: false},"
+                                " {kind: ClusterClass, name: b}, {kind: Cluster, name: c}]}");
+    g_autoptr(record_t) foreign = record_new(&config_map_metadata_type, object);
+    g_autoptr(GPtrArray) none = config_map_owner_names((struct config_map *)foreign);
+    assert_int_equal(none->len, 0);
+
+    json_object_set_new(json_object_get(object, "metadata"), "labels", json_pack("{ss}", LABEL_OWNED, "true"));
+    g_autoptr(record_t) owned = record_new(&config_map_metadata_type, object);
+    g_autoptr(GPtrArray) names = config_map_owner_names((struct config_map *)owned);
+    assert_int_equal(names->len, 2);
+    assert_string_equal(names->pdata[0], "a");
+    assert_string_equal(names->pdata[1], "c");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +275,7 @@ int main(void)
         cmocka_unit_test(the_catalogs_credentials_go_only_to_its_own_registry),
         cmocka_unit_test(dependencies_come_first_and_bad_ones_show_the_chain),
         cmocka_unit_test(chart_versions_are_ordered_semantically),
+        cmocka_unit_test(a_config_maps_owners_are_found_only_where_capstan_made_them),
         cmocka_unit_test(the_cache_answers_for_one_version_and_parses_the_same_data_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

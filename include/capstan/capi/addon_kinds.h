@@ -4,18 +4,20 @@
 #include "capstan/kube/record.h"
 
 /* These are stored on users' objects, so none may ever change its meaning. */
-#define LABEL_ADDON "capstan/addon"           /* proxy: which addon it installs */
-#define LABEL_OWNED "capstan/owned"           /* ConfigMap: its Clusters own it at Capstan's doing */
-#define CAPSTAN_OWN "capstan/own"             /* ConfigMap, set by users: "false" to have no owner */
-#define CAPSTAN_INPUTS "capstan/inputs"       /* proxy: a hash of the cluster's own entry and topology version */
-#define CAPSTAN_APPLIED "capstan/applied"     /* proxy: the spec as Capstan wrote it */
-#define CAPSTAN_DEPLOYED "capstan/deployed"   /* proxy: the last version proved deployed, then its revision if current \
-                                               */
-#define CAPSTAN_SUPPLIES "capstan/supplies"   /* proxy: the namespace labels and Secrets that its release needs */
-#define CAPSTAN_SUPPLIED "capstan/supplied"   /* proxy: a hash of those, and of the versions of the Secrets copied */
-#define CAPSTAN_ADOPTED "capstan/adopted"     /* proxy: another tool made it */
-#define CAPSTAN_COPY_OF "capstan/copy-of"     /* a Secret in the workload cluster: its source */
-#define REVISION_PREFIX "# capstan revision " /* the first line of a proxy's values */
+#define LABEL_ADDON "capstan/addon"       /* proxy: which addon it installs */
+#define LABEL_OWNED "capstan/owned"       /* ConfigMap: its Clusters own it at Capstan's doing */
+#define CAPSTAN_OWN "capstan/own"         /* ConfigMap, set by users: "false" to have no owner */
+#define CAPSTAN_INPUTS "capstan/inputs"   /* proxy: a hash of the cluster's own entry and topology version */
+#define CAPSTAN_APPLIED "capstan/applied" /* proxy: the spec as Capstan wrote it */
+#define CAPSTAN_DEPLOYED                                                                                               \
+    "capstan/deployed"                      /* proxy: the last version proved deployed, then its revision if current   \
+                                             */
+#define CAPSTAN_SUPPLIES "capstan/supplies" /* proxy: the namespace labels and Secrets that its release needs */
+#define CAPSTAN_SUPPLIED "capstan/supplied" /* proxy: a hash of those, and of the versions of the Secrets copied */
+#define CAPSTAN_ADOPTED "capstan/adopted"   /* proxy: another tool made it, with this URL and access to it */
+#define CAPSTAN_DEPENDS_ON "capstan/depends-on" /* proxy: the addons that must outlast it, with commas between */
+#define CAPSTAN_COPY_OF "capstan/copy-of"       /* a Secret in the workload cluster: its source */
+#define REVISION_PREFIX "# capstan revision "   /* the first line of a proxy's values */
 
 #define CHART_PROXY_CRD "helmchartproxies.addons.cluster.x-k8s.io"
 #define INDEX_OTHERS "" /* of proxies that lack one of Capstan's two labels */
@@ -49,10 +51,12 @@ struct chart_proxy {
     char *deployed;
     char *supplies;
     char *supplied;
+    char *adopted;
+    char *depends_on;
     char *failure;  /* why CAAPH could not pass this spec on */
     bool passed_on; /* CAAPH has carried this spec over to the release proxy */
     bool has_values;
-    bool adopted;
+
     bool install_once;
     bool paused;
 };
@@ -91,6 +95,9 @@ extern const struct record_type config_map_metadata_type;
 extern const struct record_type config_map_type;
 extern const struct record_type secret_metadata_type;
 extern const struct record_type secret_type;
+
+/* The names of the Clusters that own it at Capstan's doing. */
+GPtrArray *config_map_owner_names(const struct config_map *map);
 
 /* Whether a Kubernetes label selector matches. A malformed one matches, as doubt must not pass for "no conflict". */
 bool selector_matches(const json_t *selector, const json_t *labels);

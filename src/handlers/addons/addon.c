@@ -55,12 +55,21 @@ static void conclude_removing(struct task *task)
              task->proxy->record.name, failure ? ": " : "", failure ? failure : "");
 }
 
+static bool wait_for_dependant(struct task *task, const char *name)
+{
+    return conclude(task, ADDON_WAITING, "it stays while %s depends on it; disable that too, or remove the link", name);
+}
+
+/* A proxy's own record counts too: its entry may be broken by now, or gone, or say no more than Enabled: false. */
 static bool check_dependants_gone(struct task *task)
 {
+    EACH (const struct chart_proxy, other, task->facts->proxies)
+        if (text_list_has(other->depends_on, task->addon->name))
+            return wait_for_dependant(task, other->addon);
     EACH (const struct addon, other, task->facts->resolution->addons)
         if (g_ptr_array_find(other->depends_on, task->addon, NULL) &&
             proxy_peek(task->facts, task->cluster->record.name, other->name))
-            return conclude(task, ADDON_WAITING, "waiting for %s, which depends on it, to be uninstalled", other->name);
+            return wait_for_dependant(task, other->name);
     return true;
 }
 
@@ -138,7 +147,7 @@ static void converge(struct task *task)
     const struct chart_proxy *proxy = task->proxy;
     if (proxy && !task->adopting && text_equal(proxy->revision, target.revision) &&
         text_equal(proxy->supplies, addon->supplies)) {
-        proxy_annotate(task, CAPSTAN_INPUTS, proxy->inputs, addon->inputs);
+        proxy_record_entry(task);
         keep(task);
     } else if (check_initialized(task) && check_minimum_versions(task) && check_dependencies(task)) {
         change(task, &target);
@@ -153,13 +162,48 @@ static void follow_entry(struct task *task)
     if (!task->addon->enabled) {
         uninstall(task);
     } else if (proxy && proxy->record.deleting) {
+        WARN(task, "AddonProxyDeleted",
+             "addon %s: someone deleted HelmChartProxy %s, so CAAPH uninstalls it; it is installed again only when its "
+             "entry is due",
+             task->report->name, proxy->record.name);
         conclude(task, ADDON_DEPLOYING, "HelmChartProxy %s was deleted; once CAAPH has uninstalled it, it comes back",
                  proxy->record.name);
-    } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs)) {
+    } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs) || never_ran(task)) {
         converge(task);
     } else if (claim_release(task, &proxy->release) && check_secrets(task, proxy->supplies)) {
         keep(task); /* whatever the catalog says by now */
     }
+}
+
+/* What is wrong with a catalog entry that may have been meant to say Enabled: true, or NULL. */
+static const struct problem *peek_catalog_doubt(const struct entry *entry)
+{
+    return entry && !entry->fields[FIELD_ENABLED] ? problems_peek_error(entry->problems) : NULL;
+}
+
+void warn_of_catalog(const struct task *base)
+{
+    const struct resolution *resolution = base->facts->resolution;
+    EACH (const struct entry, entry, resolution && resolution->catalog ? resolution->catalog->entries : NULL) {
+        const struct problem *problem = peek_catalog_doubt(entry);
+        if (!problem || resolution_peek(resolution, entry->name))
+            continue;
+        g_autofree char *text = describe_problem(base, problem);
+        WARN(base, "AddonEntryDoubtful", "addon %.63s: cannot tell whether the catalog enables it: %s", entry->name,
+             text);
+    }
+}
+
+static void conclude_without_entry(struct task *task)
+{
+    const struct resolution *resolution = task->facts->resolution;
+    const struct problem *problem =
+        peek_catalog_doubt(config_peek(resolution ? resolution->catalog : NULL, task->proxy->addon));
+    g_autofree char *text = problem ? describe_problem(task, problem) : NULL;
+    if (text)
+        conclude(task, ADDON_REFUSED, "%s", text);
+    else
+        conclude(task, ADDON_ORPHANED, "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
 }
 
 void decide_addon(struct task *task)
@@ -167,7 +211,7 @@ void decide_addon(struct task *task)
     if (!task->addon && task->proxy->record.deleting)
         conclude_removing(task);
     else if (!task->addon)
-        conclude(task, ADDON_ORPHANED, "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
+        conclude_without_entry(task);
     else if (check_entry(task))
         follow_entry(task);
 }

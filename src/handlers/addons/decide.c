@@ -119,6 +119,7 @@ static void decide_each(struct round *round)
         if (addon->enabled || proxy || problems_peek_error(addon->problems))
             decide_one(round, addon->name, addon, proxy);
     }
+    warn_of_catalog(&round->base);
     if (round->reports->len > 0)
         label_cluster(&round->base);
     EACH (const struct chart_proxy, proxy, facts->proxies)

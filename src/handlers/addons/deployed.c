@@ -49,6 +49,25 @@ static bool is_undisturbed(const struct release_proxy *release)
            (!release->helm_status || (release->observed && text_equal(release->helm_status, "deployed")));
 }
 
+bool failed_before_helm(const struct task *task)
+{
+    const struct chart_proxy *proxy = task->proxy;
+    if (proxy->deployed && strchr(proxy->deployed, ' '))
+        return false; /* this spec was proved, and the failure is a later outage */
+    const struct release_proxy *release = release_peek(task);
+    if (!release || !carries_spec(release, proxy))
+        return proxy->failure != NULL;
+    return release->failure && (!release->helm_status || text_equal(release->helm_status, "deployed"));
+}
+
+bool never_ran(const struct task *task)
+{
+    const struct release_proxy *release = release_peek(task);
+    if (task->proxy->deployed || task->proxy->adopted || task->adopting || (release && release->installed))
+        return false;
+    return task->proxy->failure || (release && release->failure);
+}
+
 void conclude_deploying(struct task *task, const char *version)
 {
     conclude(task, ADDON_DEPLOYING, "waiting for CAAPH to deploy version %s", version);

@@ -221,6 +221,14 @@ static json_t *read_count(struct field_reader *reader, const struct node *node)
     return json_integer(count);
 }
 
+static json_t *read_keep_history(struct field_reader *reader, const struct node *node)
+{
+    json_t *flag = field_flag(reader, node);
+    if (json_is_true(flag))
+        return field_refuse(reader, node, "would keep CAAPH from ever installing the release again; remove it");
+    return flag;
+}
+
 /* CAAPH's options. One that has neither a reader nor members is a flag. */
 struct helm_option {
     const char *name;
@@ -242,7 +250,7 @@ static const struct helm_option upgrade_options[] = {
 };
 
 static const struct helm_option uninstall_options[] = {
-    { .name = "keepHistory" },
+    { .name = "keepHistory", .read = read_keep_history },
     { .name = "description", .read = field_text },
     { 0 },
 };

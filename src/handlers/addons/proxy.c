@@ -23,6 +23,7 @@ void target_clear(struct target *target)
 {
     json_decref(target->spec);
     g_free(target->revision);
+    g_free(target->version);
 }
 
 static char *describe_move(const struct release *from, const struct release *to)
@@ -45,22 +46,30 @@ static char *describe_move(const struct release *from, const struct release *to)
     return NULL;
 }
 
+/* A version that could not even be fetched, such as a mistyped one, is not the one that runs. NULL if none does. */
+static char *running_version(const struct task *task)
+{
+    if (failed_before_helm(task) && (task->proxy->deployed || never_ran(task)))
+        return deployed_version(task->proxy);
+    return g_strdup(task->proxy->release.version ? task->proxy->release.version : "");
+}
+
 /* Only the cluster's own word takes a version down. */
 static bool choose_version(struct task *task, struct target *target)
 {
     const struct addon *addon = task->addon;
-    target->version = addon->release.version;
+    target->version = g_strdup(addon->release.version);
     if (!task->proxy || addon->names_version || !text_equal(task->proxy->release.chart, addon->release.chart))
         return true;
 
-    const char *installed = task->proxy->release.version;
-    int order;
-    if (!chart_version_compare(target->version, installed, &order))
+    g_autofree char *running = running_version(task);
+    int order = 0;
+    if (running && !chart_version_compare(target->version, running, &order))
         return conclude(task, ADDON_REFUSED,
                         "the installed version is not pinned, so the catalog's %s may be lower; give a ChartVersion",
                         target->version);
     if (order < 0)
-        target->version = installed;
+        text_set(&target->version, "%s", running);
     return true;
 }
 
@@ -81,6 +90,18 @@ static json_t *secret_reference(const struct task *task, struct registry_secret 
                      secret.of_catalog ? task->facts->catalog_namespace : task->cluster->record.namespace);
 }
 
+/* The URL of an adopted proxy as it was found, and its way in there. */
+static json_t *inheritance_of(const struct task *task)
+{
+    const char *text = !task->proxy           ? NULL
+                       : task->proxy->adopted ? task->proxy->adopted
+                       : task->adopting       ? task->proxy->outline
+                                              : NULL;
+    json_auto_t *found = text ? json_loads(text, 0, NULL) : NULL;
+    return json_pack("{sO* sO* sO*}", "repoURL", json_object_get(found, "repoURL"), "credentials",
+                     json_object_get(found, "credentials"), "tlsConfig", json_object_get(found, "tlsConfig"));
+}
+
 static void add_registry_secrets(const struct task *task, json_t *spec)
 {
     const struct addon *addon = task->addon;
@@ -92,14 +113,9 @@ static void add_registry_secrets(const struct task *task, json_t *spec)
         json_object_set_new(spec, "tlsConfig", json_pack("{so}", "caSecret", secret_reference(task, addon->ca)));
 
     /* An adopted proxy keeps the way into its registry, which may lie where the entry could not name it. */
-    const struct chart_proxy *proxy = task->proxy;
-    if (!proxy || !(proxy->adopted || task->adopting) ||
-        !repository_same(proxy->release.repository, addon->release.repository))
-        return;
-    json_auto_t *standing = json_loads(proxy->restore ? proxy->restore : proxy->outline, 0, NULL);
-    json_auto_t *access = json_pack("{sO* sO*}", "credentials", json_object_get(standing, "credentials"), "tlsConfig",
-                                    json_object_get(standing, "tlsConfig"));
-    json_object_update_missing(spec, access);
+    json_auto_t *inherited = inheritance_of(task);
+    if (repository_same(json_peek_text(inherited, "repoURL"), addon->release.repository))
+        json_object_update_missing(spec, inherited);
 }
 
 static bool any_node_ready(const struct snapshot *snapshot)
@@ -209,6 +225,28 @@ void proxy_annotate(struct task *task, const char *key, const char *current, con
         patch_annotate(peek_patch(task), key, wanted);
 }
 
+static char *list_dependencies(const struct addon *addon)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    EACH (const struct addon, needed, addon->depends_on)
+        g_string_append_printf(list, "%s%s", needed_index ? "," : "", needed->name);
+    return list->len ? g_strdup(list->str) : NULL;
+}
+
+static void record_entry(const struct task *task, json_t *object)
+{
+    g_autofree char *depends_on = list_dependencies(task->addon);
+    patch_annotate(object, CAPSTAN_INPUTS, task->addon->inputs);
+    if (task->proxy || depends_on)
+        patch_annotate(object, CAPSTAN_DEPENDS_ON, depends_on);
+}
+
+void proxy_record_entry(struct task *task)
+{
+    if (!text_equal(task->proxy->inputs, task->addon->inputs))
+        record_entry(task, peek_patch(task));
+}
+
 static void set_identity(const struct task *task, json_t *object)
 {
     json_t *metadata = json_object_get(object, "metadata");
@@ -243,13 +281,16 @@ void proxy_write(struct task *task, const struct target *target, const char *sup
     const struct chart_proxy *proxy = task->proxy;
     json_t *object = proxy ? peek_patch(task) : peek_creation(task, target->spec);
     set_identity(task, object);
-    patch_annotate(object, CAPSTAN_INPUTS, task->addon->inputs);
+    record_entry(task, object);
     if (proxy || supplied) {
         patch_annotate(object, CAPSTAN_SUPPLIES, task->addon->supplies);
         patch_annotate(object, CAPSTAN_SUPPLIED, supplied);
     }
-    if (task->adopting)
-        patch_annotate(object, CAPSTAN_ADOPTED, "true");
+    if (task->adopting) {
+        json_auto_t *inherited = inheritance_of(task);
+        g_autofree char *text = json_to_text(inherited);
+        patch_annotate(object, CAPSTAN_ADOPTED, text);
+    }
     if (proxy && text_equal(proxy->revision, target->revision))
         return;
 

@@ -22,6 +22,9 @@ struct task {
 
 void decide_addon(struct task *task);
 
+/* Reports the entries of the catalog that are too broken to tell whether they are meant for this cluster. */
+void warn_of_catalog(const struct task *base);
+
 /* Sets the outcome, and returns false: a check ends with `return conclude(...)`. */
 bool conclude(struct task *task, enum addon_state state, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
@@ -52,7 +55,7 @@ bool check_initialized(struct task *task);
 typedef struct target {
     json_t *spec;
     char *revision; /* a hash of what the entry asks for */
-    const char *version;
+    char *version;
     bool reinstalls;
 } target_t;
 
@@ -69,6 +72,9 @@ void proxy_write(struct task *task, const struct target *target, const char *sup
 /* Undoes others' edits to the spec, the labels and the owner. Returns whether there were any. */
 bool proxy_restore(struct task *task);
 
+/* Notes which entry the proxy follows, and what that depends on. */
+void proxy_record_entry(struct task *task);
+
 void proxy_annotate(struct task *task, const char *key, const char *current, const char *wanted);
 void proxy_delete(struct task *task);
 
@@ -79,6 +85,12 @@ json_t *merge_patch_between(const json_t *before, const json_t *after);
 
 const struct release_proxy *release_peek(const struct task *task);
 char *deployed_version(const struct chart_proxy *proxy);
+
+/* Whether CAAPH has failed on the proxy's spec without Helm applying any of it. */
+bool failed_before_helm(const struct task *task);
+
+/* Whether CAAPH has failed, and has never succeeded with any spec of this proxy. */
+bool never_ran(const struct task *task);
 
 /* Concludes from what CAAPH reports of a proxy that needs no change, and remembers a proof. */
 void judge_deployment(struct task *task);
