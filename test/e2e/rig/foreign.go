@@ -28,16 +28,18 @@ func (r Result) OK(t T) string {
 	return r.Stdout
 }
 
-// Promtool finds Prometheus' checker on PATH, or installs it.
+// Promtool finds Prometheus' checker on PATH, or takes it out of Debian's package. Installing that would start a server.
 func Promtool(t T) string {
 	t.Helper()
 	if path, err := exec.LookPath("promtool"); err == nil {
 		return path
 	}
-	return filepath.Join(cached(t, "prometheus", "installing promtool from conda-forge", func(path string) *exec.Cmd {
-		return exec.Command("micromamba", "create", "--yes", "--quiet", "--prefix", path, "--override-channels",
-			"--channel", "conda-forge", "prometheus")
-	}), "bin/promtool")
+	const unpack = `mkdir "$0" && cd "$0" &&
+		{ apt-get download prometheus || { apt-get update && apt-get download prometheus; }; } &&
+		dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool && rm prometheus_*.deb`
+	return filepath.Join(cached(t, "promtool", "fetching promtool, which is not on PATH", func(path string) *exec.Cmd {
+		return exec.Command("sh", "-c", unpack, path)
+	}), "usr/bin/promtool")
 }
 
 // InstallModuleCRDs installs the CRDs that files of a Go module ("path@version") hold, without their controller.
