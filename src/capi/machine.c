@@ -92,6 +92,7 @@ static const char *const kept[] = {
     "status.nodeRef.name",
     "status.conditions.type",
     "status.conditions.status",
+    "status.conditions.message",
     "status.conditions.lastTransitionTime",
     "status.v1beta2.conditions",
     NULL,
