@@ -67,9 +67,9 @@ static json_t *pod_spec(const json_t *settings, const struct machine *machine, c
 json_t *job_object(const json_t *settings, const struct machine *machine, const struct claim *claim, int64_t left_ms)
 {
     json_auto_t *labels = json_pack("{ss ss}", LABEL_JOB, claim->job, "app.kubernetes.io/managed-by", "capstan");
-    json_t *spec = json_pack("{si sI s{s{sO} so}}", "backoffLimit", 0, "activeDeadlineSeconds",
-                             (json_int_t)(left_ms / SECOND_MS + 1), "template", "metadata", "labels", labels, "spec",
-                             pod_spec(settings, machine, claim));
+    const json_int_t deadline_s = (json_int_t)left_ms / SECOND_MS + 1;
+    json_t *spec = json_pack("{si sI s{s{sO} so}}", "backoffLimit", 0, "activeDeadlineSeconds", deadline_s, "template",
+                             "metadata", "labels", labels, "spec", pod_spec(settings, machine, claim));
     return json_pack("{ss ss s{ss ss sO} so}", "apiVersion", "batch/v1", "kind", "Job", "metadata", "namespace",
                      JOB_NAMESPACE, "name", claim->job, "labels", labels, "spec", spec);
 }
