@@ -95,7 +95,9 @@ func TestInPlaceHooksDeclineOtherClusters(t *testing.T) {
 			j := newJobTest(t, rig.ClusterSpec{Workers: []int{1}, Variable: variable, Edit: workerClass(noSurge)})
 			j.c.SetVersion("v1.34.0")
 			j.awaitWorkersRolled("v1.34.0")
-			j.expect(j.writes() == nil, "Capstan wrote: %v", j.writes())
+			for _, write := range j.writes() {
+				j.expect(variable != "" && rig.Mentions(write.RequestURI, "/events"), "Capstan wrote more than the gate's Event: %v", write)
+			}
 		})
 	}
 }

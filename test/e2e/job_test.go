@@ -219,6 +219,52 @@ func TestJobIsJudgedByItsNode(t *testing.T) {
 	j.expect(j.Events("InPlaceUpgradeFailed") == nil, "a failure was reported")
 }
 
+// This one takes the two minutes that such a Job is given.
+func TestJobThatRunsOnIsLeftToCleanUpAfterItself(t *testing.T) {
+	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: jobVariable})
+	j.kubelets.Script("", rig.PodScript{Linger: true})
+	j.c.SetVersion("v1.34.0")
+	pod := j.kubelets.AwaitPod(1)
+	j.awaitUpgraded("v1.34.0")
+	j.expect(!j.CachedObject(rig.Pod, pod.Name()).Deleting(), "the running pod was deleted")
+	j.awaitJobs(pod.Owner(rig.Job))
+
+	j.kubelets.Script("", rig.PodScript{})
+	j.awaitJobs()
+}
+
+func TestJobWithoutAPodIsToldOfAndNotMadeAgain(t *testing.T) {
+	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: jobVariable})
+	node := j.NodeName("c-cp-0")
+	j.Workload.Apply(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}
+  validations: [{expression: "object.spec.?nodeName.orValue('') != '%[1]s'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}`, node)
+	j.Await("the policy is in force", func() bool {
+		probe, err := j.Workload.Create(rig.Parse(`{apiVersion: v1, kind: Pod, metadata: {generateName: probe-},
+			spec: {nodeName: %s, terminationGracePeriodSeconds: 0, containers: [{name: probe, image: probe}]}}`, node))
+		if err == nil {
+			j.Workload.Delete(probe)
+		}
+		return rig.Mentions(fmt.Sprint(err), "denied")
+	})
+
+	j.c.SetVersion("v1.34.0")
+	j.AwaitStatus(j.c.Object(), "in-progress", "c-cp-0", "has no pod yet")
+	job := j.kubelets.Jobs()[0]
+	j.Workload.Delete(job)
+	j.AwaitStatus(j.c.Object(), "failed", job.Name()+" was deleted")
+	j.awaitJobs()
+}
+
 var badJobSettings = []struct{ inPlace, schemaSays, capstanSays string }{
 	{"{snap: {}, job: {image: example.com/upgrader}}", "not both", "has both snap and job"},
 	{"{job: {args: [x]}}", "image", "job.image must be set"},
