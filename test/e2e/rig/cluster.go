@@ -115,7 +115,13 @@ func (c *Cluster) Annotate(key string, value any) {
 // Patch sends a merge patch to the Cluster.
 func (c *Cluster) Patch(patch string, args ...any) {
 	c.env.T.Helper()
-	c.env.Patch(c.Object(), patch, args...)
+	// Just after an upgrade Cluster API can mark its last hook as pending once more, and then refuses a new version.
+	var err error
+	c.env.Await("Cluster API is done with the last upgrade", func() bool {
+		err = c.env.API.Patch(c.Object(), Parse(patch, args...))
+		return err == nil || !strings.Contains(err.Error(), "hook is still blocking")
+	})
+	Must(c.env.T, err)
 }
 
 // SetVersion edits the topology's version.
