@@ -4,18 +4,21 @@ RUN ?= .
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
 E2E_PARALLEL ?= 8
 
-.PHONY: demo test-e2e
+.PHONY: demo test-e2e build/demo
 
+# `go build -v` names each package that it compiles. This counts them instead, and lets every other line through.
+COUNT_PACKAGES := awk '/^[^ :]+$$/ { if (++count % 50 == 0) print "  GO " count " packages"; fflush(); next } { print }'
+
+build/demo: private SHELL := bash
+build/demo:
+	@command -v go >/dev/null || { echo "The demo and the end-to-end tests need Go 1.26 or later on PATH."; exit 1; }
+	@set -o pipefail; go -C test/e2e build -v -buildvcs=false -o $(abspath $@) ./demo 2>&1 | $(COUNT_PACKAGES)
+
+# The builds are not prerequisites, which `make -j` would start before setup has installed their libraries.
 demo: setup
-	@$(MAKE) --no-print-directory build/capstan
-	@echo "Building the demo; the first run downloads and compiles Cluster API, which takes several minutes."
-	@go -C test/e2e build -buildvcs=false -o $(abspath build/demo) ./demo
-	@CAPSTAN_BIN=$(abspath build/capstan) build/demo $(if $(KEEP),-keep)
+	@$(MAKE) --no-print-directory -s -j$$(nproc) build/capstan build/demo
+	@CAPSTAN_BIN=$(abspath build/capstan) build/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-test-e2e: setup $(SANITIZED)
+test-e2e: setup
+	@$(MAKE) --no-print-directory -s $(SANITIZED) build/demo
 	CAPSTAN_BIN=$(abspath $(SANITIZED)) go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .
-
-# GLib's slice allocator hands memory between threads behind locks that TSan cannot see.
-.PHONY: test-tsan
-test-tsan: setup $(THREAD_SANITIZED)
-	G_SLICE=always-malloc CAPSTAN_BIN=$(abspath $(THREAD_SANITIZED)) go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .

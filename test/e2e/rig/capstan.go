@@ -142,7 +142,7 @@ spec:
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}`, e.Namespace, JSON(clientConfig("https://"+c.WebhookAddr)))
 	e.Await("Cluster API has discovered Capstan", func() bool {
 		config = e.Get(ExtensionConfig, e.Namespace)
-		return config.Is("Discovered")
+		return config.Is("Discovered") && config.Items("status.handlers") != nil // They are two writes.
 	})
 	return config
 }
