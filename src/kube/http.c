@@ -11,6 +11,10 @@
 #include <poll.h>
 #include <string.h>
 
+#if !CURL_AT_LEAST_VERSION(7, 87, 0)
+#error "Capstan needs libcurl 7.87 or later"
+#endif
+
 enum {
     IDLE_CONNECTION_LIMIT = 48,
     IDLE_SECONDS = 60, /* the API server closes a connection after 90 */

@@ -21,7 +21,7 @@ enum api_verb {
     API_DELETE,
 };
 
-/* Call once, before any thread starts. */
+/* Call once, before any thread starts. The process must ignore SIGPIPE, which libcurl leaves to it. */
 void api_global_init(void);
 
 /* Does no I/O. `site` labels the metrics. */
