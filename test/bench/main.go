@@ -61,8 +61,8 @@ func (f *fleet) compareRelists(r *report, capstan, baseline subject) {
 	capstanSince, baselineSince := len(capstan.Requests()), len(baseline.Requests())
 	f.Management.Kill()
 	f.Management.Start()
-	capstan.awaitRelist(capstanSince)
-	baseline.awaitRelist(baselineSince)
+	capstan.awaitListed(capstanSince)
+	baseline.awaitListed(baselineSince)
 	f.awaitServerIdle()
 	f.writes = append(f.writes, rig.Filter(capstan.Requests()[capstanSince:], rig.Request.IsWrite)...)
 
@@ -116,6 +116,7 @@ func hardware() string {
 
 func bench(t rig.T) {
 	var r report
+	t.Cleanup(func() { fmt.Print(r.String()) }) // A run that fails still shows what it measured.
 	fmt.Fprintln(&r, hardware())
 	tenth := *fleetSize / 10
 	progress("writing the first namespace")
@@ -169,7 +170,6 @@ func bench(t rig.T) {
 	r.compare("Machines in one cluster: peak memory, MB", many.peak, few.peak, atMost(10))
 	r.compare("Machines in one cluster: CPU time of a held gate, µs", manyGate, fewGate, atMost(10))
 	progress("done")
-	fmt.Print(r.String())
 }
 
 func keepFleet(t rig.T) {

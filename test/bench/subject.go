@@ -81,18 +81,17 @@ func (s subject) metric(series string) (value float64) {
 	return value
 }
 
-// awaitSettled waits until Capstan has looked at every cluster and found its addons deployed.
+// awaitSettled waits until Capstan has listed everything, looked at every cluster and found its addons deployed.
 func (s subject) awaitSettled(clusters int) {
 	rig.Await(s.t, "Capstan has settled", func() bool {
 		return int(s.metric(`capstan_addons{state="deployed"}`)) == clusters*len(addonNames) && s.metric("capstan_queue_depth") == 0
 	})
-	awaitQuiet(s.t, s.Process, 0.01)
+	s.awaitListed(0)
 }
 
-// awaitRelist waits until, since that many requests, each of the fleet's kinds was listed and then watched.
-func (s subject) awaitRelist(since int) {
-	rig.Await(s.t, "every kind was listed again", func() bool {
-		time.Sleep(time.Second)
+// awaitListed waits until, since that many requests, each of the fleet's kinds was listed and then watched.
+func (s subject) awaitListed(since int) {
+	rig.Await(s.t, "every kind is listed", func() bool {
 		requests := s.Requests()[since:]
 		return rig.Every(fleetKinds, func(plural string) bool {
 			ofKind := rig.Filter(requests, func(r rig.Request) bool { return strings.Contains(r.RequestURI, "/"+plural+"?") })
