@@ -3,7 +3,7 @@
 # Writes a release's files to dist/. Needs a Git checkout, and helm on PATH or in $HELM.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-version=$1 helm=${HELM:-helm}
+version=$1 helm=${HELM:-helm} contract=${CONTRACT:-v1beta2}
 
 die() {
     echo "dist: $*" >&2
@@ -37,7 +37,7 @@ metadata:
 END
     # clusterctl fills in the variable. Kubernetes 1.30 is the first with the pod's preStop sleep.
     "$helm" template capstan "dist/capstan-$version.tgz" --namespace capstan-system --kube-version 1.30.0 \
-        --set-json "image.repository=\"\${CAPSTAN_IMAGE_REPOSITORY}\""
+        --api-versions "runtime.cluster.x-k8s.io/$contract" --set-json "image.repository=\"\${CAPSTAN_IMAGE_REPOSITORY}\""
 } >"$provider/runtime-extension-components.yaml"
 
 IFS=. read -r major minor _ <<<"$version"
@@ -47,7 +47,7 @@ kind: Metadata
 releaseSeries:
   - major: $major
     minor: $minor
-    contract: ${CONTRACT:-v1beta2}
+    contract: $contract
 END
 
 sums=$(cd dist && find . -type f -printf '%P\n' | sort | xargs sha256sum)
