@@ -60,6 +60,26 @@ static char *machine_short(const struct machine *machine, const char *version)
     return NULL;
 }
 
+/* KubeadmControlPlane reports its kubelets' version, so after a hand-over is given up Cluster API takes it for done
+ * just as it begins to replace its Machines. */
+static char *about_to_be_replaced(const struct group *control_plane, const struct machine *machine)
+{
+    if (!control_plane->kubeadm || !machine->version || !control_plane->version ||
+        version_text_at_least(machine->version, control_plane->version))
+        return NULL;
+    return g_strdup_printf("control-plane Machine %s has spec.version %s, so its provider will replace it",
+                           machine->record.name, machine->version);
+}
+
+static char *replacement_due(const struct snapshot *snapshot)
+{
+    char *reason = NULL;
+    EACH (const struct machine, machine, snapshot->machines)
+        if (!reason && machine->control_plane)
+            reason = about_to_be_replaced(snapshot->control_plane, machine);
+    return reason;
+}
+
 static char *machines_short(const struct snapshot *snapshot, const char *version)
 {
     int count = 0;
@@ -100,7 +120,8 @@ char *gate_shut_by_machines(const struct snapshot *snapshot, const char *version
         return g_strconcat("the control plane's new version is being handed over", message ? ": " : NULL, message,
                            NULL);
     }
-    return others_at_work(snapshot, control_plane);
+    reason = replacement_due(snapshot);
+    return reason ? reason : others_at_work(snapshot, control_plane);
 }
 
 char *gate_shut(const struct snapshot *snapshot, const char *version)
