@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"capstan.test/e2e/rig"
@@ -83,4 +84,17 @@ func TestGateJudgesAHostedControlPlaneByItsStatus(t *testing.T) {
 
 	u.Annotate(u.c.ControlPlane(), rig.Paused, nil)
 	u.c.AwaitSettled("v1.34.0")
+}
+
+func TestGateWantsAllOfTheControlPlanesMachines(t *testing.T) {
+	u := newUpgradeTest(t, rig.ClusterSpec{Version: "v1.34.0", ControlPlane: 2, Variable: "upgrade: {}"})
+	u.Waive(rig.KeepControlPlane)
+	u.Await("the gate is open", func() bool { return hookPasses(u.callGate("AfterControlPlaneUpgrade")) })
+	u.Annotate(u.c.ControlPlane(), rig.Paused, "so that none is replaced")
+
+	for i, count := range []string{"1 of its 2", "0 of its 2"} {
+		rig.Must(t, u.Purge(u.machine(fmt.Sprint("c-cp-", i))))
+		u.expect(hookHolds(u.callGate("AfterControlPlaneUpgrade")), "the gate is open with %s Machines", count)
+		u.Await("the gate says why", func() bool { return rig.Mentions(u.callGate("AfterControlPlaneUpgrade").Str("message"), count) })
+	}
 }
