@@ -144,7 +144,11 @@ func TestMachinesMayLeaveAndJoinOnTheWay(t *testing.T) {
 	u.Await("a third worker runs", func() bool {
 		return len(rig.Filter(u.c.Workers(), func(m rig.Object) bool { return m.Is("NodeReady") })) == 3
 	})
+	u.Apply("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {name: %s, finalizers: [e2e/slow]}}", leaver)
 	u.Delete(u.machine(leaver))
+	u.AwaitStatus(u.c.Object(), "in-progress", "2 of its 3") // The others are done, and its successor is still to come.
+	u.Await("Cluster API has torn it down", func() bool { return rig.JSON(u.machine(leaver).At("metadata.finalizers")) == `["e2e/slow"]` })
+	rig.Must(t, u.Purge(u.machine(leaver)))
 	u.awaitRelease(u.c.Object(), "revision=7")
 	workers := u.c.Workers()
 	u.expect(len(workers) == 3 && rig.Every(workers, func(m rig.Object) bool { return m.Annotation(rig.Released) == "revision=7" }),

@@ -213,6 +213,13 @@ static char *start_machines(struct upgrade *upgrade, const struct target *target
     return held;
 }
 
+/* A request changes no template, so it is not done while a Machine is being replaced or is still to be made. */
+static bool expects_more(const struct upgrade *upgrade, const struct run *run, const struct holder *group, int machines)
+{
+    const bool hosted = group->group->control_plane && control_plane_hosted(upgrade->snapshot);
+    return !run_is_step(run) && !hosted && machines < group->group->replicas;
+}
+
 void group_walk(struct upgrade *upgrade, const struct target *target, struct holder *group, enum leave leave)
 {
     struct tally tally = count(upgrade, target->run, group);
@@ -240,6 +247,9 @@ void group_walk(struct upgrade *upgrade, const struct target *target, struct hol
         holder_tell(group, STANDING_WORKING, "starting (%d of %d done)", tally.done, tally.total);
     else if (tally.total == 0 && group->group->control_plane && !control_plane_hosted(upgrade->snapshot))
         holder_tell(group, STANDING_HELD, "the control plane has no Machines yet");
+    else if (expects_more(upgrade, target->run, group, tally.total))
+        holder_tell(group, STANDING_HELD, "it has %d of its %d Machines, and the rest will join at the old version",
+                    tally.total, group->group->replicas);
     else
         holder_tell(group, STANDING_DONE, "upgraded to %s (%d of %d done)", target->run->value, tally.done,
                     tally.total);
