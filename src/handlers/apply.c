@@ -14,16 +14,16 @@ void event_send(const struct pass *pass, const struct event *event, const struct
     recorder_add(actor->recorder, &resource, event->about, event->type, event->reason, event->message);
 }
 
-static bool perform(struct pass *pass, const struct write *write, const struct actor *actor, GError **error)
+/* Returns why it failed, or NULL. */
+static GError *perform(struct pass *pass, const struct write *write, const struct actor *actor)
 {
-    struct api *api = write->site == API_WORKLOAD ? pass_peek_workload(pass, error) : pass->api;
-    if (!api)
-        return false;
-    if (actor->lease && !lease_held(actor->lease))
-        return fail(error, ERROR_CONFLICT, "this replica is no longer the leader");
-
-    json_auto_t *response = api_call(api, write->verb, write->path, write->body, error);
-    return response != NULL;
+    GError *error = NULL;
+    struct api *api = write->site == API_WORKLOAD ? pass_peek_workload(pass, &error) : pass->api;
+    if (api && actor->lease && !lease_held(actor->lease))
+        fail(&error, ERROR_CONFLICT, "this replica is no longer the leader");
+    else if (api)
+        json_decref(api_call(api, write->verb, write->path, write->body, &error));
+    return error;
 }
 
 bool plan_apply(struct pass *pass, const struct plan *plan, const struct actor *actor, GError **error)
@@ -37,8 +37,9 @@ bool plan_apply(struct pass *pass, const struct plan *plan, const struct actor *
             continue;
 
         /* A workload cluster that does not answer is waited for once a pass, not once a write. */
-        g_autoptr(GError) cause = write->site == API_WORKLOAD && workload_down ? g_error_copy(workload_down) : NULL;
-        if (!cause && perform(pass, write, actor, &cause)) {
+        g_autoptr(GError) cause =
+            write->site == API_WORKLOAD && workload_down ? g_error_copy(workload_down) : perform(pass, write, actor);
+        if (!cause) {
             EACH (const struct event, event, plan->events)
                 if (event->after == write_index)
                     event_send(pass, event, actor);

@@ -202,8 +202,8 @@ static void capstan_acts(struct history *history)
 
 static void install(struct history *history, const char *name, const char *version)
 {
-    struct version from;
-    struct version to;
+    struct version from = { 0 };
+    struct version to = { 0 };
     CHECK(history, version_parse(kubelet_of(history, name), &from) && version_parse(version, &to), "no version");
     const int minors = version_minors_between(from, to);
     CHECK(history, minors == 0 || minors == 1, "%s was taken from %s to %s", name, kubelet_of(history, name), version);

@@ -88,7 +88,7 @@ bool skip_parse(const char *text, struct skip *out, GError **error)
 
 struct skip skip_at(const struct cluster *cluster, const char *version)
 {
-    struct skip skip;
+    struct skip skip = { 0 };
     struct version current;
     if (cluster->skip && skip_parse(cluster->skip, &skip, NULL) && version_parse(version, &current) &&
         version_compare(skip.version, current) == 0)

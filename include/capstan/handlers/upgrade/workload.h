@@ -7,8 +7,8 @@
 /* One claimed Machine's part. */
 struct node_view {
     struct workload_node *node; /* NULL if it is gone */
-    GPtrArray *pods;   /* while it drains: those on the node */
-    struct job *job;   /* NULL if there is none */
+    GPtrArray *pods;            /* while it drains: those on the node */
+    struct job *job;            /* NULL if there is none */
     GPtrArray *job_pods;
 };
 
