@@ -4,7 +4,7 @@ RUN ?= .
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
 E2E_PARALLEL ?= 8
 
-.PHONY: demo test-e2e build/demo
+.PHONY: demo test-e2e test-tsan build/demo
 
 # `go build -v` names each package that it compiles. This counts them instead, and lets every other line through.
 COUNT_PACKAGES := awk '/^[^ :]+$$/ { if (++count % 50 == 0) print "  GO " count " packages"; fflush(); next } { print }'
@@ -19,6 +19,10 @@ demo: setup
 	@$(MAKE) --no-print-directory -s -j$$(nproc) build/capstan build/demo
 	@CAPSTAN_BIN=$(abspath build/capstan) build/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-test-e2e: setup
-	@$(MAKE) --no-print-directory -s $(SANITIZED) build/demo
-	CAPSTAN_BIN=$(abspath $(SANITIZED)) go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .
+# GLib's slice allocator would hide leaks from ASan, and hands memory between threads behind locks that TSan cannot see.
+test-e2e: TESTED := $(SANITIZED)
+test-tsan: TESTED := $(THREAD_SANITIZED)
+test-e2e test-tsan: setup
+	@$(MAKE) --no-print-directory -s $(TESTED) build/demo
+	G_SLICE=always-malloc CAPSTAN_BIN=$(abspath $(TESTED)) \
+	    go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .
