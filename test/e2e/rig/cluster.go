@@ -49,6 +49,11 @@ func (e *Env) ApplyCluster(spec ClusterSpec) *Cluster {
 		objects = e.topologyObjects(spec)
 	}
 	for _, object := range objects {
+		// Where pending-hooks is the only annotation that Cluster API has seen, it removes that by setting them all to
+		// null, without a lock. `kubectl apply` leaves an annotation that prevents this, and so does the rig.
+		if object.Str("kind") == ClusterKind.Kind {
+			object.Set("metadata.annotations", map[string]any{"example.com/made-by": "the rig"})
+		}
 		if spec.Edit != nil {
 			spec.Edit(object)
 		}
