@@ -259,6 +259,6 @@ json_t *entry_to_json(const struct entry *entry)
     json_t *object = json_object();
     for (size_t field = 0; entry && field < FIELD_COUNT; field++)
         if (entry->fields[field])
-            json_object_set(object, field_names[field], entry->fields[field]);
+            json_object_set_new(object, field_names[field], json_deep_copy(entry->fields[field]));
     return object;
 }

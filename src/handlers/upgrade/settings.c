@@ -114,7 +114,7 @@ static bool check_list(const json_t *job, const char *key, bool (*fits)(const js
     return true;
 }
 
-static bool read_job(struct settings *settings, json_t *job, GError **error)
+static bool read_job(struct settings *settings, const json_t *job, GError **error)
 {
     if (!check_mapping(job, ".job", "image, command, args, imagePullSecrets, env", error))
         return false;
@@ -130,7 +130,7 @@ static bool read_job(struct settings *settings, json_t *job, GError **error)
         return false;
 
     settings->executor = EXECUTOR_JOB;
-    settings->job = json_incref(job);
+    settings->job = json_deep_copy(job);
     settings->drain = true;
     return true;
 }
@@ -163,7 +163,7 @@ static bool read_settings(struct settings *settings, const json_t *in_place, GEr
         return false;
 
     const json_t *snap = json_object_get(in_place, "snap");
-    json_t *job = json_object_get(in_place, "job");
+    const json_t *job = json_object_get(in_place, "job");
     if (snap && job)
         return fail(error, ERROR_INVALID, " has both snap and job; keep one");
     return (!snap || read_snap(settings, snap, error)) && (!job || read_job(settings, job, error)) &&
