@@ -4,6 +4,7 @@
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
+#include "fields.h"
 
 #include <string.h>
 
@@ -41,19 +42,9 @@ static char *read_revision(const char *values)
     return g_strndup(values + strlen(REVISION_PREFIX), ADDON_HASH_DIGITS);
 }
 
-static const json_t *peek_condition(const json_t *object, const char *type)
-{
-    size_t index;
-    const json_t *condition;
-    json_array_foreach (json_peek(object, "status.conditions"), index, condition)
-        if (text_equal(json_peek_text(condition, "type"), type))
-            return condition;
-    return NULL;
-}
-
 static bool is_true(const json_t *object, const char *type)
 {
-    return text_equal(json_peek_text(peek_condition(object, type), "status"), "True");
+    return condition_is(condition_peek(object, type), "True");
 }
 
 static bool is_observed(const json_t *object)
@@ -64,7 +55,7 @@ static bool is_observed(const json_t *object)
 
 static char *read_failure(const json_t *object, const char *type)
 {
-    const json_t *condition = peek_condition(object, type);
+    const json_t *condition = condition_peek(object, type);
     const char *reason = json_peek_text(condition, "reason");
     if (!is_observed(object) || is_true(object, type) || !reason || !g_str_has_suffix(reason, "Failed"))
         return NULL;
