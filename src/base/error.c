@@ -27,3 +27,13 @@ bool error_is(const GError *error, enum error_code code)
 {
     return g_error_matches(error, CAPSTAN_ERROR, (int)code);
 }
+
+bool tolerate_absence_take(GError *cause, GError **error)
+{
+    if (!cause || error_is(cause, ERROR_NOT_FOUND)) {
+        g_clear_error(&cause);
+        return true;
+    }
+    g_propagate_error(error, cause);
+    return false;
+}

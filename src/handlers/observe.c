@@ -27,15 +27,6 @@ struct snapshot *observe(struct pass *pass, enum source source, GError **error)
     return snapshot;
 }
 
-/* Absence is an answer; any other error is passed on. */
-static bool absent_or_read(GError *cause, GError **error)
-{
-    if (!cause || error_is(cause, ERROR_NOT_FOUND))
-        return true;
-    g_propagate_error(error, g_error_copy(cause));
-    return false;
-}
-
 static bool resolve_control_plane(struct pass *pass, struct snapshot *snapshot, const char *crd_name, GError **error)
 {
     /* The CRD only says where to read, so the cache serves a live read too. */
@@ -67,12 +58,12 @@ static bool observe_control_plane(struct pass *pass, struct snapshot *snapshot, 
     if (!resolve_control_plane(pass, snapshot, crd, error))
         return false;
 
-    g_autoptr(GError) cause = NULL;
+    GError *cause = NULL;
     struct store *store = pass->fleet ? fleet_peek_control_planes(pass->fleet, crd) : NULL;
     snapshot->control_plane =
         (struct group *)pass_get_from(pass, snapshot->source, &snapshot->control_plane_resource, store, pass->namespace,
                                       cluster->control_plane_name, &cause);
-    return absent_or_read(cause, error);
+    return tolerate_absence_take(cause, error);
 }
 
 static bool observe_provider_lock(struct pass *pass, struct snapshot *snapshot, GError **error)
@@ -81,10 +72,10 @@ static bool observe_provider_lock(struct pass *pass, struct snapshot *snapshot, 
         return true;
 
     g_autofree char *name = g_strconcat(pass->name, PROVIDER_LOCK_SUFFIX, NULL);
-    g_autoptr(GError) cause = NULL;
+    GError *cause = NULL;
     g_autoptr(record_t) lock = pass_get(pass, snapshot->source, KIND_CONFIG_MAP, pass->namespace, name, &cause);
     snapshot->provider_lock = lock != NULL;
-    return absent_or_read(cause, error);
+    return tolerate_absence_take(cause, error);
 }
 
 /* The Machines come last, so that they are the freshest when the decision is made. */

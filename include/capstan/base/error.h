@@ -21,3 +21,6 @@ enum error_code {
 bool fail(GError **error, enum error_code code, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 bool error_is(const GError *error, enum error_code code);
+
+/* After a read of what may well be absent: true unless it failed otherwise. `cause` may be NULL. */
+bool tolerate_absence_take(GError *cause, GError **error);

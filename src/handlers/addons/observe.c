@@ -46,17 +46,6 @@ void addon_facts_free(struct addon_facts *facts)
     g_free(facts);
 }
 
-/* For a read of what may well be absent: true unless it failed otherwise. */
-static bool tolerate_absence_take(GError *cause, GError **error)
-{
-    if (!cause || error_is(cause, ERROR_NOT_FOUND)) {
-        g_clear_error(&cause);
-        return true;
-    }
-    g_propagate_error(error, cause);
-    return false;
-}
-
 /* With its data, which the watches leave out. *out stays NULL if it is absent. */
 static bool read_whole(const struct look *look, struct api *api, enum kind kind, const char *namespace,
                        const char *name, struct record **out, GError **error)
