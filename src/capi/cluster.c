@@ -71,6 +71,7 @@ static void read_cluster(struct record *record, const json_t *object)
             peek_either(object, "status.initialization.controlPlaneInitialized", "status.controlPlaneReady")) ||
         condition_is(condition_peek(object, "ControlPlaneInitialized"), "True");
     cluster->topology_version = dup_entry(topology, "version");
+    cluster->has_machine_pools = json_array_size(json_peek(topology, "workers.machinePools")) > 0;
     cluster->class_name = g_strdup(json_string_value(peek_either(topology, "classRef.name", "class")));
     cluster->class_namespace =
         g_strdup(json_string_value(peek_either(topology, "classRef.namespace", "classNamespace")));

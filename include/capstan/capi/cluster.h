@@ -15,6 +15,7 @@ struct cluster {
     char *control_plane_name;
 
     char *topology_version;
+    bool has_machine_pools;
     char *class_namespace;
     char *class_name;
     const char *variable_name; /* "capstan" if it has that variable, else "clusterConfig" */
