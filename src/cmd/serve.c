@@ -32,6 +32,7 @@ static void on_lost(void *context)
     kill(getpid(), SIGNAL_LOST);
 }
 
+/* Before any thread starts, so that all of them inherit the mask. */
 static sigset_t block_signals(void)
 {
     sigset_t signals;

@@ -5,6 +5,7 @@
 #include "capstan/base/error.h"
 #include "capstan/base/log.h"
 #include "capstan/base/text.h"
+#include "capstan/base/thread.h"
 #include "capstan/capi/cluster.h"
 #include "capstan/capi/group.h"
 #include "capstan/capi/names.h"
@@ -313,8 +314,7 @@ void fleet_start(struct fleet *fleet)
 {
     const struct resource crds = kind_resource(KIND_CRD, &fleet->installation);
     feed_follow(&fleet->feeds[KIND_CRD], &crds, NULL);
-    if (pthread_create(&fleet->surveyor, NULL, run_surveyor, fleet) != 0)
-        g_error("cannot start a thread");
+    fleet->surveyor = thread_start("surveyor", run_surveyor, fleet);
 }
 
 void fleet_stop(struct fleet *fleet)

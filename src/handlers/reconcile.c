@@ -4,9 +4,8 @@
 #include "capstan/base/error.h"
 #include "capstan/base/log.h"
 #include "capstan/base/metrics.h"
+#include "capstan/base/thread.h"
 #include "memo.h"
-
-#include <pthread.h>
 
 enum {
     /* Far more than the work needs. A worker waits out each workload cluster that hangs, and those must leave enough
@@ -210,8 +209,7 @@ struct reconciler *reconciler_start(struct fleet *fleet, struct queue *work, str
     metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, 0);
 
     for (size_t i = 0; i < WORKER_COUNT; i++)
-        if (pthread_create(&reconciler->workers[i], NULL, run_worker, reconciler) != 0)
-            g_error("cannot start a thread");
+        reconciler->workers[i] = thread_start("reconciler", run_worker, reconciler);
     return reconciler;
 }
 

@@ -5,13 +5,13 @@
 #include "capstan/base/log.h"
 #include "capstan/base/metrics.h"
 #include "capstan/base/text.h"
+#include "capstan/base/thread.h"
 #include "capstan/hooks/limits.h"
 #include "listener.h"
 #include "plain.h"
 #include "webhook.h"
 
 #include <event2/thread.h>
-#include <pthread.h>
 
 static const struct timeval serving_tick = { .tv_sec = 1 };
 /* Longer than any round trip in a cluster: calls sent before the caller saw the warning have arrived by then. */
@@ -162,15 +162,13 @@ static bool start(struct server *server, const struct server_options *options, G
         return fail(error, ERROR_UNAVAILABLE, "cannot create the event loop");
     if (!bind_ports(server, options, error))
         return false;
-    webhook->workers = workers_new(webhook->loop, webhook->router, call_finish_deferred, error);
-    if (!webhook->workers)
-        return false;
 
+    webhook->workers = workers_new(webhook->loop, webhook->router, call_finish_deferred);
     server->stop = event_new(webhook->loop, -1, 0, on_stop, server);
     server->tick = event_new(webhook->loop, -1, EV_PERSIST, on_tick, server);
     event_add(server->tick, &serving_tick);
-    const int cause = pthread_create(&server->thread, NULL, run, webhook);
-    return cause == 0 || fail(error, ERROR_UNAVAILABLE, "cannot start a thread: %s", g_strerror(cause));
+    server->thread = thread_start("loop", run, webhook);
+    return true;
 }
 
 struct server *server_start(const struct server_options *options, struct hook_table table, GError **error)

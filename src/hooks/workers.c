@@ -1,9 +1,7 @@
 #include "workers.h"
 
-#include "capstan/base/error.h"
+#include "capstan/base/thread.h"
 #include "capstan/hooks/limits.h"
-
-#include <pthread.h>
 
 struct job {
     GList link;
@@ -19,7 +17,6 @@ struct workers {
     workers_callback *finished;
     struct event *wake_loop;
     pthread_t threads[LIMIT_WORKERS];
-    size_t thread_count;
     size_t backlog_calls; /* the loop's alone */
     size_t backlog_bytes; /* likewise */
 
@@ -88,8 +85,7 @@ static void on_wake(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     deliver(workers);
 }
 
-struct workers *workers_new(struct event_base *loop, const struct router *router, workers_callback *finished,
-                            GError **error)
+struct workers *workers_new(struct event_base *loop, const struct router *router, workers_callback *finished)
 {
     struct workers *workers = g_new(struct workers, 1);
     *workers = (struct workers){
@@ -99,14 +95,8 @@ struct workers *workers_new(struct event_base *loop, const struct router *router
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wake_worker = PTHREAD_COND_INITIALIZER,
     };
-    for (; workers->thread_count < LIMIT_WORKERS; workers->thread_count++) {
-        const int cause = pthread_create(&workers->threads[workers->thread_count], NULL, work, workers);
-        if (cause != 0) {
-            fail(error, ERROR_UNAVAILABLE, "cannot start a thread: %s", g_strerror(cause));
-            workers_free(workers);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < LIMIT_WORKERS; i++)
+        workers->threads[i] = thread_start("hook worker", work, workers);
     return workers;
 }
 
@@ -118,7 +108,7 @@ void workers_free(struct workers *workers)
     workers->stopping = true;
     pthread_cond_broadcast(&workers->wake_worker);
     pthread_mutex_unlock(&workers->lock);
-    for (size_t i = 0; i < workers->thread_count; i++)
+    for (size_t i = 0; i < LIMIT_WORKERS; i++)
         pthread_join(workers->threads[i], NULL);
 
     deliver(workers);

@@ -13,8 +13,7 @@ struct call;
 /* Runs on the loop, once for each job that was not cancelled. The job is gone by then. */
 typedef void workers_callback(struct call *call, const struct hook_response *response);
 
-struct workers *workers_new(struct event_base *loop, const struct router *router, workers_callback *finished,
-                            GError **error);
+struct workers *workers_new(struct event_base *loop, const struct router *router, workers_callback *finished);
 
 /* Waits for the handlers that are running. All jobs must have finished or been cancelled. */
 void workers_free(struct workers *workers);

@@ -1,7 +1,7 @@
 /* Who we are to an API server: fixed, read from files that rotate, or asked of a plugin. */
 #pragma once
 
-#include "thread.h"
+#include "wait.h"
 
 #include <glib.h>
 

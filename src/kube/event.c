@@ -6,6 +6,7 @@
 #include "capstan/base/json.h"
 #include "capstan/base/log.h"
 #include "capstan/base/text.h"
+#include "capstan/base/thread.h"
 
 enum {
     BACKLOG_LIMIT = 1024,

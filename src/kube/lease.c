@@ -7,6 +7,7 @@
 #include "capstan/base/log.h"
 #include "capstan/base/metrics.h"
 #include "capstan/base/text.h"
+#include "capstan/base/thread.h"
 
 #include <string.h>
 

@@ -1,7 +1,8 @@
 #include "capstan/kube/queue.h"
 
 #include "capstan/base/clock.h"
-#include "thread.h"
+#include "capstan/base/thread.h"
+#include "wait.h"
 
 #include <glib.h>
 

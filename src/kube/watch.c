@@ -7,6 +7,7 @@
 #include "capstan/base/log.h"
 #include "capstan/base/metrics.h"
 #include "capstan/base/text.h"
+#include "capstan/base/thread.h"
 
 /* An idle watch and a dead one look alike, and libcurl cannot ping during a transfer. So the server is asked to end
  * each watch soon, and one that outlasts that has gone silent. Going on from its last bookmark costs one request, no

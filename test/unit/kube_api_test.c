@@ -2,6 +2,7 @@
 #include "capstan/base/clock.h"
 #include "capstan/base/error.h"
 #include "capstan/base/json.h"
+#include "capstan/base/thread.h"
 #include "capstan/kube/event.h"
 #include "capstan/kube/lease.h"
 #include "capstan/kube/watch.h"

@@ -1,5 +1,6 @@
-#include "../../src/kube/thread.h"
+#include "../../src/kube/wait.h"
 #include "capstan/base/clock.h"
+#include "capstan/base/thread.h"
 #include "capstan/kube/queue.h"
 
 #include <glib.h>

@@ -1,13 +1,10 @@
-/* What the background threads share: starting, waiting in a way that can be cut short, and backing off. */
+/* What the background threads share: waiting in a way that can be cut short, and backing off. */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-/* With all signals blocked, so that they reach the thread that asked for them. */
-pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 
 /* A condition variable whose deadlines are in clock_monotonic_ms. */
 void condition_init(pthread_cond_t *condition);

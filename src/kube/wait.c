@@ -1,27 +1,11 @@
-#include "thread.h"
+#include "wait.h"
 
 #include "capstan/base/clock.h"
 
 #include <glib.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-
-pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    const int failure = pthread_create(&thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure)
-        g_error("cannot start the %s thread: %s", name, g_strerror(failure));
-    pthread_setname_np(thread, name);
-    return thread;
-}
 
 void condition_init(pthread_cond_t *condition)
 {
