@@ -30,11 +30,12 @@ all: build/capstan
 
 build/gen/%.pb-c.c build/gen/%.pb-c.h: src/proto/%.proto
 	@mkdir -p $(@D)
-	$(PROTOC_C) --proto_path=src/proto --c_out=$(@D) $<
+	@echo "  PROTOC $<"
+	@$(PROTOC_C) --proto_path=src/proto --c_out=$(@D) $<
 
 # $(call flavour,DIRECTORY,COMPILER,FLAGS,LINK_FLAGS) builds DIRECTORY/capstan, and DIRECTORY/libcapstan.a for tests.
 define flavour
-$(1)/obj/%.o: %.c | $$(GENERATED)
+$(1)/obj/%.o: %.c Makefile | $$(GENERATED)
 	@mkdir -p $$(@D)
 	@echo "  CC $$@"
 	@$(2) $$(BASE_CFLAGS) $$(if $$(filter src/%,$$<),$$(WARNINGS)) $(3) -MMD -MP -c $$< -o $$@
