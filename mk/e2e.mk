@@ -7,7 +7,9 @@ E2E_PARALLEL ?= 8
 .PHONY: demo test-e2e test-tsan build/demo
 
 # `go build -v` names each package that it compiles. This counts them instead, and lets every other line through.
-COUNT_PACKAGES := awk '/^[^ :]+$$/ { if (++count % 50 == 0) print "  GO " count " packages"; fflush(); next } { print }'
+# Debian's awk would hold its input back until a buffer is full.
+COUNT_PACKAGES := while IFS= read -r line; do \
+    if [[ $$line == *[\ :]* ]]; then echo "$$line"; elif ((++count % 50 == 0)); then echo "  GO $$count packages"; fi; done
 
 build/demo: private SHELL := bash
 build/demo:

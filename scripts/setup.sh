@@ -14,8 +14,9 @@ while read -r package; do
 done <packages.txt
 ((${#missing[@]})) || exit 0
 
-echo "setup: installing ${missing[*]}"
+echo "setup: installing ${missing[*]} (this can take some minutes)"
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive DEBCONF_NOWARNINGS=yes \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
