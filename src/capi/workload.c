@@ -2,15 +2,10 @@
 
 #include "fields.h"
 
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 static bool keeps_pods_off(const json_t *taint)
 {
     return !text_equal(json_peek_entry(taint, "effect"), "PreferNoSchedule") &&
-           !g_str_has_prefix(or_empty(json_peek_entry(taint, "key")), "node.kubernetes.io/");
+           !g_str_has_prefix(text_or_empty(json_peek_entry(taint, "key")), "node.kubernetes.io/");
 }
 
 static void read_node(struct record *record, const json_t *object)
@@ -49,7 +44,7 @@ static void read_trouble(struct pod *pod, const json_t *container)
 
     pod->stuck = reason && text_list_has("ErrImagePull,ImagePullBackOff,ErrImageNeverPull,InvalidImageName", reason);
     if (pod->stuck)
-        text_set(&pod->trouble, "%s: %s", reason, or_empty(json_peek_text(container, "state.waiting.message")));
+        text_set(&pod->trouble, "%s: %s", reason, text_or_empty(json_peek_text(container, "state.waiting.message")));
     else if (exit_code != 0)
         text_set(&pod->trouble, "exit code %" G_GINT64_FORMAT, exit_code);
 }
@@ -79,7 +74,7 @@ static void read_job(struct record *record, const json_t *object)
     const json_t *failed = condition_peek(object, "Failed");
     job->complete = condition_is(condition_peek(object, "Complete"), "True");
     if (condition_is(failed, "True"))
-        job->failure = g_strdup(or_empty(json_peek_entry(failed, "reason")));
+        job->failure = g_strdup(text_or_empty(json_peek_entry(failed, "reason")));
     else
         job->failure = dup_entry(json_peek(object, "metadata.annotations"), CAPSTAN_STOPPED);
 }

@@ -213,15 +213,6 @@ void add_gate(struct forecast *forecast, const struct snapshot *snapshot, const 
                     version ? version : "");
 }
 
-static void add_request_gate(struct forecast *forecast, const struct snapshot *snapshot, const struct run *run)
-{
-    struct option option = { 0 };
-    const bool named = option_parse(run->value, &option, NULL) && option.names_minor;
-    g_autofree char *minor = named ? g_strdup_printf("v%d.%d", option.minor.major, option.minor.minor) : NULL;
-    g_free(option.text);
-    add_gate(forecast, snapshot, minor);
-}
-
 static void note_standing(struct forecast *forecast, const struct holder *holder)
 {
     /* A run that this very decision refused has been noted, without the advice on resuming it. */
@@ -266,8 +257,9 @@ static void forecast_requests(struct forecast *forecast, struct trial *trial)
         }
         if (!group->owner || run_is_step(group->owner) || group->owner->state == RUN_FAILED)
             continue;
+        g_autofree char *minor = option_version(group->owner->value);
         if (!control_plane && !gated)
-            add_request_gate(forecast, &trial->snapshot, group->owner);
+            add_gate(forecast, &trial->snapshot, minor);
         gated |= !control_plane;
         add_walk(forecast, upgrade, group);
     }

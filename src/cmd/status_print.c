@@ -39,11 +39,6 @@ static const char *or_dash(const char *text)
     return text ? text : "-";
 }
 
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 static void add_heading_row(struct table *table, const char *const *titles)
 {
     table_add_row(table);
@@ -56,7 +51,7 @@ static void add_fact(struct screen *screen, const char *label, enum style style,
     screen_add(screen, STYLE_DIM, "%-9s", label);
     screen_add(screen, style, "%s", word);
     screen_add(screen, STYLE_PLAIN, "%s", text && *word ? ": " : "");
-    screen_add_wrapped(screen, STYLE_PLAIN, or_empty(text));
+    screen_add_wrapped(screen, STYLE_PLAIN, text_or_empty(text));
 }
 
 static char *describe_version(const struct screen *screen, const struct status *status)
@@ -92,7 +87,7 @@ static void show_addons(struct screen *screen, const GPtrArray *reports)
         table_add_cell(table, STYLE_PLAIN, "%s", or_dash(report->wanted));
         table_add_cell(table, STYLE_PLAIN, "%s", or_dash(report->deployed));
         table_add_cell(table, addon_style(report->state), "%s", addon_state_name(report->state));
-        table_add_cell(table, STYLE_PLAIN, "%s", or_empty(report->detail));
+        table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(report->detail));
     }
     screen_end_line(screen);
     screen_add_wrapped(screen, STYLE_BOLD, "Addons");
@@ -235,7 +230,7 @@ static void add_cluster_row(struct table *table, const struct status *status, bo
         table_add_cell(table, status->gate_open ? STYLE_PLAIN : STYLE_WARNING, status->gate_open ? "open" : "shut");
     else
         table_add_cell(table, STYLE_DIM, "-");
-    table_add_cell(table, STYLE_PLAIN, "%s", or_empty(status->message));
+    table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(status->message));
 }
 
 void status_show_table(struct screen *screen, const GPtrArray *statuses, bool with_namespace)

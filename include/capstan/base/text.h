@@ -10,6 +10,11 @@ static inline bool text_equal(const char *a, const char *b)
     return g_strcmp0(a, b) == 0;
 }
 
+static inline const char *text_or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
 /* The first `digits` hex digits of the SHA-256. */
 char *text_hash(const char *text, size_t digits);
 

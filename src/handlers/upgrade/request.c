@@ -56,6 +56,14 @@ bool option_parse(const char *text, struct option *out, GError **error)
     return true;
 }
 
+char *option_version(const char *text)
+{
+    struct option option = { 0 };
+    const bool named = option_parse(text, &option, NULL) && option.names_minor;
+    g_free(option.text);
+    return named ? g_strdup_printf("v%d.%d", option.minor.major, option.minor.minor) : NULL;
+}
+
 static bool *skip_flag(struct skip *skip, const char *name)
 {
     if (text_equal(name, "addons"))

@@ -15,11 +15,7 @@ static char *request_under_way(const struct snapshot *snapshot, const struct gro
         run_requested(&group->progress, !snapshot->installation.provider, snapshot->cluster->retry, 0);
 
     /* Workers that wait for the control plane must not keep it from upgrading. */
-    struct option option = { 0 };
-    g_autofree char *minor = NULL;
-    if (run_active(run) && !group->control_plane && option_parse(run->value, &option, NULL) && option.names_minor)
-        minor = g_strdup_printf("v%d.%d", option.minor.major, option.minor.minor);
-    g_free(option.text);
+    g_autofree char *minor = run_active(run) && !group->control_plane ? option_version(run->value) : NULL;
     const bool gated =
         minor && snapshot->control_plane && !version_text_at_least(snapshot->control_plane->version, minor);
 

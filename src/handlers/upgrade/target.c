@@ -12,8 +12,7 @@ static char *read_request(const struct upgrade *upgrade, struct target *target)
 
     target->option = option.text;
     target->local_path = option.local_path;
-    if (option.names_minor)
-        target->version = g_strdup_printf("v%d.%d", option.minor.major, option.minor.minor);
+    target->version = option_version(option.text);
 
     if (upgrade->settings->executor == EXECUTOR_JOB)
         return g_strdup(

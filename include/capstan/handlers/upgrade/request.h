@@ -18,6 +18,9 @@ struct option {
 /* channel=..., revision=... or localPath=...; on success the caller frees out->text. */
 bool option_parse(const char *text, struct option *out, GError **error);
 
+/* The minor that an option names, as "v1.33". NULL if it names none, or is malformed. */
+char *option_version(const char *text);
+
 struct skip {
     struct version version;
     bool addons;
