@@ -254,6 +254,24 @@ static void a_control_plane_machine_waits_for_its_peers(void **state)
     }
 }
 
+static void a_worker_that_dies_after_its_upgrade_counts_as_unavailable(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 3, NULL);
+    request(world, deployment(world), K8SD_TO, "revision=7");
+    finish(world, "md-1", OLD_VERSION);
+    world_set_node(world, "md-1", OLD_VERSION, false);
+    world_copy_status(world, "md-1");
+
+    finish(world, "md-2", OLD_VERSION);
+    expect_text(annotation(machine(world, "md-3"), CAPSTAN_CLAIM), NULL);
+    expect_part(annotation(deployment(world), CAPSTAN_MESSAGE), "Machine md-1 has been upgraded and is not ready");
+
+    world_remove(world, machine(world, "md-1"));
+    settle(world);
+    expect_text(annotation(machine(world, "md-3"), K8SD_TO), "revision=7");
+}
+
 static void a_paused_cluster_loses_block_move_and_nothing_else(void **state)
 {
     (void)state;
@@ -382,6 +400,7 @@ int main(void)
         cmocka_unit_test(a_drain_names_the_pod_that_will_not_go),
         cmocka_unit_test(the_only_schedulable_node_is_not_drained),
         cmocka_unit_test(a_control_plane_machine_waits_for_its_peers),
+        cmocka_unit_test(a_worker_that_dies_after_its_upgrade_counts_as_unavailable),
         cmocka_unit_test(a_paused_cluster_loses_block_move_and_nothing_else),
         cmocka_unit_test(the_provider_gets_no_standing_order_and_goes_first),
         cmocka_unit_test(workers_stay_at_their_topologys_minor_unless_skipped),

@@ -198,6 +198,21 @@ static bool finish_recovered(struct upgrade *upgrade, const struct target *targe
     return finished;
 }
 
+/* A node shows as ready for most of a minute after it dies, so a broken build may come to light only after its Machine
+ * was let go. Such a worker takes up room, or the walk would go on to break the whole group. */
+static void count_relapses(const struct run *run, const struct holder *group, int *room, char **held)
+{
+    EACH (const struct machine_state, state, group->machines) {
+        const struct machine *machine = state->machine;
+        if (state->stage != STAGE_DONE || machine->node_ready || !text_equal(machine->last_upgrade, run->id))
+            continue;
+        (*room)--;
+        if (!*held)
+            text_set(held, "the node of Machine %s has been upgraded and is not ready; mend it, or delete the Machine",
+                     machine->record.name);
+    }
+}
+
 static char *start_machines(struct upgrade *upgrade, const struct target *target, struct holder *group, int under_way)
 {
     char *held = group_held(upgrade, target, group);
@@ -208,6 +223,8 @@ static char *start_machines(struct upgrade *upgrade, const struct target *target
         return g_strdup("waiting for the workload cluster, to uncordon a node");
 
     int room = room_for(upgrade, target->run, group) - under_way;
+    if (!group->group->control_plane && !run_is_step(target->run))
+        count_relapses(target->run, group, &room, &held);
     start_stage(upgrade, target, group, STAGE_FAILED, &room, &held);
     start_stage(upgrade, target, group, STAGE_QUEUED, &room, &held);
     return held;
