@@ -114,6 +114,15 @@ void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
         snapshot->addons = addons_observe(pass, snapshot);
 }
 
+void snapshot_inherit_workload(struct snapshot *snapshot, struct snapshot *earlier)
+{
+    if (!earlier->workload || !workload_serves(earlier->workload, snapshot->machines))
+        return;
+    snapshot->workload = g_steal_pointer(&earlier->workload);
+    snapshot->parts |= PART_WORKLOAD;
+    earlier->parts &= ~(unsigned)PART_WORKLOAD;
+}
+
 void snapshot_free(struct snapshot *snapshot)
 {
     if (!snapshot)

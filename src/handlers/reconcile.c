@@ -42,7 +42,7 @@ static void note_error(struct visit *visit, GError *error)
 }
 
 /* A cache may say no; only a live read says yes. NULL if there is none to be had. */
-static const struct snapshot *observe_live(struct visit *visit, unsigned parts)
+static struct snapshot *observe_live(struct visit *visit, unsigned parts)
 {
     GError *error = NULL;
     if (!visit->live)
@@ -68,25 +68,28 @@ static void carry_out(struct visit *visit, enum topic topic, const struct plan *
         memo_notice(visit->memo, topic, &visit->pass, plan, visit->actor);
 }
 
-static struct upgrade *decide_upgrade_live(struct visit *visit, unsigned parts)
+static struct upgrade *decide_upgrade(struct pass *pass, struct snapshot *snapshot)
 {
-    const struct snapshot *live = observe_live(visit, PART_MACHINES | PART_CLASS | parts);
-    return live && !live->unread ? upgrade_decide(live, clock_now_ms()) : NULL;
+    struct upgrade *upgrade = upgrade_decide(snapshot, clock_now_ms());
+    if (!upgrade->plan->needs_live)
+        return upgrade;
+    upgrade_free(upgrade);
+    observe_parts(pass, snapshot, PART_WORKLOAD);
+    return upgrade_decide(snapshot, clock_now_ms());
 }
 
 static void visit_upgrade(struct visit *visit)
 {
-    g_autoptr(upgrade_t) upgrade = upgrade_decide(visit->cached, clock_now_ms());
+    /* A Job is looked at every second for minutes. Until that calls for a write, the caches do for the rest. */
+    g_autoptr(upgrade_t) upgrade = decide_upgrade(&visit->pass, visit->cached);
     if (plan_wants_live(upgrade->plan)) {
-        upgrade_free(upgrade);
-        upgrade = decide_upgrade_live(visit, 0);
+        g_clear_pointer(&upgrade, upgrade_free);
+        struct snapshot *live = observe_live(visit, PART_MACHINES | PART_CLASS);
+        if (!live || live->unread)
+            return;
+        snapshot_inherit_workload(live, visit->cached);
+        upgrade = decide_upgrade(&visit->pass, live);
     }
-    if (upgrade && upgrade->plan->needs_live) {
-        upgrade_free(upgrade);
-        upgrade = decide_upgrade_live(visit, PART_WORKLOAD);
-    }
-    if (!upgrade)
-        return;
 
     memo_count_upgrade(visit->memo, upgrade_foremost(upgrade)->standing);
     carry_out(visit, TOPIC_UPGRADE, upgrade->plan);

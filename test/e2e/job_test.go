@@ -135,6 +135,20 @@ env:
 	j.awaitJobs()
 }
 
+func TestJobThatRunsCostsNoReadOfTheMachines(t *testing.T) {
+	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: jobVariable})
+	j.kubelets.Script("", rig.PodScript{Hold: true})
+	j.c.SetVersion("v1.34.0")
+	j.AwaitStatus(j.c.Object(), "in-progress", "running Job")
+
+	j.Await("the Job is looked at three times in a row with the kubeconfig as the only other read", func() bool {
+		calls := rig.Filter(j.Capstan.Requests(), func(r rig.Request) bool { return r.Verb != "watch" })
+		return rig.Every(calls[len(calls)-3:], func(r rig.Request) bool { return rig.Mentions(r.RequestURI, "/secrets/c-kubeconfig") })
+	})
+	j.kubelets.Script("", rig.PodScript{})
+	j.awaitUpgraded("v1.34.0")
+}
+
 func TestJobFirstIsOneNodeAcrossRetriesAndRestarts(t *testing.T) {
 	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 3, Variable: jobVariable})
 	j.kubelets.Script("", rig.PodScript{Idle: true, ExitCode: 3})

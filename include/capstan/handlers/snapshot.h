@@ -46,5 +46,9 @@ struct snapshot *observe(struct pass *pass, enum source source, GError **error);
 /* Adds the parts that the snapshot lacks, from the same source. What cannot be read is recorded in the part. */
 void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts);
 
+/* PART_WORKLOAD is read live whatever the source. This moves it on from an earlier snapshot of the same pass, if it was
+ * read for the same claims. */
+void snapshot_inherit_workload(struct snapshot *snapshot, struct snapshot *earlier);
+
 void snapshot_free(struct snapshot *snapshot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(snapshot_t, snapshot_free)

@@ -34,6 +34,7 @@ void workload_free(struct workload *workload)
     g_clear_pointer(&workload->nodes, g_ptr_array_unref);
     g_hash_table_unref(workload->views);
     g_free(workload->unread);
+    g_free(workload->read_for);
     g_free(workload);
 }
 
@@ -72,9 +73,25 @@ static void read_view(struct api *api, struct workload *workload, const struct m
         workload->nodes = api_list(api, &node_resource, &(struct selector){ 0 }, error);
 }
 
+static char *list_claimed(const GPtrArray *machines)
+{
+    GString *list = g_string_new(NULL);
+    EACH (const struct machine, machine, machines)
+        if (machine->claim)
+            g_string_append_printf(list, "%s@%s ", machine->record.name, machine->record.resource_version);
+    return g_string_free(list, false);
+}
+
+bool workload_serves(const struct workload *workload, const GPtrArray *machines)
+{
+    g_autofree char *claimed = list_claimed(machines);
+    return text_equal(workload->read_for, claimed);
+}
+
 struct workload *workload_observe(struct pass *pass, const GPtrArray *machines)
 {
     struct workload *workload = workload_new();
+    workload->read_for = list_claimed(machines);
     g_autoptr(GError) error = NULL;
     struct api *api = pass_peek_workload(pass, &error);
 

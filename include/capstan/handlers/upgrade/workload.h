@@ -14,11 +14,15 @@ struct node_view {
 
 struct workload {
     char *unread;      /* why nothing here can be trusted, or NULL */
+    char *read_for;    /* the claimed Machines, with their resourceVersions */
     GPtrArray *nodes;  /* while any Machine drains: all of them */
     GHashTable *views; /* by Machine name */
 };
 
 struct workload *workload_observe(struct pass *pass, const GPtrArray *machines);
+
+/* Whether it holds what workload_observe would read for these Machines. */
+bool workload_serves(const struct workload *workload, const GPtrArray *machines);
 
 struct workload *workload_new(void);
 struct node_view *workload_add_view(struct workload *workload, const char *machine);
