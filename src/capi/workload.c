@@ -84,6 +84,16 @@ static void clear_job(struct record *record)
     g_free(((struct job *)record)->failure);
 }
 
+static void read_heartbeat(struct record *record, const json_t *object)
+{
+    ((struct heartbeat *)record)->renewed = json_dup_text(object, "spec.renewTime");
+}
+
+static void clear_heartbeat(struct record *record)
+{
+    g_free(((struct heartbeat *)record)->renewed);
+}
+
 static const char *const kept_of_node[] = {
     "metadata.annotations", "spec", "status.conditions", "status.nodeInfo.kubeletVersion", NULL,
 };
@@ -95,7 +105,13 @@ static const struct record_type node_type = {
 };
 static const struct record_type pod_type = { .size = sizeof(struct pod), .read = read_pod, .clear = clear_pod };
 static const struct record_type job_type = { .size = sizeof(struct job), .read = read_job, .clear = clear_job };
+static const struct record_type heartbeat_type = {
+    .size = sizeof(struct heartbeat),
+    .read = read_heartbeat,
+    .clear = clear_heartbeat,
+};
 
 const struct resource node_resource = { "v1", "Node", "nodes", &node_type, false };
 const struct resource pod_resource = { "v1", "Pod", "pods", &pod_type, false };
 const struct resource job_resource = { "batch/v1", "Job", "jobs", &job_type, false };
+const struct resource heartbeat_resource = { "coordination.k8s.io/v1", "Lease", "leases", &heartbeat_type, false };

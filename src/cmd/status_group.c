@@ -4,6 +4,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 #include "capstan/handlers/upgrade/gate.h"
+#include "capstan/handlers/upgrade/workload.h"
 
 #include <string.h>
 
@@ -85,13 +86,13 @@ static enum activity activity_of(const struct machine_state *state, const struct
     }
 }
 
-/* Drains and Jobs are in the workload cluster, which only the server reads. It leaves what it saw in a holder's
- * message, which ends "Machine NAME: DETAIL (1 of 3 done)". This finds the detail, if it is of that Machine. */
+/* Only the server reads the workload cluster. It leaves what it saw there in a holder's message, which ends
+ * "Machine NAME: DETAIL (1 of 3 done)". This finds the detail, if it is of that Machine. */
 static const char *peek_server_detail(const struct holder *holder, const struct machine_state *state)
 {
     const char *message = holder ? holder->progress->message : NULL;
     if (!message || state->stage != STAGE_UNDER_WAY || !state->machine->claim ||
-        !(state->claim->drain || state->claim->job))
+        !workload_concerns(state->machine, state->claim))
         return NULL;
     g_autofree char *prefix = g_strdup_printf("Machine %s: ", state->machine->record.name);
     const char *found = strstr(message, prefix);

@@ -94,7 +94,8 @@ struct api *pass_peek_workload(struct pass *pass, GError **error)
     if (config)
         pass->workload = api_new_take(config, API_WORKLOAD, WORKLOAD_TIMEOUT_MS);
     else /* never ERROR_NOT_FOUND, which a caller would take for a word about the object that it wanted */
-        fail(error, ERROR_INVALID, "Secret %s: %s", name, cause->message);
+        fail(error, error_is(cause, ERROR_NOT_FOUND) ? ERROR_INVALID : (enum error_code)cause->code, "Secret %s: %s",
+             name, cause->message);
     return pass->workload;
 }
 

@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"capstan.test/e2e/rig"
 )
@@ -99,6 +100,24 @@ func TestAnnotationFromGitRunsOncePerValue(t *testing.T) {
 	applyFromGit(channel134)
 	u.awaitRelease(u.c.Object(), channel134)
 	u.expectRefreshed("c-cp-0", "c-cp-0")
+}
+
+func TestAnnotationAwaitsTheHeartbeatOfAnUnchangedKubelet(t *testing.T) {
+	u := newUpgradeTest(t, classless(2))
+	renew := func() {
+		u.Workload.Apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kube-node-lease, name: %s},
+			spec: {renewTime: %q}}`, u.NodeName("c-cp-0"), time.Now().Format("2006-01-02T15:04:05.000000Z07:00"))
+	}
+	renew()
+	u.c.Annotate(rig.UpgradeTo, "revision=7")
+	u.AwaitStatus(u.c.Object(), "in-progress", "c-cp-0", "heartbeat")
+	u.expectStandstill()
+	status := u.CLI("status", "c").Stdout
+	u.expect(rig.Mentions(status, "heartbeat"), "status does not say what it waits for:\n%s", status)
+
+	renew()
+	u.awaitRelease(u.c.Object(), "revision=7")
+	u.expectRefreshed("c-cp-0", "c-cp-1")
 }
 
 func TestAnnotationSkipsOnlyMachinesThatAreThere(t *testing.T) {

@@ -31,8 +31,10 @@ static void fuzz(const char *bytes, size_t length)
     const struct installation installation = { .known = true, .v1beta2 = true };
     for (enum kind kind = 0; kind < KIND_COUNT; kind++)
         record_unref(record_new(kind_resource(kind, &installation).type, object));
-    const struct record_type *const others[] = { &control_plane_type, &config_map_type,  &secret_type,
-                                                 node_resource.type,  pod_resource.type, job_resource.type };
+    const struct record_type *const others[] = {
+        &control_plane_type, &config_map_type,        &secret_type, node_resource.type, pod_resource.type,
+        job_resource.type,   heartbeat_resource.type,
+    };
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
         record_unref(record_new(others[i], object));
 

@@ -260,6 +260,8 @@ static void nodes_act(struct history *history)
             json_peek_entry(json_array_get(json_peek(node->json, "status.conditions"), 0), "status"), "True");
         if (ready ? fault(history, 60) : !fault(history, 2))
             world_set_node(history->world, name, kubelet_of(history, name), !ready);
+        if (ready && under_way(machine) && !fault(history, 2))
+            world_heartbeat(history->world, name);
         snap_acts(history, machine);
         if (!fault(history, 3))
             world_copy_status(history->world, name);

@@ -14,6 +14,9 @@ static void a_claim_is_read_whole(void **state)
         "\"ready\":\"2027-01-15T08:00:01.000Z\",\"retry\":\"1\",\"run\":\"v1.33.2\",\"since\":\"2027-01-15T08:00:00."
         "000Z\",\"timeoutMs\":1000,\"version\":"
         "\"v1.33.2\"}",
+        "{\"drain\":false,\"first\":true,\"from\":\"v1.32.1\",\"heartbeat\":\"2027-01-15T08:00:00.123456Z\","
+        "\"option\":\"revision=7\",\"phase\":\"executing\",\"ready\":\"2027-01-15T08:00:01.000Z\",\"run\":\"a\","
+        "\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":120000}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
         g_autoptr(claim_t) claim = claim_parse(samples[i]);

@@ -254,6 +254,52 @@ static void a_control_plane_machine_waits_for_its_peers(void **state)
     }
 }
 
+/* With cp-1 refreshed, still at its old kubelet version, and showing as ready. */
+static struct world *refreshed_in_silence(bool workload_down)
+{
+    struct world *world = world_new(3, 0, NULL);
+    world->workload_down = workload_down;
+    request(world, world->cluster, K8SD_TO, "revision=7");
+    world_heartbeat(world, "cp-1"); /* before the refresh ends, so it proves nothing */
+    finish(world, "cp-1", OLD_VERSION);
+    expect_text(annotation(machine(world, "cp-2"), CAPSTAN_CLAIM), NULL);
+    return world;
+}
+
+static void an_unchanged_kubelet_must_show_that_it_lives(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = refreshed_in_silence(false);
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "waiting for a heartbeat");
+    g_autoptr(snapshot_t) snapshot = world_snapshot(world);
+    g_autoptr(upgrade_t) waiting = upgrade_decide(snapshot, world->now_ms);
+    assert_int_equal(waiting->plan->writes->len, 0);
+
+    world_heartbeat(world, "cp-1");
+    settle(world);
+    world_heartbeat(world, "cp-2");
+    finish(world, "cp-2", NEW_VERSION); /* which is proof enough */
+    expect_text(annotation(machine(world, "cp-3"), K8SD_TO), "revision=7");
+}
+
+static void a_silent_kubelet_is_given_the_time_to_show_as_dead(void **state)
+{
+    (void)state;
+    for (int row = 0; row < 4; row++) {
+        const bool dead = row & 1;
+        g_autoptr(world_t) world = refreshed_in_silence(row & 2);
+        world->now_ms += MINUTE_MS;
+        world_set_node(world, "cp-1", OLD_VERSION, !dead);
+        world_copy_status(world, "cp-1");
+        settle(world);
+        expect_text(annotation(machine(world, "cp-2"), K8SD_TO), NULL);
+
+        world->now_ms += MINUTE_MS;
+        settle(world);
+        expect_text(annotation(machine(world, "cp-2"), K8SD_TO), dead ? NULL : "revision=7");
+    }
+}
+
 static void a_worker_that_dies_after_its_upgrade_counts_as_unavailable(void **state)
 {
     (void)state;
@@ -400,6 +446,8 @@ int main(void)
         cmocka_unit_test(a_drain_names_the_pod_that_will_not_go),
         cmocka_unit_test(the_only_schedulable_node_is_not_drained),
         cmocka_unit_test(a_control_plane_machine_waits_for_its_peers),
+        cmocka_unit_test(an_unchanged_kubelet_must_show_that_it_lives),
+        cmocka_unit_test(a_silent_kubelet_is_given_the_time_to_show_as_dead),
         cmocka_unit_test(a_worker_that_dies_after_its_upgrade_counts_as_unavailable),
         cmocka_unit_test(a_paused_cluster_loses_block_move_and_nothing_else),
         cmocka_unit_test(the_provider_gets_no_standing_order_and_goes_first),

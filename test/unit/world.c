@@ -154,6 +154,13 @@ void world_copy_status(struct world *world, const char *name)
         patch_take(world, object, node_status(node->kubelet, "NodeReady", node->ready));
 }
 
+void world_heartbeat(struct world *world, const char *name)
+{
+    struct object *lease = world_find(world, &heartbeat_resource, name);
+    world_patch(world, lease ? lease : world_add(world, &heartbeat_resource, name, "{}"),
+                "{spec: {renewTime: 'at %" G_GINT64_FORMAT "'}}", world->revision);
+}
+
 void world_finish_snap(struct world *world, const char *name, const char *kubelet)
 {
     struct object *machine = world_find(world, &world_machines, name);
@@ -238,11 +245,12 @@ static struct workload *observe_workload(struct world *world, const GPtrArray *m
     workload->unread = g_strdup(world->workload_down ? "its API server does not answer" : NULL);
     EACH (const struct machine, machine, machines) {
         g_autoptr(claim_t) claim = claim_parse(machine->claim);
-        if (!claim || !(claim->drain || claim->job))
+        if (!workload_concerns(machine, claim))
             continue;
         struct node_view *view = workload_add_view(workload, machine->record.name);
         view->node = (struct workload_node *)get(world, &node_resource, machine->node);
         view->job = (struct job *)get(world, &job_resource, claim->job);
+        view->heartbeat = (struct heartbeat *)get(world, &heartbeat_resource, machine->node);
         view->pods = list(world, &pod_resource, machine->node);
         if (!workload->nodes)
             workload->nodes = list(world, &node_resource, NULL);

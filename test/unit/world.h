@@ -48,6 +48,9 @@ const char *annotation(const struct object *object, const char *key);
 void world_set_node(struct world *world, const char *name, const char *kubelet, bool ready);
 void world_copy_status(struct world *world, const char *name);
 
+/* The kubelet renews its Lease. A node has none before the first call. */
+void world_heartbeat(struct world *world, const char *name);
+
 /* The snap controller's last write of a success, with the node ready at this version. */
 void world_finish_snap(struct world *world, const char *name, const char *kubelet);
 

@@ -4,6 +4,7 @@
 #include "capstan/kube/resource.h"
 
 #define JOB_NAMESPACE "capstan-system"
+#define HEARTBEAT_NAMESPACE "kube-node-lease"
 #define LABEL_JOB "capstan/job"
 #define CAPSTAN_STOPPED "capstan/stopped" /* on a Job: why Capstan suspended it */
 
@@ -29,6 +30,13 @@ struct job {
     char *failure; /* or NULL */
 };
 
+/* The Lease, named as its node, that a kubelet renews every ten seconds. */
+struct heartbeat {
+    struct record record;
+    char *renewed; /* by the node's clock; or NULL */
+};
+
 extern const struct resource node_resource;
+extern const struct resource heartbeat_resource;
 extern const struct resource pod_resource;
 extern const struct resource job_resource;

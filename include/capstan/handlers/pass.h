@@ -51,7 +51,8 @@ GPtrArray *pass_list(struct pass *pass, enum source source, enum kind kind, GErr
 GPtrArray *pass_select(struct pass *pass, enum source source, enum kind kind, const char *index, const char *labels,
                        GError **error);
 
-/* The workload cluster's API, from its kubeconfig Secret on first use. The pass owns it. */
+/* The workload cluster's API, from its kubeconfig Secret on first use. The pass owns it. ERROR_INVALID if there
+ * is no such Secret, or none that can be used. */
 struct api *pass_peek_workload(struct pass *pass, GError **error);
 
 /* False for a Cluster outside --namespace. */

@@ -34,6 +34,7 @@ struct claim *claim_parse(const char *text)
         .from = json_dup_text(record, "from"),
         .failure = json_dup_text(record, "failure"),
         .retry = json_dup_text(record, "retry"),
+        .heartbeat = json_dup_text(record, "heartbeat"),
         .phase = phase_named(json_peek_text(record, "phase")),
         .drain = !json_is_false(json_peek(record, "drain")),
         .first = json_is_true(json_peek(record, "first")),
@@ -54,10 +55,10 @@ char *claim_format(const struct claim *claim)
 {
     g_autofree char *since = clock_format(claim->since_ms);
     json_auto_t *record =
-        json_pack("{ss* ss* ss* ss* ss* ss* ss* ss sb sb ss sI}", "run", claim->run, "option", claim->option, "job",
+        json_pack("{ss* ss* ss* ss* ss* ss* ss* ss* ss sb sb ss sI}", "run", claim->run, "option", claim->option, "job",
                   claim->job, "version", claim->version, "from", claim->from, "failure", claim->failure, "retry",
-                  claim->retry, "phase", phase_names[claim->phase], "drain", claim->drain, "first", claim->first,
-                  "since", since, "timeoutMs", (json_int_t)claim->timeout_ms);
+                  claim->retry, "heartbeat", claim->heartbeat, "phase", phase_names[claim->phase], "drain",
+                  claim->drain, "first", claim->first, "since", since, "timeoutMs", (json_int_t)claim->timeout_ms);
     g_autofree char *ready = claim->ready_ms ? clock_format(claim->ready_ms) : NULL;
     if (ready)
         json_object_set_new(record, "ready", json_string(ready));
@@ -75,5 +76,6 @@ void claim_free(struct claim *claim)
     g_free(claim->from);
     g_free(claim->failure);
     g_free(claim->retry);
+    g_free(claim->heartbeat);
     g_free(claim);
 }

@@ -21,7 +21,7 @@
 #define STATUS_DONE "done"
 #define STATUS_FAILED "failed"
 
-/* Workload clusters are not watched, so drains and Jobs are looked at this often. */
+/* Workload clusters are not watched, so drains, Jobs and heartbeats are looked at this often. */
 #define WORKLOAD_POLL_MS SECOND_MS
 #define WORKLOAD_RETRY_MS (5 * SECOND_MS)
 
@@ -98,7 +98,8 @@ struct write *drain_uncordon(struct upgrade *upgrade,
 
 /* snap.c */
 void snap_ask(json_t *patch, const char *option);
-enum outcome snap_judge(struct machine_state *state);
+enum outcome snap_judge(struct upgrade *upgrade, struct machine_state *state);
+bool snap_owes_heartbeat(const struct machine *machine, const struct claim *claim);
 
 /* job_spec.c */
 char *job_name(const struct machine *machine, const struct claim *claim);

@@ -21,7 +21,8 @@ void machine_enter(struct upgrade *upgrade, struct machine_state *state, enum ph
 {
     state->claim->phase = phase;
     g_autofree char *claim = claim_format(state->claim);
-    patch_annotate(machine_patch(upgrade, state->machine), CAPSTAN_CLAIM, claim);
+    if (!text_equal(claim, state->machine->claim))
+        patch_annotate(machine_patch(upgrade, state->machine), CAPSTAN_CLAIM, claim);
 }
 
 static void execute(struct upgrade *upgrade, struct machine_state *state)
@@ -216,7 +217,7 @@ void machine_advance(struct upgrade *upgrade, struct machine_state *state)
     if (phase == PHASE_DRAINING)
         outcome = drain_then_execute(upgrade, state);
     else
-        outcome = state->claim->job ? job_advance(upgrade, state) : snap_judge(state);
+        outcome = state->claim->job ? job_advance(upgrade, state) : snap_judge(upgrade, state);
 
     if (state->claim->phase != phase)
         return; /* the write brings the next pass */

@@ -8,6 +8,7 @@ static void view_free(void *element)
     struct node_view *view = element;
     record_unref((struct record *)view->node);
     record_unref((struct record *)view->job);
+    record_unref((struct record *)view->heartbeat);
     g_clear_pointer(&view->pods, g_ptr_array_unref);
     g_clear_pointer(&view->job_pods, g_ptr_array_unref);
     g_free(view);
@@ -64,6 +65,9 @@ static void read_view(struct api *api, struct workload *workload, const struct m
     }
     if (!*error && machine->node)
         view->node = (struct workload_node *)get(api, &node_resource, NULL, machine->node, error);
+    if (view->node && snap_owes_heartbeat(machine, claim))
+        view->heartbeat =
+            (struct heartbeat *)get(api, &heartbeat_resource, HEARTBEAT_NAMESPACE, view->node->record.name, error);
     if (!view->node || !draining)
         return;
 
@@ -71,6 +75,11 @@ static void read_view(struct api *api, struct workload *workload, const struct m
     view->pods = api_list(api, &pod_resource, &(struct selector){ .fields = fields }, error);
     if (view->pods && !workload->nodes)
         workload->nodes = api_list(api, &node_resource, &(struct selector){ 0 }, error);
+}
+
+bool workload_concerns(const struct machine *machine, const struct claim *claim)
+{
+    return claim && (claim->drain || claim->job || snap_owes_heartbeat(machine, claim));
 }
 
 static char *list_claimed(const GPtrArray *machines)
@@ -94,10 +103,11 @@ struct workload *workload_observe(struct pass *pass, const GPtrArray *machines)
     workload->read_for = list_claimed(machines);
     g_autoptr(GError) error = NULL;
     struct api *api = pass_peek_workload(pass, &error);
+    workload->no_kubeconfig = error_is(error, ERROR_INVALID);
 
     EACH (const struct machine, machine, machines) {
         g_autoptr(claim_t) claim = claim_parse(machine->claim);
-        if (!error && claim && (claim->drain || claim->job))
+        if (!error && workload_concerns(machine, claim))
             read_view(api, workload, machine, claim, &error);
     }
     if (!error)
@@ -106,6 +116,7 @@ struct workload *workload_observe(struct pass *pass, const GPtrArray *machines)
     /* A connection's error has timings in it, and a message that changed on every try would be written on every try. */
     g_autofree char *key = g_strconcat(pass->namespace, "/", pass->name, NULL);
     log_debug(key, "reading the workload cluster: %s", error->message);
-    workload->unread = g_strdup(error_is(error, ERROR_UNAVAILABLE) ? "its API server does not answer" : error->message);
+    const char *silence = api ? "its API server does not answer" : "its kubeconfig cannot be read";
+    workload->unread = g_strdup(error_is(error, ERROR_UNAVAILABLE) ? silence : error->message);
     return workload;
 }

@@ -12,18 +12,19 @@ enum phase {
 };
 
 typedef struct claim {
-    char *run;     /* the id of the run that made it */
-    char *option;  /* snap: what to install */
-    char *job;     /* job: the Job's name; NULL for snap */
-    char *version; /* the least kubelet version that counts as success, or NULL if the target names none */
-    char *from;    /* the kubelet version before */
-    char *failure; /* why it failed */
-    char *retry;   /* the value that capstan/retry had then */
+    char *run;       /* the id of the run that made it */
+    char *option;    /* snap: what to install */
+    char *job;       /* job: the Job's name; NULL for snap */
+    char *version;   /* the least kubelet version that counts as success, or NULL if the target names none */
+    char *from;      /* the kubelet version before */
+    char *failure;   /* why it failed */
+    char *retry;     /* the value that capstan/retry had then */
+    char *heartbeat; /* snap: the renewTime of the kubelet's Lease when first read after the refresh, or NULL */
     enum phase phase;
     bool drain;
     bool first; /* the first control-plane Machine of its run */
     int64_t since_ms;
-    int64_t ready_ms; /* when the node was first ready at the version with its Job still running, or 0 */
+    int64_t ready_ms; /* when the node was first ready at the version with a Job or a heartbeat still awaited, or 0 */
     int64_t timeout_ms;
 } claim_t;
 

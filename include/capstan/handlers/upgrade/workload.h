@@ -1,8 +1,10 @@
-/* What an upgrade reads of the workload cluster: only for Machines that are drained or run a Job. */
+/* What an upgrade reads of the workload cluster: only for Machines that are drained, run a Job or owe a heartbeat. */
 #pragma once
 
+#include "capstan/capi/machine.h"
 #include "capstan/capi/workload.h"
 #include "capstan/handlers/pass.h"
+#include "capstan/handlers/upgrade/claim.h"
 
 /* One claimed Machine's part. */
 struct node_view {
@@ -10,14 +12,19 @@ struct node_view {
     GPtrArray *pods;            /* while it drains: those on the node */
     struct job *job;            /* NULL if there is none */
     GPtrArray *job_pods;
+    struct heartbeat *heartbeat; /* while one is owed; NULL if the node has no Lease */
 };
 
 struct workload {
-    char *unread;      /* why nothing here can be trusted, or NULL */
-    char *read_for;    /* the claimed Machines, with their resourceVersions */
-    GPtrArray *nodes;  /* while any Machine drains: all of them */
-    GHashTable *views; /* by Machine name */
+    char *unread;       /* why nothing here can be trusted, or NULL */
+    bool no_kubeconfig; /* ... and that is for lack of one that can be used */
+    char *read_for;     /* the claimed Machines, with their resourceVersions */
+    GPtrArray *nodes;   /* while any Machine drains: all of them */
+    GHashTable *views;  /* by Machine name */
 };
+
+/* Whether the Machine gets a view. Takes a NULL claim. */
+bool workload_concerns(const struct machine *machine, const struct claim *claim);
 
 struct workload *workload_observe(struct pass *pass, const GPtrArray *machines);
 
