@@ -94,7 +94,7 @@ func (f *fleet) compareGates(r *report, capstan, baseline subject) {
 	r.compare("Held gate: p99, ms", p99[0], p99[1], atMost(1))
 }
 
-func (f *fleet) measureLargeCluster(machines int) (cost starts, gateMicros samples) {
+func (f *fleet) measureLargeCluster(machines int) (cost starts, gateMicros, stepMillis samples) {
 	in := f.addLargeCluster(machines)
 	cost, capstan := f.measureStarts(in.Namespace, 1)
 	defer capstan.Stop()
@@ -104,7 +104,7 @@ func (f *fleet) measureLargeCluster(machines int) (cost starts, gateMicros sampl
 		perCPUSecond, _ := capstan.load(gateHook, request, 2000)
 		gateMicros.add(1e6 / perCPUSecond)
 	}
-	return cost, gateMicros
+	return cost, gateMicros, f.measureWorkerSteps(in, capstan)
 }
 
 func hardware() string {
@@ -161,14 +161,15 @@ func bench(t rig.T) {
 	r.compare("Requests for a step, Events included; beside those six", samples{requests}, samples{6}, target{})
 
 	progress("one cluster of %d Machines, and one of %d", tenth, *fleetSize)
-	few, fewGate := f.measureLargeCluster(tenth)
-	many, manyGate := f.measureLargeCluster(*fleetSize)
+	few, fewGate, fewStep := f.measureLargeCluster(tenth)
+	many, manyGate, manyStep := f.measureLargeCluster(*fleetSize)
 	r.table(fmt.Sprint(*fleetSize), fmt.Sprint(tenth))
 	r.compare("Clusters: CPU time to start, s", full.cpu, small.cpu, atMost(10))
 	r.compare("Clusters: peak memory, MB", full.peak, small.peak, atMost(10))
 	r.compare("Machines in one cluster: CPU time to start, s", many.cpu, few.cpu, atMost(10))
 	r.compare("Machines in one cluster: peak memory, MB", many.peak, few.peak, atMost(10))
 	r.compare("Machines in one cluster: CPU time of a held gate, µs", manyGate, fewGate, atMost(10))
+	r.compare("Machines in one cluster: one finished to the next asked, ms", manyStep, fewStep, atMost(10))
 	progress("done")
 }
 

@@ -109,7 +109,9 @@ func (f *fleet) measureSteps(capstan subject, clusters int) (stepMillis, bareMil
 	f.requestUpgrades(clusters, "revision=1")
 	var underWay []ask
 	for range clusters {
-		underWay = append(underWay, f.next(asks))
+		a := f.next(asks)
+		underWay = append(underWay, a)
+		rig.Must(f.T, f.API.PatchStatus(a.machine, rig.Parse("nodeInfo: {kubeletVersion: v1.33.2}")))
 	}
 	awaitQuiet(f.T, capstan.Process, 0.01)
 
@@ -134,4 +136,19 @@ func (f *fleet) measureSteps(capstan subject, clusters int) (stepMillis, bareMil
 	}
 	requests := slices.DeleteFunc(capstan.Requests()[since:], func(r rig.Request) bool { return r.Verb == "watch" })
 	return stepMillis, bareMillis, float64(len(requests)) / float64(clusters)
+}
+
+// measureWorkerSteps times a few steps through the MachineDeployment of a team's one cluster.
+func (f *fleet) measureWorkerSteps(in rig.Scope, capstan subject) (millis samples) {
+	asks := f.watchAsks()
+	in.Annotate(in.Get(rig.MachineDeployment, clusterName(0)+"-md-0"), rig.UpgradeTo, "revision=1")
+	a := f.next(asks)
+	for range *rounds {
+		awaitQuiet(f.T, capstan.Process, 0.01)
+		f.finish(a)
+		finished := time.Now()
+		a = f.next(asks)
+		millis.add(a.seen.Sub(finished).Seconds() * 1000)
+	}
+	return millis
 }
