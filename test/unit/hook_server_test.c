@@ -41,11 +41,11 @@ struct call {
     GString *body;
 };
 
-/* The Cluster named "memory" is answered on the loop; any other waits on a worker for its release. */
+/* The Cluster named "memory" is answered on the loop; any other call waits on a worker for its release. */
 static struct hook_response handle(void *context, const struct hook_request *request, enum hook_thread thread)
 {
     struct fixture *fixture = context;
-    if (strcmp(request->name, "memory") == 0)
+    if (g_strcmp0(request->name, "memory") == 0)
         return (struct hook_response){ .outcome = HOOK_HOLD, .message = g_strdup("from memory") };
     if (thread == HOOK_ON_LOOP) {
         fixture->on_loop++;
@@ -56,7 +56,10 @@ static struct hook_response handle(void *context, const struct hook_request *req
     return (struct hook_response){ .outcome = HOOK_PASS, .message = g_strconcat("live ", request->name, NULL) };
 }
 
-static const struct hook gate = { "Gate", "gate", .carries_cluster = true, .blocking = true, .handle = handle };
+static const struct hook hooks[] = {
+    { "Gate", "gate", .carries_cluster = true, .blocking = true, .handle = handle },
+    { "Document", "document", .handle = handle },
+};
 
 static void write_pair(const char *cert_path, const char *key_path, long lifetime_seconds)
 {
@@ -101,7 +104,7 @@ static int set_up(void **state)
     write_pair(fixture->cert_path, fixture->key_path, DAY_SECONDS);
     sem_init(&fixture->release, 0, 0);
     fixture->options = (struct server_options){ "127.0.0.1", free_port(), fixture->dir, NULL, "0", "0" };
-    fixture->server = server_start(&fixture->options, (struct hook_table){ &gate, 1, fixture }, NULL);
+    fixture->server = server_start(&fixture->options, (struct hook_table){ hooks, G_N_ELEMENTS(hooks), fixture }, NULL);
     fixture->client = curl_multi_init();
     fixture->calls = g_ptr_array_new();
     return fixture->server ? 0 : -1;
@@ -148,12 +151,10 @@ static size_t collect(const char *bytes, size_t size G_GNUC_UNUSED, size_t lengt
     return length;
 }
 
-static const struct call *ask_peek(struct fixture *fixture, const char *cluster)
+static const struct call *post_peek(struct fixture *fixture, const char *hook, const char *body)
 {
-    g_autofree char *url = g_strdup_printf("https://127.0.0.1:%d/hooks.runtime.cluster.x-k8s.io/v1alpha1/gate/gate",
-                                           fixture->options.webhook_port);
-    g_autofree char *body =
-        g_strdup_printf("{\"cluster\":{\"metadata\":{\"namespace\":\"a\",\"name\":\"%s\"}}}", cluster);
+    g_autofree char *url = g_strdup_printf("https://127.0.0.1:%d/hooks.runtime.cluster.x-k8s.io/v1alpha1/%s/%s",
+                                           fixture->options.webhook_port, hook, hook);
     struct call *call = g_new(struct call, 1);
     *call = (struct call){ curl_easy_init(), g_string_new(NULL) };
     curl_easy_setopt(call->handle, CURLOPT_URL, url);
@@ -166,6 +167,13 @@ static const struct call *ask_peek(struct fixture *fixture, const char *cluster)
     curl_multi_add_handle(fixture->client, call->handle);
     g_ptr_array_add(fixture->calls, call);
     return call;
+}
+
+static const struct call *ask_peek(struct fixture *fixture, const char *cluster)
+{
+    g_autofree char *body =
+        g_strdup_printf("{\"cluster\":{\"metadata\":{\"namespace\":\"a\",\"name\":\"%s\"}}}", cluster);
+    return post_peek(fixture, "gate", body);
 }
 
 static void run_until(struct fixture *fixture, const atomic_int *counter, int wanted)
@@ -231,6 +239,27 @@ static void the_backlog_is_bounded(void **state)
     release(fixture, LIMIT_BACKLOG_CALLS + 1);
     run_until(fixture, &fixture->answered, LIMIT_BACKLOG_CALLS + 2);
     assert_answer(fixture, ask_peek(fixture, "next"), "live next");
+}
+
+static void waiting_documents_are_bounded_and_leave_room_for_the_gate(void **state)
+{
+    struct fixture *fixture = *state;
+    g_autoptr(GString) heavy = g_string_new("{\"x\":[");
+    for (int i = 0; i < LIMIT_JSON_VALUES * 3 / 5; i++) /* so that two of them fill the room */
+        g_string_append(heavy, "0,");
+    g_string_append(heavy, "0]}");
+    for (int i = 1; i <= 2; i++) {
+        post_peek(fixture, "document", heavy->str);
+        run_until(fixture, &fixture->on_worker, i);
+    }
+    assert_answer(fixture, post_peek(fixture, "document", "{}"), "too many calls");
+    const struct call *gate = ask_peek(fixture, "slow");
+    run_until(fixture, &fixture->on_worker, 3);
+
+    release(fixture, 4);
+    run_until(fixture, &fixture->answered, 4);
+    assert_non_null(strstr(gate->body->str, "live slow"));
+    assert_answer(fixture, post_peek(fixture, "document", heavy->str), "live");
 }
 
 static void *stop(void *server)
@@ -312,6 +341,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(memory_answers_while_a_worker_waits, set_up, tear_down),
         cmocka_unit_test_setup_teardown(work_whose_caller_has_gone_is_dropped, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_backlog_is_bounded, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(waiting_documents_are_bounded_and_leave_room_for_the_gate, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stop_answers_the_calls_under_way, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_bad_start_gives_one_clear_error, set_up, tear_down),
     };

@@ -60,8 +60,13 @@ static void backoff_doubles_up_to_its_limit_until_forgotten(void **state G_GNUC_
         queue_add_backoff(queue, "failing");
         queue_add_backoff(queue, "mended");
     }
-    for (int i = 0; i < 2; i++) {
+    /* However many of those delays have ended already, none is left once a later one has. */
+    queue_add_after(queue, "failing", 0);
+    queue_add_after(queue, "mended", 0);
+    queue_add_after(queue, "last", 1);
+    for (bool last = false; !last || queue_depth(queue) > 0;) {
         g_autofree char *key = queue_next(queue);
+        last |= strcmp(key, "last") == 0;
         queue_done(queue, key);
     }
     queue_forget(queue, "mended");
@@ -121,7 +126,6 @@ static void no_key_is_with_two_workers_and_none_is_lost(void **state G_GNUC_UNUS
 
 int main(void)
 {
-
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_burst_is_one_pass_and_a_key_added_in_its_pass_gets_another),
         cmocka_unit_test(the_delay_that_ends_first_counts),
