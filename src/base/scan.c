@@ -350,3 +350,27 @@ json_t *scan_document(const char *bytes, size_t length, const char *const *keep)
     json_auto_t *value = scan_value(&scanner, keep);
     return scan_at_end(&scanner) ? json_incref(value) : NULL;
 }
+
+/* The offset of the quote that ends the string which opens at `at`, or the length if there is none. */
+static size_t string_end(const char *bytes, size_t length, size_t at)
+{
+    for (at++; at < length && bytes[at] != '"'; at++)
+        at += bytes[at] == '\\';
+    return MIN(at, length);
+}
+
+struct extent scan_measure(const char *bytes, size_t length)
+{
+    struct extent extent = { .values = 1 };
+    long depth = 0;
+    for (size_t at = 0; at < length; at++) {
+        const char byte = bytes[at];
+        if (byte == '"')
+            at = string_end(bytes, length, at);
+        const bool opens = byte == '{' || byte == '[';
+        depth += opens - (byte == '}' || byte == ']');
+        extent.values += opens || byte == ',';
+        extent.depth = MAX(extent.depth, depth);
+    }
+    return extent;
+}

@@ -12,32 +12,12 @@ enum {
     VALUE_BYTES = 256, /* jansson's dearest value, an empty object, with its place in the parent */
 };
 
-/* The offset of the quote that ends the string which opens at `at`, or the length if there is none. */
-static size_t string_end(const char *body, size_t length, size_t at)
+static bool check_extent(struct extent extent, GError **error)
 {
-    for (at++; at < length && body[at] != '"'; at++)
-        at += body[at] == '\\';
-    return MIN(at, length);
-}
-
-/* A tree can take eighty times the memory of its text, so the text is measured before any is built. */
-static bool count_values(const char *body, size_t length, size_t *out_values, GError **error)
-{
-    size_t values = 1;
-    long depth = 0;
-    for (size_t at = 0; at < length; at++) {
-        const char byte = body[at];
-        if (byte == '"')
-            at = string_end(body, length, at);
-        const bool opens = byte == '{' || byte == '[';
-        depth += opens - (byte == '}' || byte == ']');
-        values += opens || byte == ',';
-        if (depth > LIMIT_JSON_DEPTH)
-            return fail(error, ERROR_INVALID, "the request is nested more than %d deep", LIMIT_JSON_DEPTH);
-    }
-    if (values > LIMIT_JSON_VALUES)
+    if (extent.depth > LIMIT_JSON_DEPTH)
+        return fail(error, ERROR_INVALID, "the request is nested more than %d deep", LIMIT_JSON_DEPTH);
+    if (extent.values > LIMIT_JSON_VALUES)
         return fail(error, ERROR_INVALID, "the request holds more than %d JSON values", LIMIT_JSON_VALUES);
-    *out_values = values;
     return true;
 }
 
@@ -96,8 +76,8 @@ static bool read_version(const json_t *tree, struct hook_request *view, GError *
 
 struct parsed_request *request_parse(const struct hook *hook, const char *body, size_t length, GError **error)
 {
-    size_t values = 0;
-    if (!count_values(body, length, &values, error))
+    const struct extent extent = scan_measure(body, length);
+    if (!check_extent(extent, error))
         return NULL;
 
     json_auto_t *tree = read_tree(hook, body, length, error);
@@ -114,7 +94,7 @@ struct parsed_request *request_parse(const struct hook *hook, const char *body, 
         json_object_del(tree, "metadata");
     }
 
-    const size_t weight_bytes = view.document ? length + values * VALUE_BYTES : 0;
+    const size_t weight_bytes = view.document ? length + extent.values * VALUE_BYTES : 0;
     struct parsed_request *request = g_new(struct parsed_request, 1);
     *request = (struct parsed_request){ view, g_steal_pointer(&tree), weight_bytes };
     return request;

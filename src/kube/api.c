@@ -13,6 +13,7 @@ enum {
     JSON_PAGE_SIZE = 500,
     PROTOBUF_PAGE_SIZE = 200,       /* such a page is held whole */
     WORKLOAD_LIST_LIMIT = 64 << 20, /* bytes; a tenant may run that server */
+    WORKLOAD_LIST_OBJECTS = 50000,
     TIMEOUTS_PER_LIST = 6,
     SERVER_MESSAGE_LIMIT = 1024,
 };
@@ -237,6 +238,19 @@ static bool collect(void *context, const char *bytes, size_t length, GError **er
     return true;
 }
 
+/* A call whose answer is one object, which goes into `answer`. */
+static bool fetch(struct api *api, struct call *call, GString *answer, GError **error)
+{
+    call->receive = collect;
+    call->context = answer;
+    if (!perform(api, call, error))
+        return false;
+    if (api->site == API_MANAGEMENT || decode_check_values(answer->str, answer->len, error))
+        return true;
+    name_call(call, error);
+    return false;
+}
+
 json_t *api_call_within(struct api *api, struct bounds bounds, enum api_verb verb, const char *path, const json_t *body,
                         GError **error)
 {
@@ -249,10 +263,8 @@ json_t *api_call_within(struct api *api, struct bounds bounds, enum api_verb ver
         .accept = "application/json",
         .body = text,
         .bounds = bounds,
-        .receive = collect,
-        .context = answer,
     };
-    if (!perform(api, &call, error))
+    if (!fetch(api, &call, answer, error))
         return NULL;
 
     json_auto_t *object = scan_document(answer->str, answer->len, NULL);
@@ -277,10 +289,8 @@ struct record *api_get(struct api *api, const struct resource *resource, const c
         .path = path,
         .accept = decode_accept_object(resource),
         .bounds = bounds_of(api, api->timeout_ms),
-        .receive = collect,
-        .context = answer,
     };
-    if (!perform(api, &call, error))
+    if (!fetch(api, &call, answer, error))
         return NULL;
 
     struct record *record = decode_record(resource, answer->str, answer->len, error);
@@ -306,16 +316,28 @@ static GString *query_for(const struct selector *selector)
 }
 
 struct listing {
+    bool wary;
+    record_visitor *visit;
+    void *context;
     struct page_reader *page;
-    size_t room; /* the bytes that may still come */
+    size_t bytes; /* so far, over all pages */
+    size_t objects;
 };
+
+static void visit_listed(void *context, const struct record *record)
+{
+    struct listing *listing = context;
+    listing->objects++;
+    listing->visit(listing->context, record);
+}
 
 static bool feed_page(void *context, const char *bytes, size_t length, GError **error)
 {
     struct listing *listing = context;
-    if (length > listing->room)
-        return fail(error, ERROR_UNAVAILABLE, "the list is over %d MiB", WORKLOAD_LIST_LIMIT >> 20);
-    listing->room -= length;
+    listing->bytes += length;
+    if (listing->wary && (listing->bytes > WORKLOAD_LIST_LIMIT || listing->objects > WORKLOAD_LIST_OBJECTS))
+        return fail(error, ERROR_UNAVAILABLE, "the list is over %d MiB or %d objects", WORKLOAD_LIST_LIMIT >> 20,
+                    WORKLOAD_LIST_OBJECTS);
     return page_reader_feed(listing->page, bytes, length, error);
 }
 
@@ -324,12 +346,12 @@ char *api_list_each(struct api *api, struct bounds bounds, int64_t page_timeout_
 {
     g_autofree char *path = resource_path(resource, selector->namespace, NULL);
     g_autofree char *token = NULL;
-    struct listing listing = { .room = api->site == API_WORKLOAD ? WORKLOAD_LIST_LIMIT : SIZE_MAX };
+    struct listing listing = { .wary = api->site == API_WORKLOAD, .visit = visit, .context = context };
     for (;;) {
         g_autoptr(GString) query = query_for(selector);
         g_string_append_printf(query, "&limit=%d", resource->metadata_only ? PROTOBUF_PAGE_SIZE : JSON_PAGE_SIZE);
         add_parameter(query, "continue", token);
-        g_autoptr(page_reader_t) page = page_reader_new(resource, visit, context);
+        g_autoptr(page_reader_t) page = page_reader_new(resource, listing.wary, visit_listed, &listing);
         listing.page = page;
         const int64_t page_deadline_ms = clock_monotonic_ms() + page_timeout_ms;
         struct call call = {

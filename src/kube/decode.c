@@ -45,6 +45,12 @@ static struct record *to_record(const struct resource *resource, json_t *object)
     return record_new(resource->type, object);
 }
 
+bool decode_check_values(const char *bytes, size_t length, GError **error)
+{
+    return scan_measure(bytes, length).values <= VALUE_LIMIT ||
+           fail(error, ERROR_UNAVAILABLE, "an object holds too many JSON values: the limit is %d", VALUE_LIMIT);
+}
+
 struct record *decode_record(const struct resource *resource, const char *bytes, size_t length, GError **error)
 {
     json_auto_t *object =
@@ -73,6 +79,7 @@ enum place {
 
 struct page_reader {
     const struct resource *resource;
+    bool wary;
     record_visitor *visit;
     void *context;
     GString *pending;
@@ -82,10 +89,11 @@ struct page_reader {
     json_t *metadata;
 };
 
-struct page_reader *page_reader_new(const struct resource *resource, record_visitor *visit, void *context)
+struct page_reader *page_reader_new(const struct resource *resource, bool wary, record_visitor *visit, void *context)
 {
     struct page_reader *reader = g_new(struct page_reader, 1);
-    *reader = (struct page_reader){ resource, visit, context, .pending = g_string_new(NULL), .scan_at = SCAN_BATCH };
+    *reader =
+        (struct page_reader){ resource, wary, visit, context, .pending = g_string_new(NULL), .scan_at = SCAN_BATCH };
     return reader;
 }
 
@@ -163,9 +171,12 @@ static bool step(struct page_reader *reader, struct scanner *scanner)
     return false;
 }
 
-static void scan_pending(struct page_reader *reader)
+static bool scan_pending(struct page_reader *reader, GError **error)
 {
     GString *pending = reader->pending;
+    if (reader->wary && !decode_check_values(pending->str, pending->len, error))
+        return false;
+
     struct scanner scanner = { pending->str, pending->str + pending->len };
     const char *done = scanner.at;
     while (step(reader, &scanner))
@@ -174,6 +185,7 @@ static void scan_pending(struct page_reader *reader)
 
     /* Waiting for twice as much keeps the attempts at one large item linear in its size. */
     reader->scan_at = MAX(SCAN_BATCH, 2 * pending->len);
+    return true;
 }
 
 bool page_reader_feed(struct page_reader *reader, const char *bytes, size_t length, GError **error)
@@ -181,16 +193,15 @@ bool page_reader_feed(struct page_reader *reader, const char *bytes, size_t leng
     const bool protobuf = reader->resource->metadata_only;
     const size_t limit = protobuf ? PROTOBUF_PAGE_LIMIT : OBJECT_LIMIT;
     g_string_append_len(reader->pending, bytes, (gssize)length);
-    if (!protobuf && reader->pending->len >= MIN(reader->scan_at, limit))
-        scan_pending(reader);
+    if (!protobuf && reader->pending->len >= MIN(reader->scan_at, limit) && !scan_pending(reader, error))
+        return false;
     if (reader->pending->len >= limit)
         return fail(error, ERROR_UNAVAILABLE, "the list is malformed, or a part of it is over %zu MiB", limit >> 20);
     return true;
 }
 
-static json_t *finish_json(struct page_reader *reader)
+static json_t *finish_json(const struct page_reader *reader)
 {
-    scan_pending(reader);
     struct scanner rest = { reader->pending->str, reader->pending->str + reader->pending->len };
     const bool whole = reader->place == AFTER_LIST && scan_at_end(&rest) && reader->has_items;
     return whole && json_is_object(reader->metadata) ? json_incref(reader->metadata) : NULL;
@@ -198,9 +209,12 @@ static json_t *finish_json(struct page_reader *reader)
 
 json_t *page_reader_finish(struct page_reader *reader, GError **error)
 {
-    json_t *metadata = reader->resource->metadata_only
-                           ? metadata_read_list(reader->pending->str, reader->pending->len, visit_item, reader)
-                           : finish_json(reader);
+    const bool protobuf = reader->resource->metadata_only;
+    if (!protobuf && !scan_pending(reader, error))
+        return NULL;
+
+    json_t *metadata = protobuf ? metadata_read_list(reader->pending->str, reader->pending->len, visit_item, reader)
+                                : finish_json(reader);
     if (!metadata)
         fail(error, ERROR_UNAVAILABLE, "the list is malformed or cut off");
     return metadata;

@@ -7,10 +7,15 @@
 enum {
     /* etcd holds 1.5 MiB an object, and JSON's escapes can make that six times as long. */
     OBJECT_LIMIT = 16 << 20,
+    /* In one object from a server that a tenant may run. A large Pod has a few thousand. */
+    VALUE_LIMIT = 100000,
 };
 
 const char *decode_accept_object(const struct resource *resource); /* for one object, and for a watch */
 const char *decode_accept_list(const struct resource *resource);
+
+/* Fails if the JSON holds more than VALUE_LIMIT values. */
+bool decode_check_values(const char *bytes, size_t length, GError **error);
 
 struct record *decode_record(const struct resource *resource, const char *bytes, size_t length, GError **error);
 
@@ -21,7 +26,8 @@ json_t *decode_status(const char *bytes, size_t length);
 typedef struct page_reader page_reader_t;
 typedef void record_visitor(void *context, const struct record *record);
 
-struct page_reader *page_reader_new(const struct resource *resource, record_visitor *visit, void *context);
+/* With `wary`, each item must pass decode_check_values. */
+struct page_reader *page_reader_new(const struct resource *resource, bool wary, record_visitor *visit, void *context);
 bool page_reader_feed(struct page_reader *reader, const char *bytes, size_t length, GError **error);
 
 /* The page's metadata, if it was whole. */

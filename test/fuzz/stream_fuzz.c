@@ -26,7 +26,7 @@ static char *read_in_steps(const struct resource *resource, const char *bytes, s
             break;
 
     /* A page is scanned in batches of 64 KiB, so white space in front puts the end of one within the bytes. */
-    g_autoptr(page_reader_t) page = page_reader_new(resource, note_record, log);
+    g_autoptr(page_reader_t) page = page_reader_new(resource, true, note_record, log);
     if (!resource->metadata_only && step < length && *bytes == '{') {
         g_autofree char *space = g_strnfill((64 << 10) - length / 2, ' ');
         page_reader_feed(page, space, strlen(space), NULL);

@@ -169,6 +169,54 @@ static void a_list_is_all_its_pages_or_an_error(void **state G_GNUC_UNUSED)
     assert_null(api_list(pair.api, &things, &selector, NULL));
 }
 
+static char *repeat_between(const char *start, const char *part, int count, const char *end)
+{
+    GString *text = g_string_new(start);
+    for (int i = 0; i < count; i++)
+        g_string_append_printf(text, "%s%s", i > 0 ? "," : "", part);
+    return g_string_free(g_string_append(text, end), false);
+}
+
+static struct pair connect_to_workload(struct scripted_api *server)
+{
+    return (struct pair){ server, api_new_take(scripted_config(server), API_WORKLOAD, MINUTE_MS) };
+}
+
+static void assert_list_fails(struct pair pair, const char *part)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GPtrArray) records = api_list(pair.api, &things, NULL, &error);
+    assert_null(records);
+    assert_mentions(error->message, part);
+}
+
+static void only_the_management_cluster_may_send_an_object_of_very_many_values(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *object =
+        repeat_between("{\"metadata\":{\"name\":\"a\"},\"spec\":{\"group\":[", "{}", 60000, "]}}");
+    g_autofree char *list = g_strdup_printf(THINGS("", "%s"), object);
+    g_auto(pair_t) workload = connect_to_workload(SCRIPTED({ 200, object }, { 200, object }, { 200, list }));
+    assert_fails(workload, API_MERGE_PATCH, "/a", ERROR_UNAVAILABLE, "too many JSON values");
+    assert_null(api_get(workload.api, &things, "ns", "a", NULL));
+    assert_list_fails(workload, "too many JSON values");
+
+    g_auto(pair_t) management = connect_to(SCRIPTED({ 200, object }, { 200, list }));
+    assert_null(call(management, API_GET, "/a"));
+    g_autoptr(GPtrArray) records = api_list(management.api, &things, NULL, NULL);
+    assert_non_null(records);
+}
+
+static void a_workload_clusters_list_may_be_long_but_not_endless(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *last = repeat_between("{\"metadata\":{},\"items\":[", THING("a", "1"), 30000, "]}");
+    g_autofree char *page =
+        repeat_between("{\"metadata\":{\"continue\":\"t\"},\"items\":[", THING("a", "1"), 30000, "]}");
+    g_auto(pair_t) pair = connect_to_workload(SCRIPTED({ 200, last }, { 200, page }, { 200, last }));
+    g_autoptr(GPtrArray) records = api_list(pair.api, &things, NULL, NULL);
+    assert_int_equal(records->len, 30000);
+    assert_list_fails(pair, "50000 objects");
+}
+
 static void note_change(void *log, const struct record *before, const struct record *after)
 {
     g_string_append_printf(log, "%s:%s>%s ", (before ? before : after)->name, before ? before->resource_version : "",
@@ -290,6 +338,8 @@ int main(void)
         cmocka_unit_test(a_refused_token_is_read_again_once),
         cmocka_unit_test(a_call_that_hangs_ends_at_its_deadline_or_an_interrupt),
         cmocka_unit_test(a_list_is_all_its_pages_or_an_error),
+        cmocka_unit_test(only_the_management_cluster_may_send_an_object_of_very_many_values),
+        cmocka_unit_test(a_workload_clusters_list_may_be_long_but_not_endless),
         cmocka_unit_test(a_watch_goes_on_from_its_bookmark_and_relists_after_either_410),
         cmocka_unit_test(a_partial_or_refused_list_syncs_nothing),
         cmocka_unit_test(a_missing_crd_is_an_empty_list_until_it_appears),

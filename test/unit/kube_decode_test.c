@@ -24,7 +24,7 @@ static void note_change(void *log, const struct change *change)
 static char *read_page(const struct resource *resource, const char *bytes, size_t length, size_t step)
 {
     g_autoptr(GString) log = g_string_new(NULL);
-    g_autoptr(page_reader_t) reader = page_reader_new(resource, note_record, log);
+    g_autoptr(page_reader_t) reader = page_reader_new(resource, false, note_record, log);
     for (size_t at = 0; at < length; at += step)
         if (!page_reader_feed(reader, bytes + at, MIN(step, length - at), NULL))
             return NULL;
@@ -58,7 +58,7 @@ static void a_list_reads_the_same_wherever_a_batch_ends(void **state G_GNUC_UNUS
 static void items_are_handed_over_before_the_page_ends(void **state G_GNUC_UNUSED)
 {
     g_autoptr(GString) log = g_string_new(NULL);
-    g_autoptr(page_reader_t) reader = page_reader_new(&things, note_record, log);
+    g_autoptr(page_reader_t) reader = page_reader_new(&things, false, note_record, log);
     assert_true(page_reader_feed(reader, "{\"items\":[", strlen("{\"items\":["), NULL));
     for (int i = 0; i < 2000; i++)
         assert_true(page_reader_feed(reader, THING("a", "1") ",", strlen(THING("a", "1") ","), NULL));
@@ -117,7 +117,7 @@ static void an_endless_event_or_item_is_refused(void **state G_GNUC_UNUSED)
         assert_string_equal(log, "");
         assert_mentions(error->message, "over 16 MiB");
     }
-    g_autoptr(page_reader_t) reader = page_reader_new(&things, note_record, NULL);
+    g_autoptr(page_reader_t) reader = page_reader_new(&things, false, note_record, NULL);
     assert_false(page_reader_feed(reader, stream->str, stream->len, NULL));
 }
 

@@ -37,5 +37,14 @@ json_t *scan_value(struct scanner *scanner, const char *const *keep);
 /* The same, for bytes that hold one value and nothing else. */
 json_t *scan_document(const char *bytes, size_t length, const char *const *keep);
 
+struct extent {
+    size_t values; /* no fewer than could be built of it */
+    long depth;
+};
+
+/* A tree can take eighty times the memory of its text, so a stranger's text is measured before any is built. It need be
+ * neither whole nor valid. */
+struct extent scan_measure(const char *bytes, size_t length);
+
 /* A JSON string of any bytes: NUL and invalid UTF-8 become U+FFFD. */
 json_t *json_from_bytes(const char *bytes, size_t length);
