@@ -103,6 +103,7 @@ void upgrade_free(struct upgrade *upgrade)
     g_ptr_array_unref(upgrade->machines);
     settings_free(upgrade->settings);
     g_free(upgrade->settings_problem);
+    g_free(upgrade->refusal);
     g_free(upgrade);
 }
 

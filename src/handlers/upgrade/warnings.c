@@ -49,6 +49,7 @@ static void warn_of_control_plane(struct upgrade *upgrade)
                                 : g_strdup(topology);
     g_autofree char *obstacle = snapshot->cluster->progress.step ? NULL : step_obstacle(snapshot, next);
     if (obstacle) {
+        upgrade->refusal = g_strdup(obstacle);
         warn(upgrade, EVENT_HELD, obstacle);
         if (upgrade->cluster->standing == STANDING_IDLE)
             holder_tell(upgrade->cluster, STANDING_HELD, "%s", obstacle);

@@ -58,6 +58,7 @@ typedef struct upgrade {
     GPtrArray *machines;          /* every machine_state */
     struct settings *settings;    /* NULL if they are wrong */
     char *settings_problem;
+    char *refusal; /* why the topology's version cannot be installed in place, or NULL */
     struct skip skip;
     bool cordoning; /* the plan cordons a node, which the snapshot does not show yet */
 } upgrade_t;
