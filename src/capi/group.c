@@ -92,6 +92,8 @@ static void read_control_plane(struct record *record, const json_t *object)
     group->has_machines = json_peek(object, "spec.machineTemplate") != NULL;
     group->version = json_dup_text(object, "spec.version");
     group->status_version = json_dup_text(object, "status.version");
+    if (!group->status_version) /* deprecated for this list, which starts with the oldest */
+        group->status_version = json_dup_text(json_array_get(json_peek(object, "status.versions"), 0), "version");
     group->paused = dup_entry(annotations, ANNOTATION_PAUSED);
     group->pause_pending = paused && !condition_is(paused, "True");
     group->hand_over = dup_entry(annotations, CAPSTAN_HAND_OVER);
@@ -129,8 +131,15 @@ static void clear_group(struct record *record)
 }
 
 static const char *const kept_of_control_plane[] = {
-    "kind",           "metadata.labels",   "metadata.annotations",      "spec",
-    "status.version", "status.conditions", "status.v1beta2.conditions", NULL,
+    "kind",
+    "metadata.labels",
+    "metadata.annotations",
+    "spec",
+    "status.version",
+    "status.versions",
+    "status.conditions",
+    "status.v1beta2.conditions",
+    NULL,
 };
 
 const struct record_type control_plane_type = {
