@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "findings.h"
 #include "manifest.h"
 
 #include "capstan/base/each.h"
@@ -15,10 +16,6 @@
 #include <string.h>
 
 #define DEFAULT_CATALOG_NAME "default-helm-addons-config"
-
-enum {
-    LINE_LIMIT = 2048,
-};
 
 static const struct usage usage = {
     .arguments = "FILE...",
@@ -38,19 +35,12 @@ struct origin {
     bool named; /* by a Cluster */
 };
 
-struct finding {
-    char *file;
-    int line;
-    char *text;
-    bool warning;
-};
-
 struct check {
     GPtrArray *files;
     GPtrArray *config_maps;
     GPtrArray *clusters;
     struct origin *catalog; /* one of config_maps, or NULL */
-    GHashTable *findings;   /* by their text, as Clusters that share a ConfigMap share its problems */
+    struct findings *findings;
     size_t checked;
 };
 
@@ -61,25 +51,9 @@ static void origin_free(void *element)
     g_free(origin);
 }
 
-static void finding_free(void *element)
-{
-    struct finding *finding = element;
-    g_free(finding->file);
-    g_free(finding);
-}
-
 static void free_manifest(void *manifest)
 {
     manifest_free(manifest);
-}
-
-static void report(struct check *check, const char *file, int line, bool warning, const char *subject, const char *text)
-{
-    g_autofree char *place = line ? g_strdup_printf("%s:%d", file, line) : g_strdup(file);
-    g_autofree char *whole =
-        g_strconcat(place, ": ", subject ? subject : "", subject ? ": " : "", warning ? "warning: " : "", text, NULL);
-    const struct finding finding = { g_strdup(file), line, text_one_line(whole, LINE_LIMIT), warning };
-    g_hash_table_replace(check->findings, finding.text, g_memdup2(&finding, sizeof finding));
 }
 
 static const char *peek_metadata(const struct origin *origin, const char *key)
@@ -115,7 +89,7 @@ static const struct manifest *read_file(struct check *check, const char *path)
     if (file)
         g_ptr_array_add(check->files, file);
     else
-        report(check, manifest_name(path), line, false, NULL, error->message);
+        findings_add(check->findings, manifest_name(path), line, false, NULL, error->message);
     return file;
 }
 
@@ -131,7 +105,7 @@ static bool is_misspelt(const char *kind)
 static void sort_objects(struct check *check, const struct manifest *file)
 {
     if (file && file->stream->documents->len == 0)
-        report(check, file->name, 0, false, NULL, "it is empty; check what wrote it");
+        findings_add(check->findings, file->name, 0, false, NULL, "it is empty; check what wrote it");
     EACH (const struct node, object, file ? file->objects : NULL) {
         const char *kind = node_peek_text(node_peek(object, "kind"));
         const char *api_version = node_peek_text(node_peek(object, "apiVersion"));
@@ -140,10 +114,12 @@ static void sort_objects(struct check *check, const struct manifest *file)
         else if (object_is(object, "Cluster") && (!api_version || g_str_has_prefix(api_version, "cluster.x-k8s.io/")))
             add_origin(check->clusters, file, object);
         else if (kind && is_misspelt(kind))
-            report(check, file->name, line_of(object, "kind"), false, kind, "no such kind; write ConfigMap or Cluster");
+            findings_add(check->findings, file->name, line_of(object, "kind"), false, kind,
+                         "no such kind; write ConfigMap or Cluster");
         else if (!kind)
-            report(check, file->name, object->line, false, NULL,
-                   "this has no kind; put entries under the data of a ConfigMap, or name a catalog with --catalog");
+            findings_add(
+                check->findings, file->name, object->line, false, NULL,
+                "this has no kind; put entries under the data of a ConfigMap, or name a catalog with --catalog");
     }
 }
 
@@ -167,7 +143,8 @@ static bool read_catalog(struct check *check, const char *path)
         check->catalog->entries = bare ? object : check->catalog->entries;
         return true;
     }
-    report(check, file->name, 0, false, NULL, "this is no catalog; give one ConfigMap, or its data alone");
+    findings_add(check->findings, file->name, 0, false, NULL,
+                 "this is no catalog; give one ConfigMap, or its data alone");
     return false;
 }
 
@@ -176,11 +153,11 @@ static const struct config *peek_config(struct check *check, struct origin *map)
     if (!map || map->config)
         return map ? map->config : NULL;
     if (!node_is_null(map->entries) && map->entries->kind != NODE_MAPPING)
-        report(check, map->file->name, map->entries->line, false, peek_metadata(map, "name"),
-               "data must be a mapping; give each addon a key");
+        findings_add(check->findings, map->file->name, map->entries->line, false, peek_metadata(map, "name"),
+                     "data must be a mapping; give each addon a key");
     else if (node_is_null(map->entries))
-        report(check, map->file->name, map->object->line, true, peek_metadata(map, "name"),
-               "this ConfigMap has no data, so it gives no addons");
+        findings_add(check->findings, map->file->name, map->object->line, true, peek_metadata(map, "name"),
+                     "this ConfigMap has no data, so it gives no addons");
     json_auto_t *data = map->entries ? node_to_json(map->entries) : NULL;
     check->checked++;
     return map->config = config_parse(data, map == check->catalog);
@@ -194,7 +171,7 @@ static void report_problem(struct check *check, const struct origin *layer, cons
     const int line = !key                             ? layer->object->line
                      : text->literal && problem->line ? text->line + problem->line
                                                       : key->line;
-    report(check, layer->file->name, line, problem->warning, addon, problem->text);
+    findings_add(check->findings, layer->file->name, line, problem->warning, addon, problem->text);
 }
 
 /* variable_check reports what is wrong with a member of `charts` itself. */
@@ -219,7 +196,7 @@ static void check_addons(struct check *check, struct origin *map, struct origin 
     const struct origin *layers[LAYER_COUNT] = { check->catalog, map, charts };
     const struct origin *whole = map ? map : charts ? charts : check->catalog;
     if (resolution->problem)
-        report(check, whole->file->name, whole->object->line, false, NULL, resolution->problem);
+        findings_add(check->findings, whole->file->name, whole->object->line, false, NULL, resolution->problem);
     EACH (const struct addon, addon, resolution->addons)
         EACH (const struct problem, problem, addon->problems)
             if (layers[problem->layer] && !is_charts_own(addon, problem))
@@ -247,8 +224,8 @@ static void check_variable(struct check *check, const struct origin *origin, con
     json_auto_t *json = node_to_json(value);
     g_autoptr(GPtrArray) problems = variable_check(cluster->variable_name, json);
     EACH (const struct variable_problem, problem, problems)
-        report(check, origin->file->name, line_of(value, problem->path), problem->warning, cluster->record.name,
-               problem->text);
+        findings_add(check->findings, origin->file->name, line_of(value, problem->path), problem->warning,
+                     cluster->record.name, problem->text);
     if (!cluster->addons)
         return;
 
@@ -256,8 +233,9 @@ static void check_variable(struct check *check, const struct origin *origin, con
     if (map) {
         map->named = true;
     } else if (cluster->record.index) {
-        report(check, origin->file->name, line_of(value, "addons.helmChartConfig.configMapRef.name"), true,
-               cluster->record.name, "its ConfigMap is not among the files, so its addons are not checked; add it");
+        findings_add(check->findings, origin->file->name, line_of(value, "addons.helmChartConfig.configMapRef.name"),
+                     true, cluster->record.name,
+                     "its ConfigMap is not among the files, so its addons are not checked; add it");
         return;
     }
     struct origin charts = { origin->file, value, node_peek(node_peek(value, "addons"), "charts"), NULL, false };
@@ -288,7 +266,8 @@ static void check_annotations(struct check *check, const struct origin *origin)
         if (error && !strstr(error->message, key->text))
             g_prefix_error(&error, "annotation %s: ", key->text);
         if (error)
-            report(check, origin->file->name, key->line, false, peek_metadata(origin, "name"), error->message);
+            findings_add(check->findings, origin->file->name, key->line, false, peek_metadata(origin, "name"),
+                         error->message);
     }
 }
 
@@ -356,25 +335,11 @@ static void check_catalog(struct check *check)
         check_addons(check, NULL, NULL, "cluster");
 }
 
-static int compare_findings(const void *a, const void *b)
-{
-    const struct finding *left = a;
-    const struct finding *right = b;
-    const int by_file = strcmp(left->file, right->file);
-    return by_file ? by_file : left->line != right->line ? left->line - right->line : strcmp(left->text, right->text);
-}
-
 static int conclude(const struct check *check, size_t skipped, bool strict)
 {
-    size_t errors = 0;
-    size_t warnings = 0;
-    g_autoptr(GList) findings = g_list_sort(g_hash_table_get_values(check->findings), compare_findings);
-    for (const GList *each = findings; each; each = each->next) {
-        const struct finding *finding = each->data;
-        puts(finding->text);
-        ++*(finding->warning ? &warnings : &errors);
-    }
-    fflush(stdout);
+    const size_t errors = findings_count(check->findings, false);
+    const size_t warnings = findings_count(check->findings, true);
+    findings_print(check->findings);
     if (check->checked == 0 && errors == 0)
         return complain(EXIT_FAILURE, "the files hold no ConfigMap and no Cluster");
 
@@ -389,7 +354,7 @@ static int validate(const char *catalog, char **paths, bool strict)
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(free_manifest);
     g_autoptr(GPtrArray) config_maps = g_ptr_array_new_with_free_func(origin_free);
     g_autoptr(GPtrArray) clusters = g_ptr_array_new_with_free_func(origin_free);
-    g_autoptr(GHashTable) findings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finding_free);
+    g_autoptr(findings_t) findings = findings_new();
     struct check check = { .files = files, .config_maps = config_maps, .clusters = clusters, .findings = findings };
 
     /* Without its catalog every partial entry would look wrong. */
