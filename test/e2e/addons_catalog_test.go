@@ -50,7 +50,7 @@ func TestAddonCatalogAsShipped(t *testing.T) {
 		createSecret: false, secretName: nutanix-ccm-credentials}`,
 		base64.StdEncoding.EncodeToString([]byte("PEM")), c.Object().Int("spec.controlPlaneEndpoint.port")))
 	addonExpect(t, "the CSI driver's values", storage.HelmRelease("nutanix-csi").Values, `{
-		prismCentralEndPoint: prism.test, createPrismCentralSecret: false, createSecret: false,
+		prismCentralEndPoint: prism.test, createPrismCentralSecret: false, createSecret: false, createVolumeSnapshotClass: false,
 		pcSecretName: nutanix-csi-credentials, tolerations: [{operator: Exists, effect: NoSchedule}]}`)
 	addonExpect(t, "the CCM's credentials", system.Get(rig.Secret, "nutanix-ccm-credentials")["data"], rig.JSON(e.Get(rig.Secret, "prod-ccm-credentials")["data"]))
 	addonExpect(t, "the CSI driver's credentials", storage.Get(rig.Secret, "nutanix-csi-credentials")["data"], rig.JSON(e.Get(rig.Secret, "prod-csi-credentials")["data"]))

@@ -50,6 +50,11 @@ node-feature-discovery: &node-feature-discovery |
   NamespaceLabels:
     pod-security.kubernetes.io/enforce: privileged
   Values:
+    gc:
+      tolerations: # so that it also runs in a cluster without workers
+        - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+          effect: NoSchedule
     worker:
       tolerations: # label every node
         - operator: Exists
@@ -106,6 +111,7 @@ nutanix-storage-csi: |
   Values:
     createPrismCentralSecret: false
     createSecret: false
+    createVolumeSnapshotClass: false # the install would fail in a cluster without the snapshot CRDs
     pcSecretName: nutanix-csi-credentials
     tolerations:
       - operator: Exists
