@@ -108,6 +108,9 @@ static void each_mistake_is_named_with_its_line(void **state G_GNUC_UNUSED)
         { CHART "NamespaceLabels: {a: 'b c'}", "error 4: NamespaceLabels cannot be \"b c\"" },
         { CHART "Values: |\n  a: 1", "error 4: Values must be a mapping" },
         { CHART "ValuesTemplate: 'a: {{ .x'", "error 4: ValuesTemplate has a {{ without its }}" },
+        { CHART "ValuesTemplate: '{{- if .a }}{{with .b}}a: 1{{ end }}'",
+          "error 4: ValuesTemplate lacks an {{ end }}" },
+        { CHART "ValuesTemplate: '{{ end }}{{ range .a }}'", "error 4: ValuesTemplate has an {{ end }} too many" },
         { CHART "ValuesTemplate: 'a: {{ \"}}\" | env }}'", "error 4: ValuesTemplate calls env" },
         { CHART "ValuesTemplate: '{{/* \" */}}{{(expandenv `$A`)}}'", "error 4: ValuesTemplate calls expandenv" },
         { CHART "Values: {a: 1}\nValuesTemplate: '\"a\": {{ 2 }}'", "error 4: \"a\" is a top-level key of both" },
@@ -157,6 +160,10 @@ static void a_template_may_mention_what_it_must_not_call(void **state G_GNUC_UNU
         CHART "Values: {b: 1}\nValuesTemplate: |\n  env: {{ .Cluster.env }}{{ $env := \"env\" }}\n  c:\n    b: 1\n",
         NULL);
     assert_true(g_str_has_suffix(peek_sound(resolution)->values, "\nb: 1\n"));
+
+    g_autoptr(resolution_t) blocks = resolve_app(
+        NULL, CHART "ValuesTemplate: '{{if(.end)}}a: {{ \"if\" }}{{ else if .b }}{{/* end */}}{{- end -}}'", NULL);
+    peek_sound(blocks);
 }
 
 static void the_catalog_installs_only_what_it_enables(void **state G_GNUC_UNUSED)

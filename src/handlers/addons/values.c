@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
 json_t *field_values(struct field_reader *reader, const struct node *node)
 {
     if (node->kind != NODE_MAPPING)
@@ -33,7 +35,7 @@ static const char *skip_action(const char *at, GError **error)
 {
     static const char *const forbidden[] = { "env", "expandenv", "getHostByName", NULL };
     while (*at && strncmp(at, "}}", 2) != 0) {
-        const size_t length = strspn(at, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_");
+        const size_t length = strspn(at, WORD_CHARACTERS);
         g_autofree char *word = g_strndup(at, length);
         if (at[-1] != '.' && at[-1] != '$' && g_strv_contains(forbidden, word)) {
             fail(error, ERROR_INVALID, "calls %s, which reads CAAPH's own surroundings; write the value out", word);
@@ -50,18 +52,33 @@ static const char *skip_action(const char *at, GError **error)
     return NULL;
 }
 
+/* 1 for an action that opens a block, -1 for its end, else 0. */
+static int nesting_of(const char *action)
+{
+    static const char *const openers[] = { "if", "range", "with", "define", "block", NULL };
+    action += strspn(action, "- \t\r\n");
+    g_autofree char *word = g_strndup(action, strspn(action, WORD_CHARACTERS));
+    return g_strv_contains(openers, word) - g_str_equal(word, "end");
+}
+
 /* The template with a ? in place of each action: enough to see its top-level keys. */
 static char *template_outline(const char *template, GError **error)
 {
     g_autoptr(GString) outline = g_string_new(NULL);
-    for (const char *at = template; *at;) {
+    int depth = 0;
+    for (const char *at = template; *at && depth >= 0;) {
         const bool action = strncmp(at, "{{", 2) == 0;
+        depth += action ? nesting_of(at + 2) : 0;
         g_string_append_c(outline, action ? '?' : *at);
         at = action ? skip_action(at + 2, error) : at + 1;
         if (!at)
             return NULL;
     }
-    return g_string_free(g_steal_pointer(&outline), false);
+    if (depth == 0)
+        return g_string_free(g_steal_pointer(&outline), false);
+    fail(error, ERROR_INVALID, "%s; give each if, range and with its own",
+         depth > 0 ? "lacks an {{ end }}" : "has an {{ end }} too many");
+    return NULL;
 }
 
 json_t *field_template(struct field_reader *reader, const struct node *node)
@@ -71,7 +88,7 @@ json_t *field_template(struct field_reader *reader, const struct node *node)
         return NULL;
     g_autoptr(GError) error = NULL;
     g_autofree char *outline = template_outline(json_string_value(template), &error);
-    return outline ? json_incref(template) : field_refuse(reader, node, "%s", error->message);
+    return error ? field_refuse(reader, node, "%s", error->message) : json_incref(template);
 }
 
 static char *top_level_key(const char *line)
