@@ -29,10 +29,10 @@ static bool read_text(const char *path, GString *text, GError **error)
     return !problem || fail(error, ERROR_INVALID, "cannot read it: %s", g_strerror(problem));
 }
 
+/* As for kubectl, whatever has `items` is a List. */
 static void add_object(GPtrArray *objects, const struct node *node)
 {
-    const char *kind = node_peek_text(node_peek(node, "kind"));
-    const struct node *list = kind && g_str_has_suffix(kind, "List") ? node_peek(node, "items") : node;
+    const struct node *list = node->kind == NODE_LIST ? node : node_peek(node, "items");
     if (!list || list->kind != NODE_LIST) {
         g_ptr_array_add(objects, (void *)node);
         return;

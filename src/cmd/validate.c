@@ -42,6 +42,7 @@ struct check {
     struct origin *catalog; /* one of config_maps, or NULL */
     struct findings *findings;
     size_t checked;
+    bool misses_catalog; /* none was given, and it might have completed an entry */
 };
 
 static void origin_free(void *element)
@@ -183,6 +184,11 @@ static bool is_charts_own(const struct addon *addon, const struct problem *probl
     return false;
 }
 
+static bool is_incomplete(const struct release *release)
+{
+    return release->name && !(release->chart && release->version && release->repository);
+}
+
 static void check_addons(struct check *check, struct origin *map, struct origin *charts, const char *cluster)
 {
     json_auto_t *members =
@@ -197,10 +203,12 @@ static void check_addons(struct check *check, struct origin *map, struct origin 
     const struct origin *whole = map ? map : charts ? charts : check->catalog;
     if (resolution->problem)
         findings_add(check->findings, whole->file->name, whole->object->line, false, NULL, resolution->problem);
-    EACH (const struct addon, addon, resolution->addons)
+    EACH (const struct addon, addon, resolution->addons) {
+        check->misses_catalog |= !check->catalog && is_incomplete(&addon->release);
         EACH (const struct problem, problem, addon->problems)
             if (layers[problem->layer] && !is_charts_own(addon, problem))
                 report_problem(check, layers[problem->layer], addon->name, problem);
+    }
 }
 
 static struct origin *find_config_map(const struct check *check, const struct cluster *cluster)
@@ -340,8 +348,8 @@ static int conclude(const struct check *check, size_t skipped, bool strict)
     const size_t errors = findings_count(check->findings, false);
     const size_t warnings = findings_count(check->findings, true);
     findings_print(check->findings);
-    if (check->checked == 0 && errors == 0)
-        return complain(EXIT_FAILURE, "the files hold no ConfigMap and no Cluster");
+    if (check->misses_catalog)
+        fputs("no catalog was given; if your clusters have one, name it with --catalog\n", stderr);
 
     g_autofree char *others = skipped ? g_strdup_printf(" (%zu without addons skipped)", skipped) : g_strdup("");
     fprintf(stderr, "%zu checked%s: %zu error%s, %zu warning%s\n", check->checked, others, errors,
@@ -360,9 +368,13 @@ static int validate(const char *catalog, char **paths, bool strict)
     /* Without its catalog every partial entry would look wrong. */
     if (catalog && !read_catalog(&check, catalog))
         return conclude(&check, 0, strict);
+    const guint catalogs = config_maps->len;
     for (char **path = paths; *path; path++)
         if (!text_equal(*path, "--"))
             sort_objects(&check, read_file(&check, *path));
+    const bool catalog_alone = catalog && files->len == 1;
+    if (!catalog_alone && config_maps->len == catalogs && clusters->len == 0 && findings_count(findings, false) == 0)
+        return complain(EXIT_FAILURE, "the files hold no ConfigMap and no Cluster");
     EACH (struct origin, map, config_maps)
         if (!check.catalog && is_catalog(map))
             check.catalog = map;

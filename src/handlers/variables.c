@@ -139,6 +139,26 @@ static void check_mapping(GPtrArray *problems, const json_t *value, const char *
     }
 }
 
+/* A level was left out. No other extension is likely to have these names in these places. */
+static void check_places(GPtrArray *problems, const json_t *value)
+{
+    static const struct {
+        const char *wrong;
+        const char *right;
+    } places[] = {
+        { "helmChartConfig", "addons.helmChartConfig" },
+        { "charts", "addons.charts" },
+        { "addons.configMapRef", "addons.helmChartConfig.configMapRef" },
+        { "inPlace", "upgrade.inPlace" },
+        { "upgrade.snap", "upgrade.inPlace.snap" },
+        { "upgrade.job", "upgrade.inPlace.job" },
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(places); index++)
+        if (json_peek(value, places[index].wrong))
+            add_take(problems, places[index].wrong, true,
+                     g_strdup_printf("%s is ignored; did you mean %s?", places[index].wrong, places[index].right));
+}
+
 static void check_chart(GPtrArray *problems, const char *name, json_t *chart)
 {
     g_autofree char *path = g_strconcat("addons.charts.", name, NULL);
@@ -161,6 +181,7 @@ GPtrArray *variable_check(const char *name, const json_t *value)
     check_mapping(problems, value, "addons", (const char *const[]){ "helmChartConfig", "charts", NULL });
     check_mapping(problems, value, "addons.charts", NULL);
     check_mapping(problems, value, "upgrade", (const char *const[]){ "inPlace", NULL });
+    check_places(problems, value);
 
     const json_t *reference = json_peek(value, "addons.helmChartConfig");
     if (reference && !text_is_dns_subdomain(json_peek_text(reference, "configMapRef.name")))

@@ -46,6 +46,7 @@ spec:
         upgrade:
           inplace: {}
           inPlace: {maxUnavailable: 0}
+          job: {image: upgrader}
 `
 
 func validateExpect(t *testing.T, result rig.Result, code int, lines ...string) {
@@ -79,7 +80,8 @@ func TestValidateNamesEveryProblemAtOnce(t *testing.T) {
 			`in.yaml:34: four: no ChartName, RepositoryURL is given`,
 			`in.yaml:34: prod: addons.charts.four.chartVersion must be text`,
 			`in.yaml:36: prod: warning: upgrade.inplace is ignored; did you mean inPlace?`,
-			`in.yaml:37: prod: capstan.upgrade.inPlace.maxUnavailable must be`)
+			`in.yaml:37: prod: capstan.upgrade.inPlace.maxUnavailable must be`,
+			`in.yaml:38: prod: warning: upgrade.job is ignored; did you mean upgrade.inPlace.job?`)
 	}
 }
 
@@ -90,7 +92,11 @@ func TestValidateAcceptsWhatShips(t *testing.T) {
 	for _, example := range []string{"cluster.yaml", "addons/nutanix.yaml", "addons/every-field.yaml"} {
 		validateExpect(t, validateText(t, exampleText(t, example), catalog...), 0)
 	}
-	validateExpect(t, validateText(t, exampleText(t, "addons/every-field.yaml")), 1, "cilium: no ChartName, RepositoryURL is given, and no catalog")
+	without := validateText(t, exampleText(t, "addons/every-field.yaml"))
+	validateExpect(t, without, 1, "cilium: no ChartName, RepositoryURL is given, and no catalog")
+	if !strings.Contains(without.Stderr, "--catalog") {
+		t.Errorf("the flag is not suggested: %s", without.Stderr)
+	}
 }
 
 func TestValidateReadsAListFromStandardInput(t *testing.T) {
@@ -109,6 +115,8 @@ func TestValidateNeverPassesWhatItDidNotCheck(t *testing.T) {
 	t.Parallel()
 	validateExpect(t, validateText(t, "", "--catalog", rig.Repository(addonCatalogFile)), 1, "in.yaml: it is empty")
 	validateExpect(t, validateText(t, "kind: Secret"), 1)
+	validateExpect(t, validateText(t, "kind: Secret", "--catalog", rig.Repository(addonCatalogFile)), 1)
+	validateExpect(t, validateText(t, "kind: list\nitems: [{kind: ConfigMap, data: {app: text}}]"), 1, "in.yaml:2: app: the entry must be a mapping")
 	validateExpect(t, validateText(t, "kind: configmap"), 1, "in.yaml:1: configmap: no such kind")
 	validateExpect(t, validateText(t, "ChartName: app"), 1, "in.yaml:1: this has no kind")
 	validateExpect(t, validateText(t, "kind: ConfigMap\ndata:\n  app: a\n  app: b"), 1, `in.yaml:4: the key "app" is given twice`)
