@@ -327,6 +327,11 @@ func TestAddonSecretsAreCopiedOnlyIfLabelledAndKeptInStep(t *testing.T) {
 		namespace := target.Get(rig.Namespace, target.Namespace)
 		return namespace.Label("team") == "z" && namespace.Label("tier") == ""
 	})
+	addonAwaitQuiet(e)
+	target.Delete(target.Get(rig.Secret, "key"))
+	c.SetVersion("v1.33.2")
+	e.Await("an upgrade brings a deleted copy back", inStep)
+	c.AwaitSettled("v1.33.2")
 	addonExpectIdle(e, c)
 	addonExpectUntouched(e, proxy)
 

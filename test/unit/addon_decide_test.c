@@ -4,6 +4,9 @@
 
 #include "expect.h"
 
+#define POOLS "spec: {topology: {workers: {machinePools: [{name: p}]}}}"
+#define PENDING(hook) "metadata: {annotations: {runtime.cluster.x-k8s.io/pending-hooks: " hook "}}"
+
 static void an_upgrade_waits_for_pods_and_an_install_does_not(void **state)
 {
     struct scene *scene = *state;
@@ -158,6 +161,26 @@ static void a_minimum_version_is_judged_by_the_kubelet(void **state)
     expect_deployment(scene, "install 1.0.0");
 }
 
+static void a_minimum_node_version_waits_out_the_upgrade_of_machine_pools(void **state)
+{
+    struct scene *scene = *state;
+    scene->entry = AT("1.0.0") "MinNodeVersion: '1.34'";
+    scene->machine.kubelet = "v1.34.0";
+    scene->control_plane.version = "v1.33.1"; /* upgraded in place, and not yet handed over */
+    scene->cluster = "{" POOLS "}";
+    expect_idle(scene, ADDON_WAITING, "MachinePools");
+    scene->control_plane.version = "v1.34.0";
+    scene->cluster = "{" POOLS ", " PENDING("AfterClusterUpgrade") "}";
+    expect_idle(scene, ADDON_WAITING, "MachinePools");
+
+    scene->cluster = "{" PENDING("AfterClusterUpgrade") "}";
+    expect_text(scene_decide(scene)->change, "install 1.0.0");
+    scene->cluster = "{" POOLS ", " PENDING("AfterControlPlaneInitialized") "}";
+    expect_deployment(scene, "install 1.0.0");
+    scene->cluster = "{" POOLS ", " PENDING("AfterClusterUpgrade") "}";
+    deploy_entry(scene, AT("1.1.0") "MinControlPlaneVersion: '1.34'", "upgrade from 1.0.0 to 1.1.0");
+}
+
 static void another_tools_proxy_is_a_conflict_until_it_can_be_adopted_safely(void **state)
 {
     struct scene *scene = *state;
@@ -231,6 +254,23 @@ static void a_version_that_never_ran_is_no_floor(void **state)
     expect_deployment(scene, "roll back from 1.91.4 to 1.19.4");
 }
 
+/* Helm takes 1.19 for the newest 1.19.x. */
+static void the_catalog_does_not_undercut_a_version_without_a_patch(void **state)
+{
+    struct scene *scene = *state;
+    scene->catalog = AT("1.19.4");
+    deploy_entry(scene, "ChartVersion: 1.19", "install 1.19");
+    scene->entry = "";
+    expect_write(scene, "");
+    expect_text(json_peek_text(scene->proxy, "spec.version"), "1.19");
+    expect_idle(scene, ADDON_DEPLOYED, NULL);
+    expect_warning(scene, "AddonKept");
+
+    scene->catalog = AT("1.20.0");
+    scene->version = "v1.34.0";
+    expect_deployment(scene, "upgrade from 1.19 to 1.20.0");
+}
+
 static void a_mended_catalog_reaches_an_addon_that_never_ran(void **state)
 {
     struct scene *scene = *state;
@@ -254,6 +294,7 @@ static void a_deleted_proxy_is_a_warning(void **state)
     scene_edit(scene->proxy, "metadata: {deletionTimestamp: now}");
     expect_idle(scene, ADDON_DEPLOYING, "was deleted");
     expect_warning(scene, "AddonProxyDeleted");
+    expect_part(((struct event *)scene->decision->plan->notices->pdata[0])->message, "uninstalls version 1.0.0");
 }
 
 static void selectors_match_as_kubernetes_does(void **state G_GNUC_UNUSED)
@@ -302,10 +343,12 @@ int main(void)
         IN_A_SCENE(a_reinstall_needs_leave),
         IN_A_SCENE(doubt_changes_nothing_and_only_enabled_false_uninstalls),
         IN_A_SCENE(a_minimum_version_is_judged_by_the_kubelet),
+        IN_A_SCENE(a_minimum_node_version_waits_out_the_upgrade_of_machine_pools),
         IN_A_SCENE(another_tools_proxy_is_a_conflict_until_it_can_be_adopted_safely),
         IN_A_SCENE(a_dependency_outlasts_its_dependant_whatever_becomes_of_that_entry),
         IN_A_SCENE(a_broken_catalog_entry_does_not_vanish),
         IN_A_SCENE(a_version_that_never_ran_is_no_floor),
+        IN_A_SCENE(the_catalog_does_not_undercut_a_version_without_a_patch),
         IN_A_SCENE(a_mended_catalog_reaches_an_addon_that_never_ran),
         IN_A_SCENE(a_deleted_proxy_is_a_warning),
         IN_A_SCENE(what_is_stored_keeps_its_form),

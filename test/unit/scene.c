@@ -55,6 +55,12 @@ static struct addon_facts *facts_of(const struct scene *scene)
         g_ptr_array_add(facts->others, record_new(&chart_proxy_type, scene->other));
     if (scene->release)
         g_ptr_array_add(facts->releases, record_new(&release_proxy_type, scene->release));
+    if (scene->source) {
+        json_auto_t *source = scene_parse(scene->source);
+        g_ptr_array_add(facts->secrets, record_new(&secret_metadata_type, source));
+        g_ptr_array_add(facts->sources, record_new(&secret_type, source));
+        facts->may_supply = facts->supplies_read = true;
+    }
     return facts;
 }
 
@@ -62,6 +68,8 @@ const struct addon_report *scene_decide(struct scene *scene)
 {
     json_auto_t *object =
         scene_parse("metadata: {namespace: ns, name: c, uid: u, labels: {cluster.x-k8s.io/cluster-name: c}}");
+    if (scene->cluster)
+        scene_edit(object, scene->cluster);
     g_autoptr(record_t) cluster = record_new(&cluster_type, object);
     g_autoptr(GPtrArray) machines = g_ptr_array_new();
     g_ptr_array_add(machines, &scene->machine);
@@ -69,6 +77,7 @@ const struct addon_report *scene_decide(struct scene *scene)
         .source = SOURCE_LIVE,
         .cluster_resource = { .api_version = "cluster.x-k8s.io/v1beta2", .kind = "Cluster", .plural = "clusters" },
         .cluster = (struct cluster *)cluster,
+        .control_plane = &scene->control_plane,
         .machines = machines,
         .addons = facts_of(scene),
     };
@@ -90,12 +99,20 @@ void expect_idle(struct scene *scene, enum addon_state state, const char *detail
     assert_int_equal(scene->decision->waiting != NULL, state == ADDON_DEPLOYING || state == ADDON_FAILED);
 }
 
+static const struct write *peek_management_write(const struct plan *plan)
+{
+    EACH (const struct write, write, plan->writes)
+        if (write->site == API_MANAGEMENT)
+            return write;
+    fail_msg("nothing is written");
+    abort();
+}
+
 void expect_write(struct scene *scene, const char *change)
 {
     const struct addon_report *report = scene_decide(scene);
     assert_string_equal(report->change ? report->change : "", change);
-    assert_true(scene->decision->plan->writes->len > 0);
-    const struct write *write = scene->decision->plan->writes->pdata[0];
+    const struct write *write = peek_management_write(scene->decision->plan);
     if (write->verb == API_DELETE) {
         scene_edit(scene->proxy, "metadata: {deletionTimestamp: now}");
         return;

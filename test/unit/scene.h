@@ -14,12 +14,15 @@ struct scene {
     const char *dependant; /* the entry of a second addon */
     const char *unread;
     char *version;
+    const char *cluster; /* a merge patch of it, or NULL */
+    struct group control_plane;
     struct machine machine;
     bool paused;
     json_t *proxy;
     json_t *dependant_proxy;
     json_t *other;
     json_t *release;
+    const char *source; /* a Secret, in YAML. With it the workload cluster has been read, and has no copy */
     struct addons_decision *decision;
 };
 

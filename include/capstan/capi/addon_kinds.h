@@ -4,16 +4,14 @@
 #include "capstan/kube/record.h"
 
 /* These are stored on users' objects, so none may ever change its meaning. */
-#define LABEL_ADDON "capstan/addon"       /* proxy: which addon it installs */
-#define LABEL_OWNED "capstan/owned"       /* ConfigMap: its Clusters own it at Capstan's doing */
-#define CAPSTAN_OWN "capstan/own"         /* ConfigMap, set by users: "false" to have no owner */
-#define CAPSTAN_INPUTS "capstan/inputs"   /* proxy: a hash of the cluster's own entry and topology version */
-#define CAPSTAN_APPLIED "capstan/applied" /* proxy: the spec as Capstan wrote it */
-#define CAPSTAN_DEPLOYED                                                                                               \
-    "capstan/deployed"                      /* proxy: the last version proved deployed, then its revision if current   \
-                                             */
+#define LABEL_ADDON "capstan/addon"         /* proxy: which addon it installs */
+#define LABEL_OWNED "capstan/owned"         /* ConfigMap: its Clusters own it at Capstan's doing */
+#define CAPSTAN_OWN "capstan/own"           /* ConfigMap, set by users: "false" to have no owner */
+#define CAPSTAN_INPUTS "capstan/inputs"     /* proxy: a hash of the cluster's own entry and topology version */
+#define CAPSTAN_APPLIED "capstan/applied"   /* proxy: the spec as Capstan wrote it */
+#define CAPSTAN_DEPLOYED "capstan/deployed" /* proxy: the last version proved, then its revision if current */
 #define CAPSTAN_SUPPLIES "capstan/supplies" /* proxy: the namespace labels and Secrets that its release needs */
-#define CAPSTAN_SUPPLIED "capstan/supplied" /* proxy: a hash of those, and of the versions of the Secrets copied */
+#define CAPSTAN_SUPPLIED "capstan/supplied" /* proxy: a hash of those, the inputs and the copied Secrets' versions */
 #define CAPSTAN_ADOPTED "capstan/adopted"   /* proxy: another tool made it, with this URL and access to it */
 #define CAPSTAN_DEPENDS_ON "capstan/depends-on" /* proxy: the addons that must outlast it, with commas between */
 #define CAPSTAN_COPY_OF "capstan/copy-of"       /* a Secret in the workload cluster: its source */

@@ -103,10 +103,9 @@ static void keep(struct task *task)
     const char *installed = task->proxy->release.version;
     g_free(task->report->wanted);
     task->report->wanted = g_strdup(installed);
-    int order;
-    if (!addon->names_version && chart_version_compare(addon->release.version, installed, &order) && order < 0)
+    if (!addon->names_version && chart_version_may_lower(addon->release.version, installed))
         WARN(task, "AddonKept",
-             "addon %s: stays at %s, above the catalog's %s; to go down, give that ChartVersion in its own entry",
+             "addon %s: stays at %s, as the catalog's %s could be lower; to take it, give it in the cluster's entry",
              addon->name, installed, addon->release.version);
 
     if (restore(task))
@@ -124,7 +123,7 @@ static void change(struct task *task, const struct target *target)
 {
     const char *supplies = task->addon->supplies;
     const char *before = task->proxy ? task->proxy->supplied : NULL;
-    g_autofree char *stamp = supplies_stamp(task->facts, supplies);
+    g_autofree char *stamp = supplies_stamp(task->facts, supplies, task->addon->inputs);
     g_autofree char *none = g_strdup_printf("{\"namespace\":\"%s\"}", task->addon->release.namespace);
     task->report->change = target_describe(task, target);
     if (!text_equal(stamp, before) && !supplies_write(task, supplies ? supplies : none)) {
@@ -163,10 +162,10 @@ static void follow_entry(struct task *task)
         uninstall(task);
     } else if (proxy && proxy->record.deleting) {
         WARN(task, "AddonProxyDeleted",
-             "addon %s: someone deleted HelmChartProxy %s, so CAAPH uninstalls it; it is installed again only when its "
-             "entry is due",
-             task->report->name, proxy->record.name);
-        conclude(task, ADDON_DEPLOYING, "HelmChartProxy %s was deleted; once CAAPH has uninstalled it, it comes back",
+             "addon %s: someone deleted HelmChartProxy %s, so CAAPH uninstalls version %s; it is installed again once "
+             "its entry is due: if that waits for a newer Kubernetes, give it this ChartVersion and no minimum",
+             task->report->name, proxy->record.name, proxy->release.version ? proxy->release.version : "unknown");
+        conclude(task, ADDON_DEPLOYING, "HelmChartProxy %s was deleted; waiting for CAAPH to uninstall it first",
                  proxy->record.name);
     } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs) || never_ran(task)) {
         converge(task);

@@ -62,16 +62,28 @@ static int compare_prereleases(const char *a, const char *b)
     return compare_numbers(g_strv_length(left), g_strv_length(right));
 }
 
+static int compare(const struct chart_version *a, const struct chart_version *b)
+{
+    int order = 0;
+    for (size_t index = 0; !order && index < G_N_ELEMENTS(a->numbers); index++)
+        order = compare_numbers(a->numbers[index], b->numbers[index]);
+    return order ? order : compare_prereleases(a->prerelease, b->prerelease);
+}
+
 bool chart_version_compare(const char *a, const char *b, int *out_order)
 {
     struct chart_version left = { 0 };
     struct chart_version right = { 0 };
     if (!parse(a, &left) || !parse(b, &right))
         return false;
-
-    int order = 0;
-    for (size_t index = 0; !order && index < G_N_ELEMENTS(left.numbers); index++)
-        order = compare_numbers(left.numbers[index], right.numbers[index]);
-    *out_order = order ? order : compare_prereleases(left.prerelease, right.prerelease);
+    *out_order = compare(&left, &right);
     return true;
+}
+
+bool chart_version_may_lower(const char *wanted, const char *installed)
+{
+    struct chart_version least = { 0 };
+    struct chart_version most = { .numbers = { 0, G_MAXUINT64, G_MAXUINT64 } };
+    return g_strcmp0(wanted, installed) != 0 &&
+           (!parse(wanted, &least) || !parse(installed, &most) || compare(&least, &most) < 0);
 }

@@ -2,6 +2,7 @@
 #include "task.h"
 
 #include "capstan/base/each.h"
+#include "capstan/base/text.h"
 #include "capstan/base/version.h"
 
 bool check_initialized(struct task *task)
@@ -28,6 +29,15 @@ static bool has_control_plane_machines(const struct snapshot *snapshot)
     return false;
 }
 
+/* A MachinePool's nodes may have no Machines. Cluster API does see them, and ends an upgrade only after them. */
+static bool pools_may_be_behind(const struct snapshot *snapshot, const char *minimum)
+{
+    const struct cluster *cluster = snapshot->cluster;
+    const char *begun = snapshot->control_plane ? snapshot->control_plane->version : NULL;
+    return cluster->has_machine_pools &&
+           (!version_text_at_least(begun, minimum) || text_list_has(cluster->pending_hooks, "AfterClusterUpgrade"));
+}
+
 static bool check_minimum(struct task *task, bool control_plane_only, const char *minimum)
 {
     if (!minimum)
@@ -43,6 +53,10 @@ static bool check_minimum(struct task *task, bool control_plane_only, const char
     const struct machine *behind = peek_behind(snapshot, control_plane_only, minimum);
     if (behind)
         return conclude(task, ADDON_WAITING, "waiting for Machine %s to run Kubernetes %s (%s)", behind->record.name,
+                        minimum, field);
+    if (!control_plane_only && pools_may_be_behind(snapshot, minimum))
+        return conclude(task, ADDON_WAITING,
+                        "waiting for the upgrade to end, as nodes of MachinePools may not run Kubernetes %s yet (%s)",
                         minimum, field);
 
     const char *hosted = snapshot->control_plane ? snapshot->control_plane->status_version : NULL;

@@ -63,12 +63,12 @@ static bool choose_version(struct task *task, struct target *target)
         return true;
 
     g_autofree char *running = running_version(task);
-    int order = 0;
+    int order;
     if (running && !chart_version_compare(target->version, running, &order))
         return conclude(task, ADDON_REFUSED,
                         "the installed version is not pinned, so the catalog's %s may be lower; give a ChartVersion",
                         target->version);
-    if (order < 0)
+    if (running && chart_version_may_lower(target->version, running))
         text_set(&target->version, "%s", running);
     return true;
 }

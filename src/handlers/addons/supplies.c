@@ -30,12 +30,13 @@ json_t *supplies_parse(const char *supplies)
 }
 
 /* Of versions, never of contents: a hash of a weak password would give it away. */
-char *supplies_stamp(const struct addon_facts *facts, const char *supplies)
+char *supplies_stamp(const struct addon_facts *facts, const char *supplies, const char *inputs)
 {
     json_auto_t *parsed = supplies_parse(supplies);
     if (!parsed)
         return NULL;
-    g_autoptr(GString) text = g_string_new(supplies);
+    g_autoptr(GString) text = g_string_new(inputs);
+    g_string_append(text, supplies);
     const char *copy;
     const json_t *source;
     json_object_foreach (json_object_get(parsed, "secrets"), copy, source) {
@@ -71,6 +72,25 @@ bool check_secrets(struct task *task, const char *supplies)
            (addon->ca.of_catalog || check_secret(task, FIELD_CA_SECRET, addon->ca.name));
 }
 
+/* The labels that this addon has set on the namespace, and that no other addon sets there. */
+static json_t *labels_of_its_own(const struct task *task, const char *namespace)
+{
+    json_auto_t *before = supplies_parse(task->proxy ? task->proxy->supplies : NULL);
+    if (!text_equal(json_peek_text(before, "namespace"), namespace))
+        return NULL;
+    json_t *own = json_copy(json_object_get(before, "labels"));
+    EACH (const struct chart_proxy, other, task->facts->proxies) {
+        json_auto_t *theirs = other != task->proxy ? supplies_parse(other->supplies) : NULL;
+        if (!text_equal(json_peek_text(theirs, "namespace"), namespace))
+            continue;
+        const char *key;
+        const json_t *value;
+        json_object_foreach (json_object_get(theirs, "labels"), key, value)
+            json_object_del(own, key);
+    }
+    return own;
+}
+
 static void write_namespace(struct task *task, const json_t *supplies)
 {
     const char *name = json_peek_text(supplies, "namespace");
@@ -80,9 +100,8 @@ static void write_namespace(struct task *task, const json_t *supplies)
     plan_write_take(task->plan, API_WORKLOAD, API_CREATE, resource_path(&namespaces, NULL, NULL), body)->harmless =
         HARMLESS(ERROR_CONFLICT);
 
-    json_auto_t *before = supplies_parse(task->proxy ? task->proxy->supplies : NULL);
-    const bool same = text_equal(json_peek_text(before, "namespace"), name);
-    json_auto_t *change = merge_patch_between(same ? json_object_get(before, "labels") : NULL, labels);
+    json_auto_t *before = labels_of_its_own(task, name);
+    json_auto_t *change = merge_patch_between(before, labels);
     if (json_object_size(change) > 0)
         plan_write_take(task->plan, API_WORKLOAD, API_MERGE_PATCH, resource_path(&namespaces, NULL, name),
                         json_pack("{s{sO}}", "metadata", "labels", change));
@@ -154,7 +173,7 @@ void supplies_refresh(struct task *task)
     const struct chart_proxy *proxy = task->proxy;
     if (!proxy || proxy->record.deleting || !task->cluster->control_plane_initialized)
         return;
-    g_autofree char *stamp = supplies_stamp(task->facts, proxy->supplies);
+    g_autofree char *stamp = supplies_stamp(task->facts, proxy->supplies, proxy->inputs);
     if (stamp && !text_equal(stamp, proxy->supplied) && supplies_write(task, proxy->supplies))
         proxy_annotate(task, CAPSTAN_SUPPLIED, proxy->supplied, stamp);
 }

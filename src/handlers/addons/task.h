@@ -105,8 +105,9 @@ json_t *supplies_parse(const char *supplies);
 /* The supplies that a decision on this snapshot would write. */
 GPtrArray *addons_due_supplies(const struct snapshot *snapshot);
 
-/* Changes with the supplies and with their sources. NULL if there are none, or a source is missing. */
-char *supplies_stamp(const struct addon_facts *facts, const char *supplies);
+/* Changes with the supplies and their sources, and with the addon's inputs, so that each change and each upgrade also
+ * brings back what was lost. NULL if there are no supplies, or a source is missing. */
+char *supplies_stamp(const struct addon_facts *facts, const char *supplies, const char *inputs);
 
 /* Concludes unless each Secret that the tenant names, in these supplies or for a registry, is there and labelled. */
 bool check_secrets(struct task *task, const char *supplies);
@@ -114,7 +115,7 @@ bool check_secrets(struct task *task, const char *supplies);
 /* Plans the writes to the workload cluster. False if this pass cannot. */
 bool supplies_write(struct task *task, const char *supplies);
 
-/* Copies again what the proxy's release already has, if a source has changed. */
+/* Copies again what the proxy's release already has, if its stamp has changed. */
 void supplies_refresh(struct task *task);
 
 const struct secret *secret_peek(const GPtrArray *secrets, const char *namespace, const char *name);

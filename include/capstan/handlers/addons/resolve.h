@@ -61,3 +61,6 @@ bool release_same(const struct release *a, const struct release *b);
 
 /* By semantic versioning, with missing numbers as 0. False if either is no version. */
 bool chart_version_compare(const char *a, const char *b, int *out_order);
+
+/* Whether going to `wanted` could be a downgrade. Helm takes a version such as 1.19 for the newest 1.19.x. */
+bool chart_version_may_lower(const char *wanted, const char *installed);
