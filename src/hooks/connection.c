@@ -10,7 +10,6 @@
 enum {
     RECORD_BYTES = 16384, /* the most that one TLS record holds */
     RECORDS_PER_TURN = 16,
-    HANDSHAKE_WHEN_STOPPING_MS = 2000,
 };
 
 /* What a step needs before it can go on. */
@@ -71,8 +70,8 @@ static void choose_protocol(struct connection *connection)
     }
     connection->state = CONNECTION_HTTP2;
     connection->session = session_new(connection);
-    if (connection->webhook->stopping)
-        session_announce_stop(connection->session);
+    if (connection->dismissed)
+        connection_dismiss(connection);
 }
 
 static void refuse_http1(struct connection *connection)
@@ -204,6 +203,17 @@ void connection_touch(struct connection *connection)
     g_queue_push_tail_link(&connection->webhook->connections, &connection->link);
 }
 
+/* One in mid-handshake may finish it: a caller tries again after a GOAWAY, but not after a broken handshake. */
+void connection_dismiss(struct connection *connection)
+{
+    connection->dismissed = true;
+    connection->used_ms = clock_monotonic_ms();
+    if (!connection->session)
+        return;
+    session_dismiss(connection->session);
+    connection_wake(connection);
+}
+
 void connection_close(struct connection *connection)
 {
     if (connection->session) {
@@ -273,24 +283,15 @@ static bool is_too_slow(const struct connection *connection, int64_t now_ms)
     return slow;
 }
 
-static int64_t idle_limit_ms(const struct connection *connection)
-{
-    if (!connection->webhook->stopping)
-        return LIMIT_IDLE_MS;
-    /* A caller tries again after a GOAWAY, but not after a broken handshake. */
-    return connection->state == CONNECTION_HANDSHAKE ? HANDSHAKE_WHEN_STOPPING_MS : 0;
-}
-
 void connection_sweep(struct connection *connection, int64_t now_ms)
 {
+    const int64_t idle_ms = connection->calls.length == 0 && !connection->output ? now_ms - connection->used_ms : 0;
     if (is_too_slow(connection, now_ms)) {
         connection_note_refusal(connection, REFUSAL_SLOW, "too slow to finish the handshake or to take an answer");
         connection_close(connection);
-    } else if (connection->calls.length == 0 && !connection->output &&
-               now_ms - connection->used_ms >= idle_limit_ms(connection)) {
+    } else if (connection->dismissed && idle_ms >= LIMIT_DISMISSED_MS) {
         connection_close(connection);
-    } else if (connection->webhook->stopping && connection->session) {
-        session_stop(connection->session);
-        connection_wake(connection);
+    } else if (idle_ms >= LIMIT_IDLE_MS) {
+        connection_dismiss(connection);
     }
 }

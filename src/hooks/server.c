@@ -14,8 +14,7 @@
 #include <event2/thread.h>
 
 static const struct timeval serving_tick = { .tv_sec = 1 };
-/* Longer than any round trip in a cluster: calls sent before the caller saw the warning have arrived by then. */
-static const struct timeval stopping_tick = { .tv_usec = 250000 };
+static const struct timeval stopping_tick = { .tv_usec = 50000 };
 
 struct server {
     struct webhook webhook;
@@ -90,15 +89,9 @@ static void on_stop(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     listener_drain(server->listener);
     g_clear_pointer(&server->listener, listener_free);
 
-    for (const GList *link = server->webhook.connections.head; link; link = link->next) {
-        struct connection *connection = link->data;
-        if (connection->session)
-            session_announce_stop(connection->session);
-        connection_wake(connection);
-    }
+    for (const GList *link = server->webhook.connections.head; link; link = link->next)
+        connection_dismiss(link->data);
     event_add(server->tick, &stopping_tick);
-    if (server->webhook.connections.length == 0)
-        event_base_loopbreak(server->webhook.loop);
 }
 
 static void *run(void *argument)

@@ -69,9 +69,15 @@ static int on_data(nghttp2_session *session, uint8_t flags G_GNUC_UNUSED, int32_
     return 0;
 }
 
-static int on_frame_received(nghttp2_session *session, const nghttp2_frame *frame, void *connection G_GNUC_UNUSED)
+static int on_frame_received(nghttp2_session *session, const nghttp2_frame *frame, void *argument)
 {
+    const struct connection *connection = argument;
     const nghttp2_frame_hd *head = &frame->hd;
+    /* The caller has read the warning, so every call that it sent before has arrived. */
+    if (head->type == NGHTTP2_PING && (head->flags & NGHTTP2_FLAG_ACK) && connection->dismissed)
+        nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session),
+                              NGHTTP2_NO_ERROR, NULL, 0);
+
     struct call *call = call_peek(session, head->stream_id);
     if (!call || (head->type != NGHTTP2_HEADERS && head->type != NGHTTP2_DATA))
         return 0;
@@ -83,8 +89,11 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
     return 0;
 }
 
-static int on_frame_sent(nghttp2_session *session G_GNUC_UNUSED, const nghttp2_frame *frame, void *connection)
+static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *connection)
 {
+    /* Not sooner: nghttp2 would let the PING overtake the warning. */
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
+        nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
     if (frame->hd.type != NGHTTP2_GOAWAY || frame->goaway.error_code == NGHTTP2_NO_ERROR)
         return 0;
     g_autofree char *why =
@@ -149,13 +158,7 @@ nghttp2_session *session_new(struct connection *connection)
     return session;
 }
 
-void session_announce_stop(nghttp2_session *session)
+void session_dismiss(nghttp2_session *session)
 {
     nghttp2_submit_shutdown_notice(session);
-}
-
-void session_stop(nghttp2_session *session)
-{
-    nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session),
-                          NGHTTP2_NO_ERROR, NULL, 0);
 }

@@ -43,7 +43,8 @@ struct connection {
     nghttp2_session *session;
     GQueue calls;
     size_t buffered_bytes;
-    int64_t used_ms;    /* when it was accepted, or a call last began or ended */
+    bool dismissed;     /* it is to close once the caller has heard so, and its calls are answered */
+    int64_t used_ms;    /* when it was accepted or dismissed, or a call last began or ended */
     int64_t blocked_ms; /* since when the output has waited, or 0 */
 };
 
@@ -75,6 +76,9 @@ void connection_wake(struct connection *connection);
 void connection_touch(struct connection *connection);
 void connection_note_refusal(const struct connection *connection, enum refusal reason, const char *why);
 
+/* Begins a close that loses no call. */
+void connection_dismiss(struct connection *connection);
+
 /* Enforces the deadlines, and may free the connection. */
 void connection_sweep(struct connection *connection, int64_t now_ms);
 
@@ -84,8 +88,7 @@ void connection_close(struct connection *connection);
 nghttp2_session *session_new(struct connection *connection);
 
 /* RFC 9113 section 6.8: first a warning, then, a round trip later, the last stream that will be answered. */
-void session_announce_stop(nghttp2_session *session);
-void session_stop(nghttp2_session *session);
+void session_dismiss(nghttp2_session *session);
 
 struct call *call_new(struct connection *connection, int32_t stream_id);
 void call_free(struct call *call);

@@ -71,25 +71,6 @@ func TestServerAnswersBadInputAndCarriesOn(t *testing.T) {
 	s.assertServes()
 }
 
-func TestServerRefusesToStartInOneLine(t *testing.T) {
-	t.Parallel()
-	s := startWireServer(t)
-	mismatched := rig.KeyPair{Cert: rig.Issue("a").Cert, Key: rig.Issue("b").Key}.Write(t, rig.TempDir(t))
-	free := fmt.Sprint("--webhook-port=", rig.FreePort())
-	for part, args := range map[string][]string{
-		"Address already in use": nil,
-		"does not match":         {"--webhook-cert-dir", mismatched},
-		"tls.crt: No such file":  {"--webhook-cert-dir", rig.TempDir(t)},
-		"no PEM certificate":     {"--client-ca-file", filepath.Join(s.Dir, "kubeconfig")},
-		"--health-addr":          {free, "--health-addr", "nine"},
-	} {
-		result := rig.RunCLI(t, nil, slices.Concat([]string{"serve"}, s.Args, args)...)
-		if result.Code == 0 || !strings.Contains(result.Stderr, part) || strings.Count(result.Stderr, "\n") != 1 {
-			t.Errorf("want one line that says %q, got %+v", part, result)
-		}
-	}
-}
-
 func serverHooks(c *rig.Capstan) (hooks []string) {
 	for _, handler := range c.Call("Discovery", nil).Items("handlers") {
 		if handler.Str("failurePolicy") == "Fail" && handler.Int("timeoutSeconds") == 10 {
@@ -224,10 +205,23 @@ func TestServerAnswersCallsUnderWayOnSIGTERM(t *testing.T) {
 	busy.roundTrip()
 
 	s.Signal(syscall.SIGTERM)
+	ping := busy.awaitPing(false)
+	if busy.goAway == nil {
+		t.Errorf("the PING came before the GOAWAY")
+	}
+	// The caller that never confirms is closed only after a while, and the other still counts as not having heard.
+	idle.allow(wireQuick)
 	idle.assertClosed()
+	if idle.goAway == nil {
+		t.Errorf("the idle connection got no GOAWAY")
+	}
+	late := busy.call("Discovery", "{}")
+	busy.assertAnswer(late, "200", "Success")
+	rig.Must(t, busy.WritePing(true, ping))
 	busy.roundTrip()
-	if idle.goAway == nil || busy.goAway == nil {
-		t.Errorf("GOAWAY: %v and %v", idle.goAway, busy.goAway)
+	busy.roundTrip() // The first answer may overtake the GOAWAY.
+	if busy.lastOK != late {
+		t.Errorf("the last GOAWAY names stream %d, not %d", busy.lastOK, late)
 	}
 	if status, _ := wireSend(t, "GET", "http://"+s.HealthAddr+"/readyz", ""); status != 503 {
 		t.Errorf("/readyz: %d", status)

@@ -106,6 +106,7 @@ type wireConn struct {
 	lastID  uint32
 	answers map[uint32]*wireAnswer
 	goAway  *http2.ErrCode
+	lastOK  uint32 // the last stream that GOAWAY promises to answer
 }
 
 type wireAnswer struct {
@@ -195,7 +196,7 @@ func (c *wireConn) step() (http2.Frame, error) {
 		c.answers[frame.StreamID].ended = true
 	case *http2.GoAwayFrame:
 		code := frame.ErrCode
-		c.goAway = &code
+		c.goAway, c.lastOK = &code, frame.LastStreamID
 	}
 	return frame, err
 }
@@ -205,11 +206,16 @@ func (c *wireConn) roundTrip() {
 	c.server.t.Helper()
 	c.allow(wireQuick)
 	_ = c.WritePing(false, [8]byte{})
+	c.awaitPing(true)
+}
+
+func (c *wireConn) awaitPing(ack bool) [8]byte {
+	c.server.t.Helper()
 	for {
 		frame, err := c.step()
 		rig.Must(c.server.t, err)
-		if _, isPing := frame.(*http2.PingFrame); isPing {
-			return
+		if ping, isPing := frame.(*http2.PingFrame); isPing && ping.IsAck() == ack {
+			return ping.Data
 		}
 	}
 }

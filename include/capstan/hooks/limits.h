@@ -23,5 +23,6 @@ enum {
 
     LIMIT_SLOW_MS = 10000, /* for each of: the handshake, sending a request, taking an answer */
     LIMIT_IDLE_MS = 30000,
+    LIMIT_DISMISSED_MS = 2000, /* for a caller without a call to confirm a GOAWAY */
     LIMIT_STOP_MS = 10000,
 };
