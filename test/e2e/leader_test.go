@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httputil"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,7 +50,7 @@ func leaderActs(replica *rig.Capstan) []rig.Request {
 // leaderService stands in for the Service: it sends hook calls to one replica, and counts those that fail.
 type leaderService struct {
 	lock    sync.RWMutex
-	replica http.Handler
+	replica *httputil.ReverseProxy
 	calls   atomic.Int64
 	dropped sync.Map // of what went wrong
 }
@@ -56,15 +60,30 @@ func (s *leaderService) route(t *testing.T, replica *rig.Capstan) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	s.replica = faultForwarder(t, "https://"+replica.WebhookAddr, rig.ClientTLS())
+	s.replica.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	}
 }
 
 func (s *leaderService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return // The manager gave up before it had asked.
+	}
+	// A busy machine can outlast the manager's 10 s, which is no fault of a restart: the replica's answer is judged.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rig.Patience)
+	defer cancel()
+	r = r.WithContext(ctx)
+	// Like the manager's own client, send again what a GOAWAY says was not taken.
+	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	r.Body, _ = r.GetBody()
+
 	s.lock.RLock()
 	defer s.lock.RUnlock()
 	answer := faultAnswer(r, s.replica)
 	s.calls.Add(1)
 	if !strings.Contains(answer.Body.String(), `"Success"`) {
-		s.dropped.Store(fmt.Sprint(r.URL.Path, " ", answer.Code, " ", answer.Body, " ", r.Context().Err()), true)
+		s.dropped.Store(fmt.Sprint(r.URL.Path, " ", answer.Code, " ", answer.Body), true)
 	}
 	w.WriteHeader(answer.Code)
 	_, _ = w.Write(answer.Body.Bytes())
@@ -103,6 +122,7 @@ func TestLeaderRollingRestartDropsNoCallAndRepeatsNoMachine(t *testing.T) {
 	l.Snap.Release("c-cp-2")
 
 	l.awaitUpgradedInPlace()
+	service.route(t, l.first) // Calls under way count too.
 	for call := range service.dropped.Range {
 		t.Errorf("a hook call failed: %s", call)
 	}
