@@ -23,6 +23,8 @@ int complain(int status, const char *format, ...)
 
 static const GOptionEntry *find_flag(const GOptionEntry *flags, const char *argument)
 {
+    if (argument[0] != '-' || argument[1] == '\0')
+        return NULL;
     const size_t length = strcspn(argument + 2, "=");
     for (const GOptionEntry *flag = flags; flag && flag->long_name; flag++) {
         if (argument[1] == '-' ? strlen(flag->long_name) == length && !strncmp(flag->long_name, argument + 2, length)
@@ -32,36 +34,46 @@ static const GOptionEntry *find_flag(const GOptionEntry *flags, const char *argu
     return NULL;
 }
 
-/* Kubernetes users also write --switch=false, -v=2 and -ojson, none of which GLib knows. NULL drops the argument. */
-static char *in_glib_form(const char *argument, const GOptionEntry *flags, const GOptionEntry *more)
+/* GLib would turn a switch on whatever its value. These are the values that Go's flags take; the last one given counts.
+ */
+static bool set_switch(const GOptionEntry *flag, const char *argument)
 {
-    if (argument[0] != '-' || strlen(argument) <= 2)
-        return g_strdup(argument);
-
-    const GOptionEntry *flag = find_flag(flags, argument);
-    if (!flag && !(flag = find_flag(more, argument)))
-        return g_strdup(argument);
-
+    static const char *const on[] = { "=true", "=True", "=TRUE", "=t", "=T", "=1", NULL };
+    static const char *const off[] = { "=false", "=False", "=FALSE", "=f", "=F", "=0", NULL };
     const char *value = strchr(argument, '=');
-    if (flag->arg == G_OPTION_ARG_NONE && text_equal(value, "=false"))
-        return NULL;
-    if (flag->arg == G_OPTION_ARG_NONE && text_equal(value, "=true"))
-        return g_strconcat("--", flag->long_name, NULL);
-    if (flag->arg != G_OPTION_ARG_NONE && argument[1] != '-')
-        return g_strconcat("--", flag->long_name, "=", argument + (argument[2] == '=' ? 3 : 2), NULL);
-    return g_strdup(argument);
+    const bool is_on = !value || g_strv_contains(on, value);
+    if (!is_on && !g_strv_contains(off, value))
+        return complain(false, "--%s \"%.100s\" is neither true nor false", flag->long_name, value + 1);
+    *(gboolean *)flag->arg_data = is_on;
+    return true;
 }
 
-static void rewrite_arguments(int *argc, char **argv, const GOptionEntry *flags, const GOptionEntry *more)
+/* Kubernetes users also write -v=2 and -ojson, which GLib does not know. The result lives as long as argv. */
+static char *in_long_form(const GOptionEntry *flag, const char *argument)
+{
+    g_autofree char *text = g_strconcat("--", flag->long_name, "=", argument + (argument[2] == '=' ? 3 : 2), NULL);
+    return (char *)g_intern_string(text);
+}
+
+/* Takes the switches out, and leaves the rest in a form that GLib reads. */
+static bool rewrite_arguments(int *argc, char **argv, const GOptionEntry *flags, const GOptionEntry *more)
 {
     int kept = 1;
     for (int i = 1; i < *argc; i++) {
-        g_autofree char *argument = in_glib_form(argv[i], flags, more);
-        if (argument)
-            argv[kept++] = (char *)g_intern_string(argument); /* it must live as long as argv */
+        const GOptionEntry *flag = find_flag(flags, argv[i]);
+        if (!flag)
+            flag = find_flag(more, argv[i]);
+        const bool short_with_more = flag && argv[i][1] != '-' && argv[i][2] != '\0';
+        if (!flag || flag->arg != G_OPTION_ARG_NONE)
+            argv[kept++] = short_with_more ? in_long_form(flag, argv[i]) : argv[i];
+        else if (short_with_more && argv[i][2] != '=')
+            argv[kept++] = argv[i]; /* several switches in one: -Aw */
+        else if (!set_switch(flag, argv[i]))
+            return false;
     }
     *argc = kept;
     argv[kept] = NULL;
+    return true;
 }
 
 bool flags_parse(const struct usage *usage, const GOptionEntry *flags, const GOptionEntry *more, int *argc,
@@ -78,7 +90,8 @@ bool flags_parse(const struct usage *usage, const GOptionEntry *flags, const GOp
     if (more)
         g_option_context_add_main_entries(context, more, NULL);
 
-    rewrite_arguments(argc, *argv, flags, more);
+    if (!rewrite_arguments(argc, *argv, flags, more))
+        return false;
     g_autoptr(GError) error = NULL;
     if (!g_option_context_parse(context, argc, argv, &error))
         return complain(false, "%s; see %s --help", error->message, command);

@@ -63,5 +63,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         if (g_str_equal(name, commands[i].name))
             return commands[i].run(argc - 1, argv + 1);
+    if (*name == '-')
+        return complain(EXIT_USAGE, "the command comes before its flags; see capstan --help");
     return complain(EXIT_USAGE, "unknown command \"%s\"; see capstan --help", name);
 }
