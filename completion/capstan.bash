@@ -5,7 +5,7 @@ _capstan_words() {
     local program=$1 command=$2 word=$3 previous=$4
     if ((COMP_CWORD == 1)); then
         "$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]\{1,\}\) .*/\1/p'
-    elif [[ $previous == --logging-format ]]; then
+    elif [[ $previous =~ ^(--logging-format|--output|-o)$ ]]; then
         echo text json
     elif [[ $command == schema && $previous == --name ]]; then
         echo clusterConfig capstan

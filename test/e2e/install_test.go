@@ -156,6 +156,7 @@ func installExpectCompletion(t *testing.T, path []string, script string) {
 		"s":                          "serve status schema",
 		"serve --webhook-":           "--webhook-host --webhook-port --webhook-cert-dir",
 		"serve --logging-format = j": "json",
+		"status -o j":                "json",
 		"validate --h":               "--help",
 		"validate ex":                "",
 	} {
