@@ -86,7 +86,7 @@ static struct selector feed_selector(const struct feed *feed, const char *namesp
 /* Starts the feed's watch, or moves it to another API version. */
 static void feed_follow(struct feed *feed, const struct resource *resource, const char *namespace)
 {
-    if (text_equal(feed->api_version, resource->api_version))
+    if (feed->left_out || text_equal(feed->api_version, resource->api_version))
         return;
 
     const struct selector selector = feed_selector(feed, namespace);
@@ -294,7 +294,9 @@ static void feed_list(struct feed *feed, const struct resource *resource, const 
     g_autoptr(GPtrArray) records = api_list(fleet->api, resource, &selector, &error);
     if (records || error_is(error, ERROR_NOT_FOUND))
         g_ptr_array_unref(store_replace(feed->store, records));
-    else if (!dispensable || !error_is(error, ERROR_FORBIDDEN))
+    else if (dispensable && error_is(error, ERROR_FORBIDDEN))
+        feed->left_out = true;
+    else
         fleet->list_error = g_steal_pointer(&error);
 }
 

@@ -13,6 +13,7 @@ struct feed {
     char *api_version; /* the one being watched */
     struct store *store;
     struct watch *watch;
+    bool left_out; /* fleet_list was forbidden it, so it is not watched either */
 };
 
 enum {
