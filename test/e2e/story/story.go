@@ -43,7 +43,7 @@ func Topology(e *rig.Env, out io.Writer) *rig.Cluster {
 	t := teller{e, out}
 	t.showRegistration()
 	c := t.createWithAddons()
-	before := c.ControlPlaneMachines()
+	before, oldWorkers := c.ControlPlaneMachines(), rig.UIDs(c.Workers())
 
 	t.heading("3. One edit raises the version and names a ConfigMap with a newer chart. The addon goes first.")
 	t.Snap.Script("", slowRefresh)
@@ -64,8 +64,9 @@ func Topology(e *rig.Env, out io.Writer) *rig.Cluster {
 	t.showMachines(after)
 
 	t.heading("5. Only now does the gate open, and the workers roll.")
-	news.until("the old workers are gone", func(rig.Change) bool {
-		return rig.Every(t.Cached(rig.Machine), func(m rig.Object) bool { return m.Kubelet() == newVersion })
+	news.until("the old workers are gone", func(c rig.Change) bool {
+		oldWorkers = slices.DeleteFunc(oldWorkers, func(uid string) bool { return c.Gone && c.New.UID() == uid })
+		return len(oldWorkers) == 0
 	})
 	c.AwaitSettled(newVersion)
 	t.expectKept(before, c.ControlPlaneMachines())
