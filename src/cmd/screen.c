@@ -1,8 +1,11 @@
 #include "screen.h"
 
+#include "commands.h"
+
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -169,7 +172,9 @@ json_t *json_safe_texts(const GPtrArray *texts)
 
 static bool put(const char *text)
 {
-    return fputs(text, stdout) != EOF && fflush(stdout) == 0;
+    if (fputs(text, stdout) != EOF && fflush(stdout) == 0)
+        return true;
+    return errno != EPIPE && complain(false, "cannot write the output: %s", g_strerror(errno));
 }
 
 bool screen_print(const struct screen *screen)

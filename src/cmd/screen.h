@@ -47,7 +47,7 @@ void screen_add_json(struct screen *screen, const json_t *value, bool one_line);
 json_t *json_safe_text(const char *text);
 json_t *json_safe_texts(const GPtrArray *texts);
 
-/* False if standard output cannot be written. */
+/* False if standard output cannot be written. It says why, unless the reader has gone. */
 bool screen_print(const struct screen *screen);
 
 /* Prints over what the terminal shows, cut to its height unless it is the last frame. */
