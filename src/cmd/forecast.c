@@ -92,7 +92,7 @@ void trial_decide(struct trial *trial, struct forecast *forecast)
 {
     trial_forget(trial);
     trial->snapshot.cluster = (struct cluster *)record_new(&cluster_type, trial->cluster);
-    trial->upgrade = upgrade_decide(&trial->snapshot, trial->now_ms);
+    trial->upgrade = upgrade_decide(&trial->snapshot, trial->proposal->now_ms);
     note_warnings(forecast, trial->upgrade->plan->events);
     note_warnings(forecast, trial->upgrade->plan->notices);
 }
@@ -101,7 +101,7 @@ void trial_decide(struct trial *trial, struct forecast *forecast)
  * start only once block-move is set. */
 static struct trial trial_begin(const struct proposal *proposal)
 {
-    struct trial trial = { json_deep_copy(proposal->cluster), *proposal->snapshot, NULL, proposal->now_ms };
+    struct trial trial = { proposal, json_deep_copy(proposal->cluster), *proposal->snapshot, NULL };
     trial.snapshot.cluster = NULL;
     json_object_del(json_object_get(trial.cluster, "spec"), "paused");
     trial_annotate(&trial, ANNOTATION_PAUSED, NULL);
@@ -133,8 +133,10 @@ static void add_addon(struct section *section, const struct addon_report *report
         add_item(section, report->name, ACTION_WAIT, "%s", report->detail);
 }
 
-static void forecast_addons(struct forecast *forecast, const struct snapshot *snapshot)
+static void forecast_addons(struct forecast *forecast, const struct proposal *proposal)
 {
+    const struct snapshot *snapshot = proposal->snapshot;
+    const bool hooks_hold = !proposal->unregistered && topology_pending(snapshot) && !skip_now(snapshot).addons;
     g_autoptr(addons_decision_t) addons = addons_decide(snapshot);
     add_addon_warnings(forecast->warnings, addons);
 
@@ -142,6 +144,9 @@ static void forecast_addons(struct forecast *forecast, const struct snapshot *sn
     struct section *section = addons->reports->len ? add_section(forecast, TOPIC_ADDONS, NULL, "by CAAPH") : NULL;
     EACH (const struct addon_report, report, addons->reports) {
         add_addon(section, report);
+        if (report->state == ADDON_FAILED && hooks_hold)
+            add_once_take(forecast->waits,
+                          g_strdup_printf("addon %s has to be deployed first: %s", report->name, report->detail));
         if (report->state == ADDON_REFUSED && !text_equal(report->detail, addons->wrong)) {
             add_once_take(forecast->refusals, g_strdup_printf("addon %s: %s", report->name, report->detail));
             explained = true;
@@ -213,11 +218,11 @@ void add_gate(struct forecast *forecast, const struct snapshot *snapshot, const 
                     version ? version : "");
 }
 
-static void note_standing(struct forecast *forecast, const struct holder *holder)
+static void note_standing(struct forecast *forecast, const struct trial *trial, const struct holder *holder)
 {
     /* A run that this very decision refused has been noted, without the advice on resuming it. */
     const bool just_refused = holder->owner && holder->message && g_str_has_prefix(holder->message, REFUSED_PREFIX);
-    const bool overtaken = forecast->target && !holder->owner;
+    const bool overtaken = (forecast->target || topology_pending(&trial->snapshot)) && !holder->owner;
     if (holder->standing == STANDING_FAILED && !just_refused && (holder->request || holder->step))
         add_once_take(overtaken ? forecast->warnings : forecast->refusals,
                       g_strdup_printf("the upgrade of %s %s has failed: %s", holder->resource.kind,
@@ -245,11 +250,11 @@ static void forecast_requests(struct forecast *forecast, struct trial *trial)
     record_request(forecast, trial);
     const struct upgrade *upgrade = trial->upgrade;
     bool gated = false;
-    note_standing(forecast, upgrade->cluster);
+    note_standing(forecast, trial, upgrade->cluster);
 
     EACH (const struct holder, group, upgrade->groups) {
         const bool control_plane = group->group->control_plane;
-        note_standing(forecast, group);
+        note_standing(forecast, trial, group);
         if (trial->snapshot.installation.provider && group->progress->k8sd_to) {
             add_section(forecast, control_plane ? TOPIC_CONTROL_PLANE : TOPIC_WORKERS, group->record->name,
                         "the provider itself is upgrading it to %s", group->progress->k8sd_to);
@@ -265,23 +270,6 @@ static void forecast_requests(struct forecast *forecast, struct trial *trial)
     }
 }
 
-static char *command_for(const struct proposal *proposal)
-{
-    const struct record *cluster = &proposal->snapshot->cluster->record;
-    if (target_is_option(proposal->to)) {
-        g_autofree char *annotation = g_strconcat(K8SD_TO "=", proposal->to, NULL);
-        g_autofree char *quoted = g_shell_quote(annotation);
-        return g_strdup_printf("kubectl annotate cluster %s -n %s --overwrite %s", cluster->name, cluster->namespace,
-                               quoted);
-    }
-    if (!proposal->to || text_equal(proposal->to, proposal->version_before))
-        return NULL;
-    g_autofree char *patch = g_strdup_printf("{\"spec\":{\"topology\":{\"version\":\"%s\"}}}", proposal->to);
-    g_autofree char *quoted = g_shell_quote(patch);
-    return g_strdup_printf("kubectl patch cluster %s -n %s --type merge -p %s", cluster->name, cluster->namespace,
-                           quoted);
-}
-
 static void forecast_upgrades(struct forecast *forecast, const struct proposal *proposal)
 {
     const struct cluster *cluster = proposal->snapshot->cluster;
@@ -295,7 +283,7 @@ static void forecast_upgrades(struct forecast *forecast, const struct proposal *
     g_auto(trial_t) trial = trial_begin(proposal);
     trial_decide(&trial, forecast);
     forecast_requests(forecast, &trial);
-    forecast_topology(forecast, proposal, &trial);
+    forecast_topology(forecast, &trial);
 }
 
 struct forecast *forecast_new(const struct proposal *proposal)
@@ -314,7 +302,7 @@ struct forecast *forecast_new(const struct proposal *proposal)
         add_once_take(forecast->refusals, rejected);
         return forecast;
     }
-    forecast_addons(forecast, proposal->snapshot);
+    forecast_addons(forecast, proposal);
     forecast_upgrades(forecast, proposal);
 
     /* The engine also warns of what it will refuse. */
@@ -322,8 +310,6 @@ struct forecast *forecast_new(const struct proposal *proposal)
     EACH (const char, refusal, forecast->refusals)
         if (g_ptr_array_find_with_equal_func(forecast->warnings, refusal, g_str_equal, &index))
             g_ptr_array_remove_index(forecast->warnings, index);
-    if (forecast->refusals->len == 0)
-        forecast->command = command_for(proposal);
     return forecast;
 }
 
@@ -348,6 +334,5 @@ void forecast_free(struct forecast *forecast)
     g_ptr_array_unref(forecast->warnings);
     g_ptr_array_unref(forecast->refusals);
     g_free(forecast->target);
-    g_free(forecast->command);
     g_free(forecast);
 }

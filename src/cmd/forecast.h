@@ -38,7 +38,6 @@ struct section {
 typedef struct forecast {
     const struct cluster *cluster; /* borrowed */
     char *target;                  /* the version or option, or NULL */
-    char *command;                 /* the kubectl command that would set it going, or NULL */
     GPtrArray *sections;
     GPtrArray *waits; /* this and the next two hold strings */
     GPtrArray *warnings;
@@ -52,6 +51,7 @@ struct proposal {
     const json_t *cluster;           /* what the snapshot's Cluster was parsed from */
     const char *version_before;      /* the topology's, or NULL */
     const json_t *cluster_class;     /* NULL if it could not be read */
+    bool unregistered;               /* Cluster API calls no hook of Capstan's for this namespace */
     int64_t now_ms;
 };
 
@@ -68,6 +68,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(forecast_t, forecast_free)
 
 bool forecast_changes_something(const struct forecast *forecast);
 
-/* forecast_print.c */
-void forecast_show(struct screen *screen, const struct forecast *forecast);
+/* forecast_print.c. `command` is what would set it going, or NULL. */
+void forecast_show(struct screen *screen, const struct forecast *forecast, const char *command);
 json_t *forecast_to_json(const struct forecast *forecast);

@@ -58,21 +58,21 @@ static void show_notes(struct screen *screen, const GPtrArray *notes, enum style
     }
 }
 
-static void show_conclusion(struct screen *screen, const struct forecast *forecast)
+static void show_conclusion(struct screen *screen, const struct forecast *forecast, const char *command)
 {
-    if (forecast->refusals->len > 0 || (!forecast->command && forecast_changes_something(forecast)))
+    if (forecast->refusals->len > 0 || (!command && forecast_changes_something(forecast)))
         return;
     screen_end_line(screen);
-    if (!forecast->command) {
+    if (!command) {
         screen_add_wrapped(screen, STYLE_GOOD, "Nothing would change.");
         return;
     }
     screen_add_wrapped(screen, STYLE_DIM, "Nothing has been changed. To start the upgrade:");
-    screen_add(screen, STYLE_PLAIN, "  %s", forecast->command);
+    screen_add(screen, STYLE_PLAIN, "  %s", command);
     screen_end_line(screen);
 }
 
-void forecast_show(struct screen *screen, const struct forecast *forecast)
+void forecast_show(struct screen *screen, const struct forecast *forecast, const char *command)
 {
     const struct record *cluster = &forecast->cluster->record;
     screen_add(screen, STYLE_BOLD, "Plan for %s/%s", cluster->namespace, cluster->name);
@@ -85,7 +85,7 @@ void forecast_show(struct screen *screen, const struct forecast *forecast)
     show_notes(screen, forecast->waits, STYLE_WARNING, "It would wait");
     show_notes(screen, forecast->warnings, STYLE_WARNING, "Warning");
     show_notes(screen, forecast->refusals, STYLE_BAD, "Refused");
-    show_conclusion(screen, forecast);
+    show_conclusion(screen, forecast, command);
 }
 
 static json_t *section_to_json(const struct section *section)

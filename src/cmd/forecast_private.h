@@ -12,10 +12,10 @@
 
 /* The engine's decision on a copy of the proposed Cluster, which takes the annotations that the server would write. */
 typedef struct trial {
+    const struct proposal *proposal;
     json_t *cluster;
     struct snapshot snapshot; /* it owns only its Cluster */
     struct upgrade *upgrade;
-    int64_t now_ms;
 } trial_t;
 
 /* NULL removes the annotation. The decision stands until the next trial_decide. */
@@ -45,4 +45,4 @@ char *edit_rejected(const struct proposal *proposal);
 GPtrArray *route_of(const struct proposal *proposal, struct forecast *forecast);
 
 /* forecast_topology.c: does nothing if every group and Machine has the topology's version. */
-void forecast_topology(struct forecast *forecast, const struct proposal *proposal, struct trial *trial);
+void forecast_topology(struct forecast *forecast, struct trial *trial);

@@ -22,14 +22,27 @@ static bool is_listed(const struct proposal *proposal, const char *version)
     return false;
 }
 
-static bool last_upgrade_unfinished(const struct proposal *proposal)
+/* Cluster API takes such a worker for one that is still upgrading. It compares the versions as text. */
+static char *stray_worker(const struct snapshot *snapshot)
 {
-    const struct snapshot *snapshot = proposal->snapshot;
     EACH (const struct group, deployment, snapshot->deployments)
-        if (deployment->topology_owned && !version_text_equal(deployment->version, proposal->version_before))
-            return true;
-    return text_list_has(snapshot->cluster->pending_hooks, "AfterClusterUpgrade") ||
-           (snapshot->control_plane && !version_text_equal(snapshot->control_plane->version, proposal->version_before));
+        EACH (const struct machine, machine, deployment->topology_owned ? snapshot->machines : NULL)
+            if (machine_in_group(machine, deployment) && machine->kubelet &&
+                !text_equal(machine->kubelet, deployment->version))
+                return g_strdup_printf("Cluster API rejects a new version while Machine %s runs kubelet %s rather than "
+                                       "its MachineDeployment's %s; replace that Machine",
+                                       machine->record.name, machine->kubelet, deployment->version);
+    return NULL;
+}
+
+static char *too_early(const struct snapshot *snapshot, const char *before)
+{
+    const struct group *control_plane = snapshot->control_plane;
+    if (text_list_has(snapshot->cluster->pending_hooks, "AfterClusterUpgrade") || some_group_lacks(snapshot, before))
+        return g_strdup_printf("Cluster API rejects a new version until the upgrade to %s has finished", before);
+    if (!control_plane || !control_plane->status_version)
+        return g_strdup("Cluster API rejects a new version until the control plane reports its status.version");
+    return snapshot->installation.minor >= CAPI_WATCHES_KUBELETS ? stray_worker(snapshot) : NULL;
 }
 
 char *edit_rejected(const struct proposal *proposal)
@@ -58,9 +71,7 @@ char *edit_rejected(const struct proposal *proposal)
                                "first, or (from Cluster API 1.12) list the steps in spec.kubernetesVersions of "
                                "ClusterClass %s",
                                before, to, from.major, from.minor + 1, class);
-    if (last_upgrade_unfinished(proposal))
-        return g_strdup_printf("Cluster API rejects a new version until the upgrade to %s has finished", before);
-    return NULL;
+    return too_early(proposal->snapshot, before);
 }
 
 /* Cluster API takes the last version that the class lists of each minor on the way. */

@@ -25,6 +25,8 @@ static void add_machines(struct section *section, const struct leg *leg, enum ac
                                                     : version_text_at_least(machine->kubelet, leg->to);
         if (machine->record.deleting)
             add_item(section, name, ACTION_SKIP, "it is being deleted");
+        else if (there && !machine->kubelet)
+            add_item(section, name, ACTION_SKIP, "it is being created at that version");
         else if (there)
             add_item(section, name, ACTION_SKIP, "it runs %s already", kubelet);
         else
@@ -55,8 +57,11 @@ static void add_in_place(struct forecast *forecast, const struct leg *leg, const
     add_machines(add_leg(forecast, leg, "in place", why), leg, ACTION_UPGRADE);
 }
 
-static const char *why_not_in_place(const struct snapshot *snapshot)
+static const char *why_not_in_place(const struct trial *trial)
 {
+    const struct snapshot *snapshot = &trial->snapshot;
+    if (trial->proposal->unregistered)
+        return "Cluster API does not call Capstan";
     if (!wants_in_place(snapshot->cluster))
         return "the Cluster's variable has no upgrade.inPlace";
     return skip_now(snapshot).in_place ? CAPSTAN_SKIP " turns in-place upgrades off" : NULL;
@@ -66,17 +71,6 @@ static void add_hand_over(struct forecast *forecast, const struct leg *leg)
 {
     add_section(forecast, TOPIC_HAND_OVER, leg->group->record->name,
                 "it is paused while its Machines get spec.version %s, so that it replaces none", leg->to);
-}
-
-/* The obstacle to a later step is the hook's, asked of a control plane that has taken the step before. */
-static char *obstacle_to(const struct snapshot *snapshot, const struct leg *leg)
-{
-    struct group control_plane = *snapshot->control_plane;
-    struct snapshot later = *snapshot;
-    later.control_plane = &control_plane;
-    g_autofree char *from = g_strdup(leg->from ? leg->from : control_plane.version);
-    control_plane.version = from;
-    return step_obstacle(&later, leg->to);
 }
 
 /* The next step is put to the hook's own check, then recorded in the trial and put to the engine. */
@@ -115,7 +109,7 @@ static bool add_control_plane(struct forecast *forecast, struct trial *trial, co
     const struct snapshot *snapshot = &trial->snapshot;
     const struct leg leg = { trial->upgrade->control_plane, from, to };
     const bool recorded = !from && snapshot->cluster->progress.step;
-    const char *off = why_not_in_place(snapshot);
+    const char *off = why_not_in_place(trial);
     if (control_plane_hosted(snapshot)) {
         add_leg(forecast, &leg, "hosted; its provider takes it", "");
         return true;
@@ -125,7 +119,7 @@ static bool add_control_plane(struct forecast *forecast, struct trial *trial, co
         return true;
     }
 
-    char *obstacle = recorded ? NULL : obstacle_to(snapshot, &leg);
+    char *obstacle = recorded ? NULL : step_obstacle(snapshot, to);
     if (obstacle) {
         add_once_take(forecast->refusals, obstacle);
         return false;
@@ -143,16 +137,42 @@ static bool add_control_plane(struct forecast *forecast, struct trial *trial, co
     return true;
 }
 
+/* A version that the group, or one of its Machines, has yet to leave for this one; or NULL. An update in place sets a
+ * Machine's spec.version before it begins. */
+static const char *version_to_leave(const struct holder *group, const char *version)
+{
+    if (!version_text_equal(group->group->version, version))
+        return group->group->version;
+    EACH (const struct machine_state, state, group->machines) {
+        const struct machine *machine = state->machine;
+        if (machine->record.deleting)
+            continue;
+        if (!version_text_equal(machine->version, version))
+            return machine->version;
+        if (machine->updating && !version_text_at_least(machine->kubelet, version))
+            return machine->kubelet;
+    }
+    return NULL;
+}
+
+/* Cluster API's rollout chooses the Machines, and the engine then refuses what the hook of a step would. */
+static void add_updated(struct forecast *forecast, const struct trial *trial, const struct leg *leg)
+{
+    char *obstacle = step_obstacle(&trial->snapshot, leg->to);
+    if (obstacle)
+        add_once_take(forecast->refusals, obstacle);
+    else
+        add_in_place(forecast, leg, trial->upgrade, "by Cluster API's rollout");
+}
+
 static void add_deployment(struct forecast *forecast, const struct trial *trial, const struct leg *leg)
 {
     const struct snapshot *snapshot = &trial->snapshot;
-    const struct group *group = leg->group->group;
-    const char *off = why_not_in_place(snapshot);
-    const bool begun = version_text_equal(group->version, leg->to);
+    const char *off = why_not_in_place(trial);
     g_autofree char *declined =
-        begun ? NULL : rollout_declined(snapshot, false, leg->from ? leg->from : group->version, leg->to);
+        rollout_declined(snapshot, false, leg->from ? leg->from : version_to_leave(leg->group, leg->to), leg->to);
 
-    if (group->rollout == ROLLOUT_ON_DELETE)
+    if (leg->group->group->rollout == ROLLOUT_ON_DELETE)
         add_rolled(forecast, leg, "its strategy is OnDelete, so each Machine waits for you to delete it");
     else if (off)
         add_rolled(forecast, leg, off);
@@ -161,20 +181,12 @@ static void add_deployment(struct forecast *forecast, const struct trial *trial,
     else if (declined)
         add_rolled(forecast, leg, declined);
     else
-        add_in_place(forecast, leg, trial->upgrade, "by Cluster API's rollout");
-}
-
-static bool is_behind(const struct holder *group, const char *version)
-{
-    EACH (const struct machine_state, state, group->machines)
-        if (!state->machine->record.deleting && !version_text_equal(state->machine->version, version))
-            return true;
-    return !version_text_equal(group->group->version, version);
+        add_updated(forecast, trial, leg);
 }
 
 static bool workers_behind(const struct holder *group, const char *version)
 {
-    return !group->group->control_plane && group->group->topology_owned && is_behind(group, version);
+    return !group->group->control_plane && group->group->topology_owned && version_to_leave(group, version);
 }
 
 /* The oldest version among the topology's MachineDeployments that are behind, or NULL. */
@@ -203,7 +215,8 @@ static bool add_workers(struct forecast *forecast, const struct trial *trial, co
     if (!oldest || (!text_equal(to, topology) && !at_skew_limit(from ? from : oldest, to)))
         return false;
 
-    add_gate(forecast, &trial->snapshot, to);
+    if (!trial->proposal->unregistered)
+        add_gate(forecast, &trial->snapshot, to);
     EACH (const struct holder, group, trial->upgrade->groups)
         if (workers_behind(group, to))
             add_deployment(forecast, trial, &(struct leg){ group, from, to });
@@ -220,18 +233,22 @@ static void note_holds(struct forecast *forecast, const struct snapshot *snapsho
         add_once_take(forecast->waits, g_strconcat("the Cluster has the annotation ", holder, NULL));
 }
 
-void forecast_topology(struct forecast *forecast, const struct proposal *proposal, struct trial *trial)
+void forecast_topology(struct forecast *forecast, struct trial *trial)
 {
+    const struct proposal *proposal = trial->proposal;
     const char *topology = proposal->snapshot->cluster->topology_version;
     if (!topology || !trial->upgrade->control_plane)
         return;
     const bool control_plane_moves =
-        is_behind(trial->upgrade->control_plane, topology) || trial->snapshot.cluster->progress.step;
+        version_to_leave(trial->upgrade->control_plane, topology) || trial->snapshot.cluster->progress.step;
     if (!control_plane_moves && !oldest_workers(trial->upgrade, topology))
         return;
 
     if (!forecast->target)
         forecast->target = g_strdup(topology);
+    if (proposal->unregistered)
+        add_once(forecast->warnings, "No ExtensionConfig lists Capstan's hooks for this namespace, so nothing holds "
+                                     "the upgrade or keeps its Machines; see kubectl get extensionconfigs");
     if (!version_text_equal(trial->snapshot.control_plane->version, topology))
         note_holds(forecast, &trial->snapshot);
 

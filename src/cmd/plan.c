@@ -6,6 +6,7 @@
 
 #include "capstan/base/clock.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/names.h"
 #include "capstan/handlers/addons/facts.h"
 
 #include <stdlib.h>
@@ -47,6 +48,8 @@ static json_t *get_class(const struct pass *pass, const struct cluster *cluster)
 static bool observe_rest(struct pass *pass, struct snapshot *snapshot, const char *file, GError **error)
 {
     json_auto_t *config_map = NULL;
+    if (file && !snapshot->cluster->topology_version)
+        return fail(error, ERROR_INVALID, "the Cluster has no ClusterClass, and so no variable to name a ConfigMap in");
     if (file && !(config_map = manifest_read_config_map(file, snapshot->cluster->record.index, error)))
         return false;
 
@@ -57,7 +60,33 @@ static bool observe_rest(struct pass *pass, struct snapshot *snapshot, const cha
     return !unread || fail(error, ERROR_UNAVAILABLE, "%s", unread);
 }
 
-static int print_forecast(const struct proposal *proposal, bool as_json)
+static void append_flag(GString *command, const char *flag, const char *value)
+{
+    g_autofree char *quoted = value ? g_shell_quote(value) : NULL;
+    if (quoted)
+        g_string_append_printf(command, " %s %s", flag, quoted);
+}
+
+/* The kubectl command that makes the edit, in the management cluster that was read; or NULL if there is no edit. */
+static char *command_for(const struct proposal *proposal, const struct session_flags *flags)
+{
+    if (!proposal->to || version_text_equal(proposal->to, proposal->version_before))
+        return NULL;
+
+    const struct record *cluster = &proposal->snapshot->cluster->record;
+    const bool option = target_is_option(proposal->to);
+    GString *command = g_string_new(NULL);
+    g_string_printf(command, "kubectl %s cluster %s -n %s", option ? "annotate" : "patch", cluster->name,
+                    cluster->namespace);
+    append_flag(command, "--kubeconfig", flags->kubeconfig);
+    append_flag(command, "--context", flags->context);
+    g_autofree char *edit = option ? g_strconcat(K8SD_TO "=", proposal->to, NULL)
+                                   : g_strdup_printf("{\"spec\":{\"topology\":{\"version\":\"%s\"}}}", proposal->to);
+    append_flag(command, option ? "--overwrite" : "--type merge -p", edit);
+    return g_string_free(command, false);
+}
+
+static int print_forecast(const struct proposal *proposal, const char *command, bool as_json)
 {
     g_autoptr(forecast_t) forecast = forecast_new(proposal);
     g_auto(screen_t) screen = screen_new();
@@ -65,11 +94,12 @@ static int print_forecast(const struct proposal *proposal, bool as_json)
     if (json)
         screen_add_json(&screen, json, false);
     else
-        forecast_show(&screen, forecast);
+        forecast_show(&screen, forecast, command);
     return screen_print(&screen) && forecast->refusals->len == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int run(const struct session *session, const char *name, const char *to, const char *file, bool as_json)
+static int run(const struct session *session, const struct session_flags *flags, const char *name, const char *to,
+               const char *file)
 {
     g_auto(pass_t) pass = session_pass(session, name);
     g_autoptr(GError) error = NULL;
@@ -88,7 +118,18 @@ static int run(const struct session *session, const char *name, const char *to, 
         return complain(EXIT_FAILURE, "%s", error->message);
 
     json_auto_t *class = get_class(&pass, snapshot->cluster);
-    return print_forecast(&(struct proposal){ to, snapshot, cluster, version_before, class, clock_now_ms() }, as_json);
+    const struct proposal proposal = {
+        .to = to,
+        .snapshot = snapshot,
+        .cluster = cluster,
+        .version_before = version_before,
+        .cluster_class = class,
+        .unregistered = session->unregistered,
+        .now_ms = clock_now_ms(),
+    };
+    /* The edit alone would start the upgrade without the file's addons. */
+    g_autofree char *command = file ? NULL : command_for(&proposal, flags);
+    return print_forecast(&proposal, command, flags->json);
 }
 
 static const struct usage usage = {
@@ -125,5 +166,5 @@ int plan_main(int argc, char **argv)
         return complain(EXIT_USAGE, "--to %s", error->message);
 
     g_autoptr(session_t) session = session_open(&flags, false, &error);
-    return session ? run(session, argv[1], to, file, flags.json) : complain(EXIT_FAILURE, "%s", error->message);
+    return session ? run(session, &flags, argv[1], to, file) : complain(EXIT_FAILURE, "%s", error->message);
 }

@@ -5,6 +5,7 @@
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
+#include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/addon_kinds.h"
 #include "capstan/handlers/survey.h"
@@ -58,21 +59,33 @@ void session_flags_clear(struct session_flags *flags)
     g_free(flags->output);
 }
 
-/* Where each namespace has a Capstan of its own, the ExtensionConfigs tell them apart. A selector that needs more of
- * the namespace than its name cannot be judged here, so without a match all of Capstan's count. */
-static GPtrArray *configs_for(const GPtrArray *configs, const char *namespace)
+/* NULL if they cannot be read. */
+static json_t *read_namespace_labels(const struct session *session)
 {
-    json_auto_t *labels = json_pack("{ss*}", "kubernetes.io/metadata.name", namespace);
+    if (!session->namespace)
+        return NULL;
+    const struct resource namespaces = { .api_version = "v1", .plural = "namespaces" };
+    g_autofree char *path = resource_path(&namespaces, NULL, session->namespace);
+    json_auto_t *namespace = api_call(session->api, API_GET, path, NULL, NULL);
+    return json_deep_copy(json_peek(namespace, "metadata.labels"));
+}
+
+/* Where each namespace has a Capstan of its own, the ExtensionConfigs tell them apart. Without the namespace's labels
+ * only its name can be matched, and if that finds none, all of Capstan's count. */
+static GPtrArray *configs_for(const struct session *session, const GPtrArray *configs)
+{
+    json_auto_t *known = read_namespace_labels(session);
+    json_auto_t *name = json_pack("{ss*}", "kubernetes.io/metadata.name", session->namespace);
     g_autoptr(GPtrArray) ours = g_ptr_array_new();
     g_autoptr(GPtrArray) matching = g_ptr_array_new();
     EACH (struct extension_config, config, configs) {
         if (!config->lists_upgrade_hook)
             continue;
         g_ptr_array_add(ours, config);
-        if (namespace && (!config->namespace_selector || selector_matches(config->namespace_selector, labels)))
+        if (session->namespace && selector_matches(config->namespace_selector, known ? known : name))
             g_ptr_array_add(matching, config);
     }
-    return g_ptr_array_ref(matching->len > 0 ? matching : ours);
+    return g_ptr_array_ref(known || matching->len > 0 ? matching : ours);
 }
 
 /* An ExtensionConfig lists the in-place hooks only if the server has the flag. The server's catalog lies in its pod's
@@ -85,7 +98,8 @@ static bool infer_options(struct session *session, GError **error)
     if (cause && !error_is(cause, ERROR_NOT_FOUND))
         return fail(error, (enum error_code)cause->code, "%s", cause->message);
 
-    g_autoptr(GPtrArray) configs = configs_for(all, session->namespace);
+    g_autoptr(GPtrArray) configs = configs_for(session, all);
+    session->unregistered = configs->len == 0;
     EACH (const struct extension_config, config, configs) {
         session->options.in_place_hooks |= config->lists_in_place_hooks;
         if (!session->catalog_namespace)

@@ -28,6 +28,7 @@ typedef struct session {
     struct options options; /* the server's, as far as they can be told from outside */
     char *namespace;        /* NULL for all */
     char *catalog_namespace;
+    bool unregistered; /* it is certain that no ExtensionConfig has Cluster API call Capstan for the namespace */
 } session_t;
 
 /* Connects, and finds out what is installed. Borrows the flags. */

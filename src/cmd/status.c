@@ -118,6 +118,13 @@ static int finish(struct viewer *viewer, const GPtrArray *statuses)
     return state == STATE_FAILED ? complain(EXIT_FAILURE, "%s", line) : complain(EXIT_TIMEOUT, "timed out: %s", line);
 }
 
+static int tell_of_no_clusters(const struct viewer *viewer, int status)
+{
+    const char *namespace = viewer->session->namespace;
+    return namespace ? complain(status, "no Clusters in the namespace %s; -A looks in all", namespace)
+                     : complain(status, "no Clusters in any namespace");
+}
+
 static bool is_final(enum state state)
 {
     return state == STATE_SETTLED || state == STATE_FAILED;
@@ -128,6 +135,8 @@ static int confirm(struct viewer *viewer, bool timed_out)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) statuses = statuses_read(viewer->session, viewer->name, &error);
+    if (statuses && statuses->len == 0) /* a wrong namespace or context must not pass for success */
+        return tell_of_no_clusters(viewer, EXIT_FAILURE);
     if (statuses && (timed_out || is_final(state_of(statuses))))
         return finish(viewer, statuses);
     if (error && timed_out)
@@ -233,10 +242,8 @@ static int look_once(struct viewer *viewer)
     if (!statuses)
         return complain(EXIT_FAILURE, "%s", error->message);
 
-    const char *namespace = viewer->session->namespace;
     if (statuses->len == 0 && !viewer->json)
-        return namespace ? complain(EXIT_SUCCESS, "no Clusters in the namespace %s; -A looks in all", namespace)
-                         : complain(EXIT_SUCCESS, "no Clusters in any namespace");
+        return tell_of_no_clusters(viewer, EXIT_SUCCESS);
     const struct status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
     if (one && one->snapshot->unread)
         return complain(EXIT_FAILURE, "%s", one->snapshot->unread);
@@ -265,7 +272,7 @@ int status_main(int argc, char **argv)
         { "all-namespaces", 'A', 0, G_OPTION_ARG_NONE, &all, "List the Clusters of every namespace", NULL },
         { "watch", 'w', 0, G_OPTION_ARG_NONE, &watch, "Show each change as it happens", NULL },
         { "wait", 0, 0, G_OPTION_ARG_NONE, &wait, "Return once it has settled or failed", NULL },
-        { "timeout", 0, 0, G_OPTION_ARG_STRING, (void *)&timeout, "End --wait or --watch after this long", "30m" },
+        { "timeout", 0, 0, G_OPTION_ARG_STRING, (void *)&timeout, "End --wait or --watch after, say, 30m", "TIME" },
         { 0 },
     };
     if (!flags_parse(&usage, own, shared, &argc, &argv))

@@ -77,6 +77,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(status_t, status_free)
 /* An empty array that owns the statuses put in it. */
 GPtrArray *statuses_new(void);
 
+/* Whether the control plane, or a MachineDeployment of the topology, has not been given this version. */
+bool some_group_lacks(const struct snapshot *snapshot, const char *version);
+
+/* Whether a group has yet to be given the topology's version, or Cluster API still owes a hook a call. */
+bool topology_pending(const struct snapshot *snapshot);
+
 /* status_group.c */
 struct group_status *group_status_new(const struct upgrade *upgrade, const struct holder *holder);
 void group_status_free(struct group_status *group);

@@ -7,6 +7,10 @@
 #include "capstan/handlers/upgrade/gate.h"
 #include "capstan/handlers/upgrade/marks.h"
 
+#define WORKER_AHEAD                                                                                                   \
+    "a worker's kubelet is ahead of the topology. Capstan leaves it there, but Cluster API ends no "                   \
+    "upgrade, and accepts no new version, until you replace that Machine"
+
 const char *state_name(enum state state)
 {
     static const char *const names[] = {
@@ -51,17 +55,24 @@ static void raise_state(struct status *status, enum state state, const char *for
     status->state = state;
 }
 
-/* Whether the topology names a version that a group has yet to be given, or Cluster API still owes a hook a call. */
-static bool topology_pending(const struct snapshot *snapshot)
+bool some_group_lacks(const struct snapshot *snapshot, const char *version)
+{
+    EACH (const struct group, deployment, snapshot->deployments)
+        if (deployment->topology_owned && !version_text_equal(deployment->version, version))
+            return true;
+    return snapshot->control_plane && !version_text_equal(snapshot->control_plane->version, version);
+}
+
+static bool hooks_pending(const struct cluster *cluster)
+{
+    return cluster->pending_hooks && *cluster->pending_hooks;
+}
+
+bool topology_pending(const struct snapshot *snapshot)
 {
     const struct cluster *cluster = snapshot->cluster;
-    if (!cluster->topology_version || !snapshot->control_plane)
-        return false;
-    EACH (const struct group, deployment, snapshot->deployments)
-        if (deployment->topology_owned && !version_text_equal(deployment->version, cluster->topology_version))
-            return true;
-    return !version_text_equal(snapshot->control_plane->version, cluster->topology_version) ||
-           (cluster->pending_hooks && *cluster->pending_hooks);
+    return cluster->topology_version && snapshot->control_plane &&
+           (some_group_lacks(snapshot, cluster->topology_version) || hooks_pending(cluster));
 }
 
 static bool any_request_active(const struct upgrade *upgrade)
@@ -125,6 +136,18 @@ static void weigh_addons(struct status *status)
         raise_state(status, STATE_IN_PROGRESS, "%s", addons->waiting);
 }
 
+/* Cluster API takes a MachineDeployment with such a Machine for one that is still upgrading. */
+static bool any_worker_ahead(const struct status *status)
+{
+    EACH (const struct group_status, group, status->groups) {
+        const struct group *record = group->holder->group;
+        EACH (const struct machine_status, machine, group->machines)
+            if (machine->ahead && !record->control_plane && record->topology_owned)
+                return status->snapshot->installation.minor >= CAPI_WATCHES_KUBELETS;
+    }
+    return false;
+}
+
 static void weigh_the_rest(struct status *status)
 {
     const struct cluster *cluster = status->snapshot->cluster;
@@ -133,10 +156,14 @@ static void weigh_the_rest(struct status *status)
         raise_state(status, STATE_IN_PROGRESS, "waiting for the control plane to be created");
     if (wants_control_plane && !cluster->control_plane_initialized)
         raise_state(status, STATE_IN_PROGRESS, "waiting for the control plane to be initialized");
-    if (wants_control_plane && !status->gate_open)
+    if (wants_control_plane && status->managed && !status->gate_open)
         raise_state(status, STATE_IN_PROGRESS, "%s", status->gate_reason);
+    if (status->state == STATE_SETTLED && topology_pending(status->snapshot) && any_worker_ahead(status))
+        raise_state(status, STATE_HELD, WORKER_AHEAD);
     if (topology_pending(status->snapshot))
-        raise_state(status, STATE_IN_PROGRESS, "Cluster API has yet to get past %s", cluster->pending_hooks);
+        raise_state(status, STATE_IN_PROGRESS, "Cluster API has yet to get %s %s",
+                    hooks_pending(cluster) ? "past" : "to",
+                    hooks_pending(cluster) ? cluster->pending_hooks : cluster->topology_version);
     if (status->upgrade->plan->writes->len > 0)
         raise_state(status, STATE_IN_PROGRESS, "waiting for Capstan to record how it stands");
     if (cluster->paused && status->state == STATE_IN_PROGRESS)
@@ -156,6 +183,8 @@ static void weigh(struct status *status)
     if (cluster->upgrade_holder && snapshot->control_plane && cluster->topology_version &&
         !version_text_equal(snapshot->control_plane->version, cluster->topology_version))
         raise_state(status, STATE_HELD, "the Cluster has the annotation %s", cluster->upgrade_holder);
+    if (status->upgrade->refusal)
+        raise_state(status, STATE_FAILED, "%s", status->upgrade->refusal);
 
     weigh_cluster(status);
     weigh_groups(status, true);
@@ -225,15 +254,11 @@ static void gather_warnings(struct status *status)
             add_once(status->warnings, notice->message);
     add_addon_warnings(status->warnings, status->addons);
 
-    EACH (const struct group_status, group, status->groups) {
+    EACH (const struct group_status, group, status->groups)
         if (group->by_provider)
             add_once(status->warnings, PROVIDER_NOTE);
-        EACH (const struct machine_status, machine, group->machines)
-            if (machine->ahead && !machine->machine->control_plane &&
-                status->snapshot->installation.minor >= CAPI_WATCHES_KUBELETS)
-                add_once(status->warnings, "A worker's kubelet is ahead of the topology. Capstan leaves it there, but "
-                                           "Cluster API waits for spec.topology.version to name that version");
-    }
+    if (any_worker_ahead(status) && !text_equal(status->message, WORKER_AHEAD))
+        add_once(status->warnings, WORKER_AHEAD);
 }
 
 static void free_group(void *group)

@@ -32,6 +32,7 @@ func TestPlanOfAnOptionIsWhatTheServerDoes(t *testing.T) {
 
 	expectInOrder(t, cli.run(0, "plan", "c"), "Nothing would change")
 	expectInOrder(t, cli.run(1, "plan", "c", "--to", "v1.34.0"), "Refused", "no ClusterClass", "--to channel=1.34-classic/stable")
+	expectInOrder(t, cli.run(1, "plan", "c", "-f", "addons.yaml"), "no ClusterClass")
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", " "+channel133), "1. Control plane", "upgrade c-cp-0", "skip c-cp-1 it is released",
 		"upgrade c-cp-2", "2. Gate", "3. MachineDeployment", "upgrade "+u.workers()[0], "kubectl annotate cluster c")
 	plan := cli.json(0, "plan", "c", "--to", channel133)
@@ -74,16 +75,18 @@ func TestPlanOfAVersionIsWhatTheServerDoes(t *testing.T) {
 	}
 
 	next := file(rig.Object{"cni": e.Entry("cni", "1.1.0"), "csi": e.Entry("csi", "2.0.0") + `MinControlPlaneVersion: "1.34"`})
-	expectInOrder(t, cli.run(0, "plan", "c", "--to", "1.34.0", "-f", next),
+	withFile := cli.run(0, "plan", "c", "--to", "1.34.0", "-f", next)
+	u.expect(!rig.Mentions(withFile, "kubectl"), "it offers a command that would leave the file out")
+	expectInOrder(t, withFile,
 		"1. Addons", "change cni upgrade from 1.0.0 to 1.1.0", "wait csi to 2.0.0", "2. Control plane", "snap "+channel134, "upgrade c-cp-0",
-		"3. Hand-over", "4. Gate", "ready at v1.34.0", "5. MachineDeployment", "rolled", "replace "+u.workers()[0], "kubectl patch")
+		"3. Hand-over", "4. Gate", "ready at v1.34.0", "5. MachineDeployment", "rolled", "replace "+u.workers()[0])
 	moved := file(rig.Object{"cni": strings.Replace(e.Entry("cni", "1.0.0"), e.Charts.URL, e.Charts.URL+"/mirror", 1)})
 	expectInOrder(t, cli.run(1, "plan", "c", "-f", moved), "refuse cni", "Refused: addon cni", "AllowReinstall")
 	expectInOrder(t, cli.run(1, "plan", "c", "--to", "v1.34.1"), "Refused", "not in spec.kubernetesVersions")
 	expectInOrder(t, cli.run(1, "plan", "c", "--to", channel134), "Refused", "away from its topology's version")
 
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", "v1.35.0"), "skip cni stays at 1.0.0", "in place to v1.34.2", "Hand-over",
-		"in place to v1.35.0", "upgrade c-cp-0 from v1.34.2", "Hand-over", "Gate", "rolled onto new Machines to v1.35.0")
+		"in place to v1.35.0", "upgrade c-cp-0 from v1.34.2", "Hand-over", "Gate", "rolled onto new Machines to v1.35.0", "kubectl patch")
 	plan := cli.json(0, "plan", "c", "--to", "v1.35.0")
 	steps := plan.Items("steps")
 	cli.expectNoWrite()
@@ -121,9 +124,25 @@ func TestPlanSaysWhatWouldRollOrBeRefused(t *testing.T) {
 	expectInOrder(t, refusal, channel133)
 	u.c.SetVersion("v1.34.0")
 	u.c.AwaitHeld(strings.TrimSpace(refusal))
-	expectInOrder(t, cli.run(0, "status", "c"), "State held", channel133)
+	expectInOrder(t, cli.run(1, "status", "c", "--wait"), "State failed", channel133)
 	expectInOrder(t, cli.run(1, "plan", "c", "--to", "v1.34.1"), "until the upgrade to v1.34.0 has finished")
 	u.expect(u.API.Patch(u.c.Object(), rig.Parse("spec: {topology: {version: v1.34.1}}")) != nil, "Cluster API accepts a second edit")
+}
+
+func TestPlanKnowsWhatStandsInTheWayOfAVersion(t *testing.T) {
+	t.Parallel()
+	e := rig.New(t, rig.Options{})
+	e.ApplyConfigMap("addons", map[string]string{"cni": e.Entry("unpublished", "1.0.0")})
+	u := upgradeTest{e, e.CreateCluster(rig.ClusterSpec{Workers: []int{1}, Variable: cliVariable("addons")})}
+	cli := newCLIUser(e)
+	expectInOrder(t, cli.run(1, "status", "c", "--wait"), "State failed: addon cni")
+	expectInOrder(t, cli.run(0, "plan", "c", "--to", "v1.34.0"), "It would wait: addon cni has to be deployed first")
+
+	// Cluster API does not even accept the version that the worker runs.
+	u.SetNode(u.workers()[0], true, "v1.33.2")
+	expectInOrder(t, cli.run(1, "plan", "c", "--to", "v1.33.2"), "Refused: Cluster API rejects", u.workers()[0]+" runs kubelet v1.33.2")
+	err := u.API.Patch(u.c.Object(), rig.Parse("spec: {topology: {version: v1.33.2}}"))
+	u.expect(err != nil && rig.Mentions(err.Error(), "still MachineDeployments completing"), "Cluster API answers %v", err)
 }
 
 func TestPlanKnowsOfTheInPlaceHooks(t *testing.T) {

@@ -148,9 +148,10 @@ contexts: [{name: elsewhere, context: {cluster: e2e, user: e2e, namespace: kube-
 	list := with(elsewhere, filepath.Join(dir, "absent"), e.Kubeconfig)
 	expect("the list's first current-context", list, status, 1, "no Cluster c in the namespace kube-public")
 	expect("an empty namespace", list, []string{"status"}, 0, "no Clusters in the namespace kube-public")
+	expect("nothing to wait for", list, []string{"status", "--wait"}, 1, "no Clusters in the namespace kube-public")
 	expect("-n", list, append(status, "-n", e.Namespace), 0, found)
 	expect("-A", list, []string{"status", "-A"}, 0, "NAMESPACE", e.Namespace)
-	expect("--context", list, []string{"plan", "c", "--context=e2e"}, 0, found)
+	expect("--context", list, []string{"plan", "c", "--context=e2e", "--to", channel134}, 0, found, "--context 'e2e'")
 	expect("an unknown context", list, append(status, "--context", "typo"), 1, "typo")
 	expect("--kubeconfig", list, append(status, "--kubeconfig", e.Kubeconfig), 0, found)
 
@@ -177,11 +178,16 @@ contexts: [{name: elsewhere, context: {cluster: e2e, user: e2e, namespace: kube-
 	grantDocumentedRole(e, "tenant-"+e.Namespace)
 	e.Await("the documented role is enough", func() bool { return rig.RunCLI(t, asTenant, "status").Code == 0 })
 	expect("the documented role", asTenant, append(status, "--wait"), 0, "settled")
+	if watch := rig.RunCLI(t, asTenant, "status", "c", "--watch", "--timeout", "2s"); watch.Code != 0 || watch.Stderr != "" {
+		t.Errorf("--watch with the documented role exits with %d: %s", watch.Code, watch.Stderr)
+	}
 	expect("the documented role", asTenant, []string{"plan", "c"}, 0, "Nothing would change")
+	e.CreateCluster(rig.ClusterSpec{Name: "classy", ControlPlane: 1, Variable: inPlace})
+	expect("no Capstan for the namespace", asTenant, []string{"plan", "classy", "--to", "v1.34.0"}, 0, "replace", "No ExtensionConfig")
 
 	for args, part := range map[string]string{
 		"status c -A": "-n NAMESPACE", "status -o yaml": "text or json", "status --wait --timeout 5": "30m", "status --timeout 5s": "--wait",
-		"status A/B": "not a valid name", "plan": "name a Cluster", "plan c --to 1.34": "v1.34.0", "plan c --to track=1": "channel=",
+		"-A status": "before its flags", "status A/B": "not a valid name", "plan": "name a Cluster", "plan c --to 1.34": "v1.34.0", "plan c --to track=1": "channel=",
 	} {
 		expect(args, list, strings.Fields(args), 2, part)
 	}

@@ -131,7 +131,12 @@ func TestKubeadmChain(t *testing.T) {
 	bothKubeadmWays(t, func(t *testing.T, way kubeadmWay) {
 		j := way.start(t, rig.ClusterSpec{ControlPlane: way.fewest, Workers: []int{1},
 			Edit: workerClass(noSurge, "v1.33.1", "v1.34.0", "v1.35.0")})
+		cli := newCLIUser(j.Env)
+		planned := plannedUpgrades(cli.json(0, "plan", "c", "--to", "v1.35.0"))
 		j.c.SetVersion("v1.35.0")
+		cli.run(0, "status", "c", "--wait")
+		j.expectKubelets(j.c.Machines(), "v1.35.0")
+		j.expect(len(planned) == len(j.kubelets.Pods()), "the plan was %q, and %d pods ran", planned, len(j.kubelets.Pods()))
 		j.awaitUpgraded("v1.35.0")
 		j.expectWay(way)
 		j.expectSteps(controlPlaneStep(way.fewest, "v1.33.1 v1.34.0"), controlPlaneStep(way.fewest, "v1.34.0 v1.35.0"),

@@ -1,0 +1,333 @@
+/* What `capstan plan` and `capstan status` make of a Cluster. */
+#include "world.h"
+
+#include "../../src/cmd/commands.h"
+#include "../../src/cmd/forecast.h"
+#include "../../src/cmd/status.h"
+#include "capstan/base/each.h"
+#include "capstan/base/json.h"
+#include "capstan/capi/names.h"
+#include "capstan/handlers/addons/facts.h"
+#include "capstan/handlers/upgrade/step.h"
+#include "expect.h"
+
+#define NEW_VERSION "v1.33.2"
+#define JOB "{inPlace: {job: {image: upgrader}}}"
+#define SNAP "{inPlace: {}}"
+#define PINNED "{inPlace: {snap: {option: channel=1.32-classic/stable}}}"
+#define NO_SURGE "{spec: {rollout: {strategy: {rollingUpdate: {maxSurge: 0}}}}}"
+#define KUBEADM "{kind: KubeadmControlPlane}"
+
+static struct object *deployment(const struct world *world)
+{
+    return world_find(world, &world_deployments, "md");
+}
+
+static struct object *machine(const struct world *world, const char *name)
+{
+    return world_find(world, &world_machines, name);
+}
+
+static void give_version(struct world *world, const char *version)
+{
+    world_patch(world, world->cluster, "{spec: {topology: {version: %s}}}", version);
+    world_patch(world, world->control_plane, "{spec: {version: %s}, status: {version: %s}}", version, version);
+    world_patch(world, deployment(world), "{spec: {template: {spec: {version: %s}}}}", version);
+}
+
+static void move_machine(struct world *world, const char *name, const char *version)
+{
+    world_patch(world, machine(world, name), "{spec: {version: %s}}", version);
+    world_set_node(world, name, version, true);
+    world_copy_status(world, name);
+}
+
+/* One control-plane Machine, unless it is hosted, and one worker: all ready at OLD_VERSION. */
+static struct world *settled(bool hosted, const char *upgrade)
+{
+    struct world *world = world_new(hosted ? 0 : 1, 1, upgrade);
+    world->installation.step_hook_listed = true;
+    world_patch(world, world->cluster,
+                "{spec: {controlPlaneRef: {name: cp}}, status: {initialization: {controlPlaneInitialized: true}}}");
+    world_patch(world, world->control_plane, "{status: {version: " OLD_VERSION "}}");
+    if (hosted)
+        world_patch(world, world->control_plane, "{spec: {machineTemplate: null, replicas: null}}");
+    return world;
+}
+
+static struct snapshot *snapshot_of(struct world *world)
+{
+    struct snapshot *snapshot = world_snapshot(world);
+    snapshot->addons = addon_facts_new();
+    return snapshot;
+}
+
+/* The text of the plan, with each run of white space as one space. It leaves the world as it is. */
+static char *plan_text(struct world *world, const char *to, bool unregistered)
+{
+    g_autoptr(snapshot_t) snapshot = snapshot_of(world);
+    json_auto_t *cluster = json_deep_copy(world->cluster->json);
+    json_auto_t *class = json_pack("{s{s[ssssss]}}", "spec", "kubernetesVersions", OLD_VERSION, NEW_VERSION, "v1.34.3",
+                                   "v1.35.4", "v1.36.0", "v1.37.0");
+    cluster_propose(cluster, to);
+    record_unref(&snapshot->cluster->record);
+    snapshot->cluster = (struct cluster *)record_new(&cluster_type, cluster);
+
+    g_autoptr(forecast_t) forecast = forecast_new(&(struct proposal){
+        .to = to,
+        .snapshot = snapshot,
+        .cluster = cluster,
+        .version_before = json_peek_text(world->cluster->json, "spec.topology.version"),
+        .cluster_class = class,
+        .unregistered = unregistered,
+        .now_ms = world->now_ms,
+    });
+    g_auto(screen_t) screen = { .text = g_string_new(NULL) };
+    forecast_show(&screen, forecast, NULL);
+    g_autoptr(GRegex) spaces = g_regex_new("\\s+", 0, 0, NULL);
+    return g_regex_replace_literal(spaces, screen.text->str, -1, 0, " ", 0, NULL);
+}
+
+/* The parts, with "|" between, follow one another. One that starts with "!" is nowhere. */
+static void expect_parts(const char *text, const char *parts)
+{
+    g_auto(GStrv) each = g_strsplit(parts, "|", -1);
+    const char *rest = text;
+    for (char **part = each; *part; part++) {
+        const bool wanted = **part != '!';
+        const char *found = wanted ? strstr(rest, *part) : strstr(text, *part + 1);
+        if (wanted != (found != NULL))
+            fail_msg("\"%s\" does not hold of: %s", *part, text);
+        if (found)
+            rest = found + strlen(*part);
+    }
+}
+
+static void expect_plan(struct world *world, const char *to, const char *parts)
+{
+    g_autofree char *text = plan_text(world, to, false);
+    expect_parts(text, parts);
+}
+
+static void expect_status(struct world *world, const char *state, const char *message)
+{
+    g_autoptr(status_t) status = status_new_take(snapshot_of(world), world->now_ms);
+    expect_part(status->message, message);
+    expect_text(state_name(status->state), state);
+}
+
+static void a_plan_tells_how_each_group_of_a_kubeadm_cluster_goes(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *upgrade;
+        bool hooks;
+        const char *control_plane;
+        const char *deployment;
+        const char *to;
+        const char *parts;
+    } rows[] = {
+        { JOB, false, NO_SURGE, NO_SURGE, NEW_VERSION,
+          "in place to v1.33.2, 1 at a time: drain, then a Job on the node|upgrade cp-1 from v1.32.1|Hand-over to cp|"
+          "Gate|rolled|--in-place-hooks|replace md-1|!Warning|!Refused" },
+        { JOB, true, "{}", NO_SURGE, NEW_VERSION,
+          "upgrade cp-1|Hand-over|Gate|by Cluster API's rollout: drain, then a Job|upgrade md-1|!Warning|!Refused" },
+        { JOB, true, NO_SURGE, NO_SURGE, NEW_VERSION, "by its own rollout|upgrade cp-1|Gate|upgrade md-1|!Hand-over" },
+        { JOB, true, "{}", "{}", NEW_VERSION, "upgrade md-1|Warning|will create a Machine|maxUnavailable|!Refused" },
+        { JOB, true, "{}", "{spec: {rollout: {strategy: {type: OnDelete}}}}", NEW_VERSION,
+          "OnDelete|replace md-1|Warning|rollout.strategy.type" },
+        { JOB, true, "{}", NO_SURGE, "v1.34.3",
+          "to v1.33.2|Hand-over|to v1.34.3|cp-1 from v1.33.2|Hand-over|Gate|upgrade md-1 from v1.32.1|!Warning" },
+        { "{inPlace: {job: {image: upgrader}, drain: false}}", true, "{}", NO_SURGE, "v1.34.3",
+          "Gate|several minors at once|replace md-1|Warning|may have its Machines replaced" },
+        { JOB, true, "{}", NO_SURGE, "v1.36.0", "Refused: from v1.32.1 to v1.36.0|!upgrade cp-1|!Gate|!Warning: from" },
+        { JOB, true, NO_SURGE, NO_SURGE, "v1.36.0", "Refused|ControlPlaneKubeletLocalMode|!upgrade cp-1" },
+        { "{inPlace: {job: {image: '{typo}'}}}", true, "{}", NO_SURGE, NEW_VERSION, "Refused|{typo}|!upgrade cp-1" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        g_autoptr(world_t) world = settled(false, rows[i].upgrade);
+        world->in_place_hooks = rows[i].hooks;
+        world_patch(world, world->control_plane, KUBEADM);
+        world_patch(world, world->control_plane, "%s", rows[i].control_plane);
+        world_patch(world, deployment(world), "%s", rows[i].deployment);
+        expect_plan(world, rows[i].to, rows[i].parts);
+    }
+}
+
+static void the_plan_the_hook_and_the_status_refuse_1_36_alike(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, JOB);
+    world_patch(world, world->control_plane, KUBEADM);
+    give_version(world, "v1.35.4");
+    move_machine(world, "cp-1", "v1.35.4");
+    move_machine(world, "md-1", "v1.35.4");
+    expect_status(world, "settled", NULL);
+    g_autofree char *foreseen = plan_text(world, "v1.36.0", false);
+
+    world_patch(world, world->cluster, "{spec: {topology: {version: v1.36.0}}}");
+    g_autoptr(snapshot_t) snapshot = snapshot_of(world);
+    g_autoptr(plan_t) plan = plan_new();
+    g_autofree char *hold = hold_for_step(snapshot, "v1.36.0", plan);
+    g_autofree char *refusal = g_strconcat("Refused: ", hold, NULL);
+    expect_part(hold, "ControlPlaneKubeletLocalMode");
+    expect_part(foreseen, refusal);
+    expect_status(world, "failed", hold);
+
+    world_annotate(world, world->cluster, CAPSTAN_SKIP, "v1.36.0:in-place");
+    expect_plan(world, NULL, "rolled|replace cp-1|Gate|replace md-1|!Refused");
+    expect_status(world, "in-progress", "waiting for Cluster API to give it v1.36.0");
+}
+
+static void a_plan_refuses_what_the_workers_of_a_hosted_control_plane_cannot_install(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(true, PINNED);
+    world->in_place_hooks = true;
+    expect_plan(world, NEW_VERSION, "hosted|Refused|channel=1.32-classic/stable|!upgrade md-1");
+}
+
+static void a_plan_follows_a_rollout_to_its_last_machine(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(true, SNAP);
+    world->in_place_hooks = true;
+    give_version(world, "v1.34.3");
+    expect_plan(world, NULL, "several minors at once|replace md-1");
+
+    give_version(world, NEW_VERSION);
+    world_patch(world, machine(world, "md-1"), "{spec: {version: " NEW_VERSION "}}");
+    world_annotate(world, machine(world, "md-1"), ANNOTATION_UPDATE_IN_PROGRESS, "");
+    expect_plan(world, NULL, "upgrade md-1 from v1.32.1|!Nothing would change");
+
+    move_machine(world, "md-1", NEW_VERSION);
+    expect_plan(world, NULL, "Nothing would change");
+}
+
+static void a_plan_knows_when_cluster_api_takes_no_new_version(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, SNAP);
+    world_set_node(world, "md-1", "v1.32.5", true);
+    world_copy_status(world, "md-1");
+    expect_plan(world, NEW_VERSION, "Refused: Cluster API rejects|md-1 runs kubelet v1.32.5|!upgrade cp-1");
+
+    world->installation.minor = CAPI_STEP_HOOKS;
+    expect_plan(world, NEW_VERSION, "upgrade cp-1|!Refused");
+
+    world_patch(world, world->control_plane, "{status: null}");
+    expect_plan(world, NEW_VERSION, "Refused: Cluster API rejects|status.version");
+
+    world_patch(world, world->control_plane, "{status: {versions: [{version: " OLD_VERSION ", replicas: 1}]}}");
+    expect_plan(world, NEW_VERSION, "upgrade cp-1|!Refused");
+}
+
+static void without_an_extension_config_a_version_rolls_but_a_request_is_carried_out(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, SNAP);
+    g_autofree char *version = plan_text(world, NEW_VERSION, true);
+    expect_parts(version, "replace cp-1|replace md-1|Warning: No ExtensionConfig|!Gate|!Hand-over");
+    g_autofree char *request = plan_text(world, "revision=7", true);
+    expect_parts(request, "upgrade cp-1|Gate|upgrade md-1|!ExtensionConfig");
+}
+
+static void a_refused_request_does_not_stand_for_the_edit_that_follows_it(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, SNAP);
+    world_annotate(world, world->cluster, K8SD_TO, "channel=1.33-classic/stable");
+    g_free(world_settle(world));
+    expect_status(world, "failed", "Refused");
+    expect_plan(world, NULL, "Refused: the upgrade of Cluster c has failed");
+
+    world_patch(world, world->cluster, "{spec: {topology: {version: " NEW_VERSION "}}}");
+    expect_status(world, "in-progress", NEW_VERSION);
+    expect_plan(world, NULL, "upgrade cp-1|Warning: the upgrade of Cluster c has failed|!Refused: the upgrade");
+}
+
+static void a_refused_group_still_says_what_cluster_api_owes_it(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(true, SNAP);
+    world_annotate(world, deployment(world), CAPSTAN_TO, "nonsense");
+    g_free(world_settle(world));
+    world_patch(world, world->cluster, "{spec: {topology: {version: " NEW_VERSION "}}}");
+    world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}, status: {version: " NEW_VERSION "}}");
+    expect_status(world, "in-progress", "Cluster API has yet to get to " NEW_VERSION);
+}
+
+static void the_gate_does_not_unsettle_a_cluster_that_has_none(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(true, NULL);
+    world_patch(world, world->control_plane, "{spec: {version: null}, status: null}");
+    expect_status(world, "settled", NULL);
+}
+
+static void a_worker_that_is_ahead_holds_the_end_of_an_upgrade(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, SNAP);
+    world_set_node(world, "md-1", "v1.32.5", true);
+    world_copy_status(world, "md-1");
+    expect_status(world, "settled", NULL);
+
+    world_annotate(world, world->cluster, ANNOTATION_PENDING_HOOKS, "AfterWorkersUpgrade");
+    expect_status(world, "held", "ahead of the topology");
+}
+
+/* "A" and "w" for the switches that are on, then the value of -o; or NULL if the flags are wrong. */
+static char *parsed(const char *line)
+{
+    gboolean all = false;
+    gboolean watch = false;
+    g_autofree char *output = NULL;
+    const GOptionEntry flags[] = {
+        { "all", 'A', 0, G_OPTION_ARG_NONE, &all, NULL, NULL },
+        { "watch", 'w', 0, G_OPTION_ARG_NONE, &watch, NULL, NULL },
+        { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&output, NULL, NULL },
+        { 0 },
+    };
+    g_auto(GStrv) words = g_strsplit(line, " ", -1);
+    int argc = (int)g_strv_length(words);
+    g_autofree char **copy = g_memdup2((const void *)words, sizeof *words * ((size_t)argc + 1));
+    char **argv = copy;
+    if (!flags_parse(&(struct usage){ .most_arguments = 1 }, flags, NULL, &argc, &argv))
+        return NULL;
+    return g_strconcat(all ? "A" : "", watch ? "w" : "", output, NULL);
+}
+
+static void flags_read_as_they_do_in_go(void **state)
+{
+    (void)state;
+    static const char *const rows[][2] = {
+        { "status -Aw -ojson", "Awjson" },  { "status - -o=json", "json" },
+        { "status --all=1 -w=true", "Aw" }, { "status --all=0 -w=False", "" },
+        { "status -A --all=false", "" },    { "status --all=false -A", "A" },
+        { "status --all=no", NULL },        { "status --all=", NULL },
+        { "status --allx", NULL },          { "status a b", NULL },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        g_autofree char *result = parsed(rows[i][0]);
+        expect_text(result, rows[i][1]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_plan_tells_how_each_group_of_a_kubeadm_cluster_goes),
+        cmocka_unit_test(the_plan_the_hook_and_the_status_refuse_1_36_alike),
+        cmocka_unit_test(a_plan_refuses_what_the_workers_of_a_hosted_control_plane_cannot_install),
+        cmocka_unit_test(a_plan_follows_a_rollout_to_its_last_machine),
+        cmocka_unit_test(a_plan_knows_when_cluster_api_takes_no_new_version),
+        cmocka_unit_test(without_an_extension_config_a_version_rolls_but_a_request_is_carried_out),
+        cmocka_unit_test(a_refused_request_does_not_stand_for_the_edit_that_follows_it),
+        cmocka_unit_test(a_refused_group_still_says_what_cluster_api_owes_it),
+        cmocka_unit_test(the_gate_does_not_unsettle_a_cluster_that_has_none),
+        cmocka_unit_test(a_worker_that_is_ahead_holds_the_end_of_an_upgrade),
+        cmocka_unit_test(flags_read_as_they_do_in_go),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
