@@ -14,6 +14,11 @@
  * Each entry remembers under this key the directory that its relative paths start from. */
 #define DIRECTORY_KEY "capstan/directory"
 
+enum {
+    /* Cluster API writes about 6 KiB. A tenant may write any, and a tree of YAML can take a hundred times its text. */
+    SECRET_CONFIG_LIMIT = 128 * 1024,
+};
+
 /* The fields that reach outside the kubeconfig's own text. */
 static const char *const outside_fields[] = {
     "certificate-authority", "client-certificate", "client-key", "tokenFile", "exec", "auth-provider",
@@ -363,6 +368,12 @@ struct kube_config *kube_config_load(const char *path, const char *context, GErr
 
 struct kube_config *kube_config_from_secret(const char *text, size_t length, GError **error)
 {
+    if (length > SECRET_CONFIG_LIMIT) {
+        fail(error, ERROR_INVALID,
+             "workload kubeconfig: larger than %d KiB; keep only this cluster and its own CA in it",
+             SECRET_CONFIG_LIMIT / 1024);
+        return NULL;
+    }
     json_auto_t *document = parse(text, length, error);
     json_auto_t *merged = merged_new();
     merge(merged, document, "");

@@ -148,6 +148,18 @@ static void a_workload_kubeconfig_is_refused_without_being_quoted(void **state G
     }
 }
 
+static void a_workload_kubeconfig_has_a_size_limit(void **state G_GNUC_UNUSED)
+{
+    const size_t limit = (size_t)128 * 1024;
+    g_autofree char *padding = g_strnfill(limit, '\n');
+    g_autofree char *text = g_strconcat(KUBECONFIG(SERVER, ""), padding, NULL);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(kube_config_t) config = kube_config_from_secret(text, limit, &error);
+    assert_non_null(config);
+    assert_null(kube_config_from_secret(text, limit + 1, &error));
+    assert_mentions(error->message, "larger than 128 KiB");
+}
+
 static void tls_server_name_changes_what_is_verified_but_not_what_is_dialled(void **state G_GNUC_UNUSED)
 {
     g_autoptr(kube_config_t) config =
@@ -220,6 +232,7 @@ int main(void)
         cmocka_unit_test(the_first_file_of_a_list_wins_and_paths_start_at_their_own_file),
         cmocka_unit_test(in_a_pod_the_token_is_read_again_when_old_or_refused),
         cmocka_unit_test(a_workload_kubeconfig_is_refused_without_being_quoted),
+        cmocka_unit_test(a_workload_kubeconfig_has_a_size_limit),
         cmocka_unit_test(tls_server_name_changes_what_is_verified_but_not_what_is_dialled),
         cmocka_unit_test(proxy_variables_count_as_they_do_for_kubectl),
         cmocka_unit_test(a_plugin_gets_its_arguments_as_typed_and_runs_once_per_token),
