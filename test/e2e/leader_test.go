@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -68,12 +67,9 @@ func (s *leaderService) route(t *testing.T, replica *rig.Capstan) {
 func (s *leaderService) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		return // The manager gave up before it had asked.
+		s.dropped.Store(fmt.Sprint(r.URL.Path, " ", err), true)
+		return
 	}
-	// A busy machine can outlast the manager's 10 s, which is no fault of a restart: the replica's answer is judged.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rig.Patience)
-	defer cancel()
-	r = r.WithContext(ctx)
 	// Like the manager's own client, send again what a GOAWAY says was not taken.
 	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	r.Body, _ = r.GetBody()
