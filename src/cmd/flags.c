@@ -34,8 +34,7 @@ static const GOptionEntry *find_flag(const GOptionEntry *flags, const char *argu
     return NULL;
 }
 
-/* GLib would turn a switch on whatever its value. These are the values that Go's flags take; the last one given counts.
- */
+/* GLib would turn a switch on whatever its value. These are the values that Go's flags take. */
 static bool set_switch(const GOptionEntry *flag, const char *argument)
 {
     static const char *const on[] = { "=true", "=True", "=TRUE", "=t", "=T", "=1", NULL };

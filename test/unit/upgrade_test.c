@@ -401,6 +401,18 @@ static void a_request_waits_for_a_rollout_and_not_both_ways(void **state)
     expect_text(annotation(machine(world, "cp-1"), K8SD_TO), NULL);
 }
 
+static void a_worker_that_ends_ahead_is_told_of_with_its_way_out(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = rolling_out("{inPlace: {}}");
+    settle(world);
+    world_finish_snap(world, "md-1", "v1.33.5");
+    g_autofree char *events = world_settle(world);
+    expect_part(events, "Machine md-1 runs kubelet v1.33.5, ahead of the topology's " NEW_VERSION);
+    expect_part(events, "replace it");
+    expect_text(annotation(deployment(world), K8SD_STATUS), "done");
+}
+
 static void a_job_that_lingers_may_restart_its_node(void **state)
 {
     (void)state;
@@ -454,6 +466,7 @@ int main(void)
         cmocka_unit_test(workers_stay_at_their_topologys_minor_unless_skipped),
         cmocka_unit_test(a_raised_topology_is_no_leave_to_move_workers),
         cmocka_unit_test(a_request_waits_for_a_rollout_and_not_both_ways),
+        cmocka_unit_test(a_worker_that_ends_ahead_is_told_of_with_its_way_out),
         cmocka_unit_test(a_job_that_lingers_may_restart_its_node),
         cmocka_unit_test(deletion_takes_back_every_mark_it_can_reach),
     };

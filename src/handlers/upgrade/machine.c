@@ -139,8 +139,9 @@ static void warn_if_ahead(struct upgrade *upgrade, const struct machine_state *s
     if (topology && version_text_at_least(machine->kubelet, topology) && !version_text_same(machine->kubelet, topology))
         plan_event(upgrade->plan, &cluster->resource, cluster->record, EVENT_WARNING, EVENT_WARNED,
                    "Machine %s runs kubelet %s, ahead of the topology's %s. Cluster API 1.14 and later will wait for "
-                   "spec.topology.version to name it",
-                   machine->record.name, machine->kubelet, topology);
+                   "spec.topology.version to name it%s",
+                   machine->record.name, machine->kubelet, topology,
+                   machine->control_plane ? "" : ", yet refuse that edit while this worker differs: replace it");
 }
 
 bool machine_finish(struct upgrade *upgrade, struct machine_state *state)
