@@ -8,6 +8,7 @@ first=${CAPSTAN_FIRST:?is not set: this script runs as a Job of Capstan}
 bin_dir=${BIN_DIR:-/usr/bin} # where the node keeps its Kubernetes binaries
 host=${HOST_ROOT:-/host}
 payload=${PAYLOAD_DIR:-/opt/kubernetes}
+export PATH="$PATH:$bin_dir" # kubeadm's preflight runs the node's kubelet by name
 
 fail() {
     echo "upgrade: $1" >&2
@@ -22,7 +23,7 @@ on_host() {
 # By renaming: a running binary cannot be written to, and an interrupted copy must not take its place.
 put() {
     install -m 0755 "$payload/$1" "$host$bin_dir/.$1.new"
-    sync
+    sync "$host$bin_dir/.$1.new" # this file alone: a stale network mount would hang a full sync
     mv -f "$host$bin_dir/.$1.new" "$host$bin_dir/$1"
 }
 

@@ -13,19 +13,22 @@ import (
 
 // examples/kubeadm-upgrader/upgrade.sh, on a temporary root where every program only records its call.
 
-// recordingProgram logs "NAME VERSION: ARGS", and fails if that line is $FAIL_AT.
+// recordingProgram logs "NAME VERSION: ARGS", and fails if that line is $FAIL_AT. Like kubeadm from 1.35, it cannot
+// upgrade without a kubelet on its PATH.
 const recordingProgram = `#!/bin/sh
 call="${0##*/} VERSION: $*"
 echo "$call" >>"$CALLS"
 [ "$1" != version ] || echo VERSION
+[ "$1" != upgrade ] || command -v kubelet >/dev/null || exit 1
 [ "$call" != "$FAIL_AT" ]
 `
 
-// In place of chroot: it looks for the program under the root, and nowhere else.
+// In place of chroot: it looks for the program under the root, and nowhere else, and moves the PATH there too.
 const pretendedChroot = `#!/bin/sh
-root=$1 program=$2
+root=$1 program=$2 moved= IFS=:
 shift 2
-exec "$root/usr/bin/${program#/usr/bin/}" "$@"
+for dir in $PATH; do moved=$moved$root$dir:; done
+PATH=${moved%:} exec "$root/usr/bin/${program#/usr/bin/}" "$@"
 `
 
 type fakeNode struct {
@@ -51,7 +54,7 @@ func newFakeNode(t *testing.T) fakeNode {
 	return n
 }
 
-// upgrade runs the script, with nothing on its PATH but the tools above. It returns the calls, and what it said if it failed.
+// upgrade runs the script, whose PATH starts as the tools above alone. It returns the calls, and what it said if it failed.
 func (n fakeNode) upgrade(environ []string, args ...string) (calls []string, failure string) {
 	log := rig.WriteFile(n.t, n.dir, "calls", "")
 	cmd := exec.Command(rig.Repository("examples/kubeadm-upgrader/upgrade.sh"), args...)
