@@ -42,8 +42,11 @@ metadata:
   labels: {{- include "capstan.labels" . | nindent 4 }}
 rules:
   - apiGroups: [cluster.x-k8s.io]
-    resources: [clusters, machinedeployments, machines]
+    resources: [clusters]
     verbs: [get, list, watch, patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machines]
+    verbs: [list, watch, patch]
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusterclasses]
     verbs: [list, watch]
