@@ -11,6 +11,7 @@ die() {
 }
 
 command -v "$helm" >/dev/null || die "$helm not found; install Helm, or name it in HELM"
+[[ $contract == v1beta[12] ]] || die "CONTRACT is $contract; give v1beta1 or v1beta2"
 [[ -e .git ]] || die "not a Git checkout; the source archive holds the files that Git tracks"
 for field in version appVersion; do
     grep -qxF "$field: $version" charts/capstan/Chart.yaml || die "$field in charts/capstan/Chart.yaml is not $version"
@@ -35,9 +36,11 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 END
-    # clusterctl fills in the variable. Kubernetes 1.30 is the first with the pod's preStop sleep.
+    # clusterctl fills in the variable, and deletes a ClusterRole or its binding only if its name starts with the
+    # namespace's. Kubernetes 1.30 is the first with the pod's preStop sleep.
     "$helm" template capstan "dist/capstan-$version.tgz" --namespace capstan-system --kube-version 1.30.0 \
-        --api-versions "runtime.cluster.x-k8s.io/$contract" --set-json "image.repository=\"\${CAPSTAN_IMAGE_REPOSITORY}\""
+        --api-versions "runtime.cluster.x-k8s.io/$contract" --set-json "image.repository=\"\${CAPSTAN_IMAGE_REPOSITORY}\"" |
+        sed -E 's/^(  name: capstan)-(survey|clusters)$/\1-system-\2/'
 } >"$provider/runtime-extension-components.yaml"
 
 IFS=. read -r major minor _ <<<"$version"

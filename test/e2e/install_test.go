@@ -144,6 +144,14 @@ func installExpectTheManifests(t *testing.T, dist, version string) {
 	if chartObject(t, components, "ExtensionConfig").Str("spec.clientConfig.service.namespace") != chartObject(t, components, "Namespace").Name() {
 		t.Error("the ExtensionConfig points into another namespace")
 	}
+	for _, object := range components {
+		if !strings.HasPrefix(object.Str("kind"), "ClusterRole") {
+			continue
+		}
+		if role := object.Str("roleRef.name"); !strings.HasPrefix(object.Name(), chartNamespace+"-") || role != "" && role != object.Name() {
+			t.Errorf("clusterctl delete would leave the %s %s, or it binds another role", object.Str("kind"), object.Name())
+		}
+	}
 	series := rig.Parse(read("metadata.yaml")).Items("releaseSeries")[0]
 	if !strings.HasPrefix(version, rig.JSON(series["major"])+"."+rig.JSON(series["minor"])+".") {
 		t.Errorf("metadata.yaml lists %v, not %s", series, version)
