@@ -75,7 +75,7 @@ func TestChartRefusesWrongValuesByName(t *testing.T) {
 		"catalog: {entries: {mine: '[unclosed'}}":                                       "catalog.entries.mine",
 		"catalog: {mirror: 'oci://example.com', entries: {mine: '{RepositoryURL: x}'}}": "catalog.entries.mine",
 	} {
-		result := chartHelm(t, "", "install", "--dry-run=client", "capstan", rig.Chart(), chartValues(t, values))
+		result := chartHelm(t, "", "template", "capstan", rig.Chart(), chartValues(t, values))
 		// Helm 3 writes a path with dots, and Helm 4 with slashes.
 		if result.Code == 0 || !strings.Contains(strings.ReplaceAll(result.Stderr, "/", "."), field) {
 			t.Errorf("%s: exit status %d, and %s is not named: %s", values, result.Code, field, result.Stderr)
