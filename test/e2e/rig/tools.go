@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -17,7 +18,7 @@ func Tool(t T, name string) string {
 	t.Helper()
 	path := findTool(t, name)
 	if path == "" {
-		t.Fatalf("%s not found: put it in KUBEBUILDER_ASSETS or on PATH, or install micromamba or setup-envtest", name)
+		t.Fatalf("%s not found: put it in KUBEBUILDER_ASSETS or on PATH, or install micromamba, which fetches it", name)
 	}
 	return path
 }
@@ -34,10 +35,16 @@ func findTool(t T, name string) string {
 		return programIn(condaPrograms(t), name)
 	}
 	if _, err := exec.LookPath("setup-envtest"); err == nil {
-		return programIn(output(t, "", "setup-envtest", "use", "1.34.x", "--print", "path"), name)
+		return programIn(envtestPrograms(), name)
 	}
 	return ""
 }
+
+// Once, because setup-envtest has no lock: a second download would delete what the first has unpacked.
+var envtestPrograms = sync.OnceValue(func() string {
+	defer showProgress("installing etcd and kube-apiserver with setup-envtest")()
+	return output(&program, "", "setup-envtest", "use", "1.34.x", "--print", "path")
+})
 
 func programIn(dir, name string) string {
 	if path, err := exec.LookPath(filepath.Join(dir, name)); dir != "" && err == nil {
@@ -146,6 +153,9 @@ func (m Manager) config(t T, path string) string {
 
 func (m Manager) binary(t T) string {
 	t.Helper()
+	for _, needed := range []string{"etcd", "kube-apiserver", "helm"} {
+		Tool(t, needed) // Missed now, and not after a build of many minutes.
+	}
 	name := m.Name + "-" + m.Version(t)
 	return cached(t, name, "building "+name, func(path string) *exec.Cmd {
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, filepath.Join(m.Module, m.Package))
