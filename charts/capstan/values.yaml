@@ -30,8 +30,8 @@ extensionConfig:
   namespaceSelector: {}
 
 tls:
-  # A Secret with tls.crt and tls.key, valid for <release>.<namespace>.svc, and their issuer in ca.crt.
-  # Default: cert-manager makes one.
+  # A Secret with tls.crt and tls.key, valid for <service>.<namespace>.svc, and their issuer in ca.crt.
+  # The Service has the release's name, with -capstan added unless that holds it. Default: cert-manager makes one.
   existingSecret: ""
   # A Secret whose ca.crt must have signed the certificate of whoever calls a hook. Default: anyone may call.
   clientCASecret: ""
