@@ -70,7 +70,7 @@ static void choose_protocol(struct connection *connection)
     }
     connection->state = CONNECTION_HTTP2;
     connection->session = session_new(connection);
-    if (connection->dismissed)
+    if (connection->dismissed_ms)
         connection_dismiss(connection);
 }
 
@@ -206,8 +206,7 @@ void connection_touch(struct connection *connection)
 /* One in mid-handshake may finish it: a caller tries again after a GOAWAY, but not after a broken handshake. */
 void connection_dismiss(struct connection *connection)
 {
-    connection->dismissed = true;
-    connection->used_ms = clock_monotonic_ms();
+    connection->dismissed_ms = connection->used_ms = clock_monotonic_ms();
     if (!connection->session)
         return;
     session_dismiss(connection->session);
@@ -277,6 +276,10 @@ static bool is_too_slow(const struct connection *connection, int64_t now_ms)
     if (!connection->session)
         return now_ms - connection->used_ms >= LIMIT_SLOW_MS;
 
+    /* A caller that goes on calling after a GOAWAY cannot stay: from then on nghttp2 no longer counts its resets. */
+    if (connection->dismissed_ms && now_ms - connection->dismissed_ms >= LIMIT_DISMISSED_MS + LIMIT_SLOW_MS)
+        return true;
+
     bool slow = connection->blocked_ms != 0 && now_ms - connection->blocked_ms >= LIMIT_SLOW_MS;
     for (const GList *link = connection->calls.head; link; link = link->next)
         slow |= !call_sweep(link->data, now_ms);
@@ -287,9 +290,10 @@ void connection_sweep(struct connection *connection, int64_t now_ms)
 {
     const int64_t idle_ms = connection->calls.length == 0 && !connection->output ? now_ms - connection->used_ms : 0;
     if (is_too_slow(connection, now_ms)) {
-        connection_note_refusal(connection, REFUSAL_SLOW, "too slow to finish the handshake or to take an answer");
+        connection_note_refusal(connection, REFUSAL_SLOW,
+                                "too slow to finish the handshake, to take an answer or to leave");
         connection_close(connection);
-    } else if (connection->dismissed && idle_ms >= LIMIT_DISMISSED_MS) {
+    } else if (connection->dismissed_ms && idle_ms >= LIMIT_DISMISSED_MS) {
         connection_close(connection);
     } else if (idle_ms >= LIMIT_IDLE_MS) {
         connection_dismiss(connection);

@@ -74,7 +74,7 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
     const struct connection *connection = argument;
     const nghttp2_frame_hd *head = &frame->hd;
     /* The caller has read the warning, so every call that it sent before has arrived. */
-    if (head->type == NGHTTP2_PING && (head->flags & NGHTTP2_FLAG_ACK) && connection->dismissed)
+    if (head->type == NGHTTP2_PING && (head->flags & NGHTTP2_FLAG_ACK) && connection->dismissed_ms)
         nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session),
                               NGHTTP2_NO_ERROR, NULL, 0);
 

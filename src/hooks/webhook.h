@@ -43,9 +43,9 @@ struct connection {
     nghttp2_session *session;
     GQueue calls;
     size_t buffered_bytes;
-    bool dismissed;     /* it is to close once the caller has heard so, and its calls are answered */
-    int64_t used_ms;    /* when it was accepted or dismissed, or a call last began or ended */
-    int64_t blocked_ms; /* since when the output has waited, or 0 */
+    int64_t dismissed_ms; /* since when it is to close, once the caller has heard so and its calls are answered; or 0 */
+    int64_t used_ms;      /* when it was accepted or dismissed, or a call last began or ended */
+    int64_t blocked_ms;   /* since when the output has waited, or 0 */
 };
 
 enum call_state {

@@ -200,7 +200,7 @@ func TestLimitsOnSlowAndIdleCallers(t *testing.T) {
 	t.Parallel()
 	s := startWireServer(t)
 	start := time.Now()
-	idle, slow, deaf := s.dial(), s.dial(), s.dial(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 0})
+	idle, stubborn, slow, deaf := s.dial(), s.dial(), s.dial(), s.dial(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 0})
 	silent, probe := wireDialTCP(t, s.WebhookAddr), wireDialTCP(t, s.HealthAddr)
 	fmt.Fprint(probe, "GET /healthz HTT")
 	deaf.call("Discovery", "{}")
@@ -223,10 +223,26 @@ func TestLimitsOnSlowAndIdleCallers(t *testing.T) {
 	wireReadToEnd(t, silent, wireQuick)
 	wireReadToEnd(t, probe, wireQuick)
 
-	idle.allow(45 * time.Second)
+	// This one hears the GOAWAY, never confirms it, and keeps a call open at all times.
+	stubborn.allow(45 * time.Second)
+	stubborn.awaitPing(false)
+	held := stubborn.open("Discovery")
+
+	idle.allow(wireQuick)
 	idle.assertClosed()
 	if took := time.Since(start); took < 30*time.Second || idle.goAway == nil || *idle.goAway != http2.ErrCodeNo {
 		t.Errorf("the idle connection ended after %v with GOAWAY %v", took, idle.goAway)
+	}
+
+	stubborn.allow(25 * time.Second)
+	var err error
+	for ; err == nil; _, err = stubborn.step() {
+		if stubborn.answers[held].ended {
+			held = stubborn.open("Discovery")
+		}
+	}
+	if os.IsTimeout(err) {
+		t.Errorf("a caller that ignores the GOAWAY was kept")
 	}
 	s.assertRefused("slow")
 	s.assertPeakWithin(4)
