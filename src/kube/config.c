@@ -50,7 +50,12 @@ static bool read_pem_field(const json_t *entry, const char *key, char **out, GEr
     g_autofree guchar *bytes = g_base64_decode(field(entry, key), &length);
     *out = g_strndup((const char *)bytes, length);
     explicit_bzero(bytes, length);
-    return (*out && strstr(*out, "-----BEGIN ")) || fail(error, ERROR_INVALID, "%s must be PEM in base64", key);
+    if (!*out || !strstr(*out, "-----BEGIN "))
+        return fail(error, ERROR_INVALID, "%s must be PEM in base64", key);
+
+    /* For a certificate authority, OpenSSL would ask the terminal for the passphrase, past any deadline. */
+    return !strstr(*out, "Proc-Type:") ||
+           fail(error, ERROR_INVALID, "%s is encrypted; give it without a passphrase", key);
 }
 
 static json_t *parse(const char *text, size_t length, GError **error)

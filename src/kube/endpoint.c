@@ -62,14 +62,6 @@ static const char *variable(const char *upper, const char *lower)
     return value ? value : "";
 }
 
-static char *proxy_from_variables(bool https, const char *host, int port)
-{
-    if (proxy_exempts("localhost,127.0.0.0/8,::1", host, port) ||
-        proxy_exempts(variable("NO_PROXY", "no_proxy"), host, port))
-        return g_strdup("");
-    return g_strdup(https ? variable("HTTPS_PROXY", "https_proxy") : variable("HTTP_PROXY", "http_proxy"));
-}
-
 static bool is_host(const char *text)
 {
     static const char allowed[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.:";
@@ -85,18 +77,31 @@ static GUri *parse_url(const char *text, const char *schemes)
     return fit ? g_steal_pointer(&url) : NULL;
 }
 
-static char *read_proxy_url(const char *text, GError **error)
+/* As kubectl reads it: the port is the scheme's own, not libcurl's 1080, and a SOCKS proxy resolves the name. NULL if
+ * it is no proxy's URL. */
+static char *spell_for_libcurl(const char *proxy)
 {
     /* To libcurl, a path would name a socket file. */
-    g_autoptr(GUri) url = parse_url(text, "http,https,socks5");
-    if (!url || strlen(g_uri_get_path(url)) > 1) {
-        fail(error, ERROR_INVALID, "proxy-url must be an http, https or socks5 URL without a path");
+    g_autoptr(GUri) url = parse_url(proxy, "http,https,socks5");
+    if (!url || strlen(g_uri_get_path(url)) > 1)
         return NULL;
-    }
-    /* As with kubectl, a SOCKS proxy resolves the name. */
-    const char *scheme = text_equal(g_uri_get_scheme(url), "socks5") ? "socks5h" : g_uri_get_scheme(url);
-    return g_uri_join(G_URI_FLAGS_ENCODED, scheme, g_uri_get_userinfo(url), g_uri_get_host(url), g_uri_get_port(url),
-                      "", NULL, NULL);
+    const char *scheme = g_uri_get_scheme(url);
+    const int port = g_uri_get_port(url) < 0 && text_equal(scheme, "http") ? 80 : g_uri_get_port(url);
+    return g_uri_join(G_URI_FLAGS_ENCODED, text_equal(scheme, "socks5") ? "socks5h" : scheme, g_uri_get_userinfo(url),
+                      g_uri_get_host(url), port, "", NULL, NULL);
+}
+
+static char *proxy_from_variables(bool https, const char *host, int port)
+{
+    if (proxy_exempts("localhost,127.0.0.0/8,::1", host, port) ||
+        proxy_exempts(variable("NO_PROXY", "no_proxy"), host, port))
+        return g_strdup("");
+
+    /* These are the operator's own, so what is not understood here is left to libcurl. */
+    const char *proxy = https ? variable("HTTPS_PROXY", "https_proxy") : variable("HTTP_PROXY", "http_proxy");
+    g_autofree char *with_scheme = g_strconcat(strstr(proxy, "://") ? "" : "http://", proxy, NULL);
+    char *spelt = spell_for_libcurl(with_scheme);
+    return spelt ? spelt : g_strdup(proxy);
 }
 
 bool endpoint_locate(struct endpoint *endpoint, const char *server, const char *tls_name, const char *proxy_url,
@@ -122,8 +127,9 @@ bool endpoint_locate(struct endpoint *endpoint, const char *server, const char *
     endpoint->server = g_strconcat(scheme, "://", endpoint->host, prefix, NULL);
     endpoint->url = g_strconcat(scheme, "://", named, prefix, NULL);
     endpoint->connect_to = tls_name ? join_host(host, port) : NULL;
-    endpoint->proxy = proxy_url ? read_proxy_url(proxy_url, error) : proxy_from_variables(https, host, port);
-    return endpoint->proxy != NULL;
+    endpoint->proxy = proxy_url ? spell_for_libcurl(proxy_url) : proxy_from_variables(https, host, port);
+    return endpoint->proxy ||
+           fail(error, ERROR_INVALID, "proxy-url must be an http, https or socks5 URL without a path");
 }
 
 void endpoint_clear(struct endpoint *endpoint)

@@ -86,6 +86,9 @@ static struct connection *take_connection(struct http *http)
     if (!connection->easy || !connection->multi)
         g_error("out of memory");
     curl_multi_setopt(connection->multi, CURLMOPT_MAXCONNECTS, 1L);
+#if CURL_AT_LEAST_VERSION(8, 20, 0)
+    curl_multi_setopt(connection->multi, CURLMOPT_QUICK_EXIT, 1L); /* name lookups now belong to this handle */
+#endif
     return connection;
 }
 
@@ -178,12 +181,13 @@ static void set_route(CURL *easy, const struct http *http, const struct credenti
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* or a deadline would wait for a name lookup that hangs */
 
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(easy, CURLOPT_SSL_SESSIONID_CACHE, 0L); /* a resumed session could keep a rotated certificate */
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, endpoint->insecure ? 0L : 1L);
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, endpoint->insecure ? 0L : 2L);
     if (endpoint->authority || endpoint->insecure) {
-        /* Or the system's roots would be trusted as well. */
+        /* Or the system's roots would be trusted as well. From libcurl 8.21 a NULL path means the built-in one. */
         curl_easy_setopt(easy, CURLOPT_CAINFO, (char *)NULL);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, (char *)NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, "/dev/null");
     }
     set_pem(easy, CURLOPT_CAINFO_BLOB, endpoint->authority);
     set_pem(easy, CURLOPT_SSLCERT_BLOB, credential->certificate);

@@ -11,7 +11,8 @@
 
 /* Nothing here connects to anything. */
 
-#define PEM "LS0tLS1CRUdJTiB4" /* "-----BEGIN x" */
+#define PEM "LS0tLS1CRUdJTiB4"                                           /* "-----BEGIN x" */
+#define ENCRYPTED_PEM "LS0tLS1CRUdJTiB4ClByb2MtVHlwZTogNCxFTkNSWVBURUQ=" /* the same, then "Proc-Type: 4,ENCRYPTED" */
 #define SERVER "server: 'https://api.test:6443'"
 #define KUBECONFIG(cluster, user)                                                                                      \
     "current-context: x\ncontexts: [{name: x, context: {cluster: c, user: u}}]\n"                                      \
@@ -136,6 +137,7 @@ static void a_workload_kubeconfig_is_refused_without_being_quoted(void **state G
         { KUBECONFIG(SERVER, "token: \"a\\r\\nhunter2: b\""), "control character" },
         { KUBECONFIG(SERVER, "client-key-data: hunter2"), "client-key-data" },
         { KUBECONFIG(SERVER, "client-certificate-data: " PEM), "together" },
+        { KUBECONFIG(SERVER ", certificate-authority-data: " ENCRYPTED_PEM, ""), "is encrypted" },
         { "a: 1\nb: *hunter2", "line 2" },
         { "hunter2", "not a YAML mapping" },
         { "current-context: hunter2", "current-context" },
@@ -172,12 +174,21 @@ static void tls_server_name_changes_what_is_verified_but_not_what_is_dialled(voi
 
 static void proxy_variables_count_as_they_do_for_kubectl(void **state G_GNUC_UNUSED)
 {
-    setenv("HTTPS_PROXY", "http://proxy.test", true);
-    g_autoptr(kube_config_t) remote = load(KUBECONFIG(SERVER, ""), NULL);
-    g_autoptr(kube_config_t) local = load(KUBECONFIG("server: 'https://127.0.0.1'", ""), NULL);
-    unsetenv("HTTPS_PROXY");
-    assert_string_equal(remote->endpoint.proxy, "http://proxy.test");
-    assert_string_equal(local->endpoint.proxy, "");
+    static const char *const rows[][2] = {
+        { "http://proxy.test", "http://proxy.test:80" },
+        { "proxy.test:3128", "http://proxy.test:3128" },
+        { "socks5://proxy.test", "socks5h://proxy.test" },
+        { "socks4://proxy.test", "socks4://proxy.test" },
+        { "", "" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
+        setenv("HTTPS_PROXY", rows[i][0], true);
+        g_autoptr(kube_config_t) remote = load(KUBECONFIG(SERVER, ""), NULL);
+        g_autoptr(kube_config_t) local = load(KUBECONFIG("server: 'https://127.0.0.1'", ""), NULL);
+        unsetenv("HTTPS_PROXY");
+        assert_string_equal(remote->endpoint.proxy, rows[i][1]);
+        assert_string_equal(local->endpoint.proxy, "");
+    }
 
     const char *list = "A.test, .b.test,c.test:6443,192.0.2.0/25,2001:db8::/32,";
     static const char *const exempt[] = { "a.test", "x.a.test", "x.b.test", "c.test", "192.0.2.127", "2001:db8::1" };
