@@ -58,8 +58,6 @@ struct store *fleet_peek_store(struct fleet *fleet, enum kind kind, const char *
 {
     if (kind == KIND_CONFIG_MAP && outside_served(fleet, namespace))
         return fleet->feeds[FEED_CATALOG_CONFIG_MAPS].store;
-    if (kind == KIND_SECRET && outside_served(fleet, namespace))
-        return fleet->feeds[FEED_CATALOG_SECRETS].store;
     return fleet->feeds[kind].store;
 }
 
@@ -277,7 +275,6 @@ struct fleet *fleet_new(struct api *api, const struct options *options, struct q
     for (size_t i = 0; i < FEED_COUNT; i++)
         fleet->feeds[i] = (struct feed){ .fleet = fleet, .kind = (enum kind)i, .store = store_new() };
     fleet->feeds[FEED_CATALOG_CONFIG_MAPS].kind = KIND_CONFIG_MAP;
-    fleet->feeds[FEED_CATALOG_SECRETS].kind = KIND_SECRET;
     return fleet;
 }
 

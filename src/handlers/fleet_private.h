@@ -17,9 +17,8 @@ struct feed {
 };
 
 enum {
-    /* With --namespace, the catalog and its Secrets may lie outside the namespace that is served. */
+    /* With --namespace, the catalog may lie outside the namespace that is served. */
     FEED_CATALOG_CONFIG_MAPS = KIND_COUNT,
-    FEED_CATALOG_SECRETS,
     FEED_COUNT,
 };
 

@@ -82,8 +82,7 @@ static void route(const struct feed *feed, const struct record *record)
         route_config_map(fleet, record);
         break;
     case KIND_SECRET:
-        fleet_enqueue_all(fleet,
-                          text_equal(record->namespace, fleet->options->catalog_namespace) ? NULL : record->namespace);
+        fleet_enqueue_all(fleet, record->namespace);
         break;
     default:
         /* What names no Cluster, such as another tool's proxy, may concern any in its namespace. */

@@ -101,9 +101,6 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
