@@ -68,7 +68,7 @@ func (f *fleet) compareRelists(r *report, capstan, baseline subject) {
 
 	peak := samples{capstan.megabytes("VmHWM")}
 	r.compare("Peak memory, start and relist, MB", peak, samples{baseline.megabytes("VmHWM")}, atMost(0.2))
-	r.bound("The same, in itself", peak[0], 50)
+	r.bound("The same, against a fixed bound", peak[0], 50)
 	baseline.get("https://" + baseline.WebhookAddr + "/shrink")
 	r.compare("The same, beside the baseline after a forced collection", peak, samples{baseline.megabytes("VmRSS")}, target{})
 }
