@@ -1,5 +1,4 @@
-/* Callers turned away. Each is counted, but a reason is logged once a minute at most, so a flood cannot fill the log.
- */
+/* Callers turned away. Each is counted, but a reason is logged once a minute, so a flood cannot fill the log. */
 #pragma once
 
 #include <stdint.h>

@@ -178,8 +178,7 @@ static void start_stage(struct upgrade *upgrade, const struct target *target, st
         }
         if (!*held || state->machine->update_due)
             text_set(held, "Machine %s waits: %s", state->machine->record.name, reason);
-        /* A failed Machine is still out of service; and the control plane keeps to its order unless a rollout sets it.
-         */
+        /* A failed Machine is still out of service. The control plane keeps its order, unless a rollout sets one. */
         if (stage == STAGE_FAILED)
             (*room)--;
         else if (group->group->control_plane && (target->run->way != WAY_ROLLOUT || state->machine->update_due))

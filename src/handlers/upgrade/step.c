@@ -2,8 +2,7 @@
 
 #include "engine.h"
 
-/* KubeadmControlPlane gives its Machines the kubeadm feature gate ControlPlaneKubeletLocalMode for these minors alone.
- */
+/* KubeadmControlPlane sets the kubeadm feature gate ControlPlaneKubeletLocalMode for these minors alone. */
 enum {
     LOCAL_MODE_FIRST_MINOR = 31,
     LOCAL_MODE_LAST_MINOR = 35,

@@ -113,8 +113,7 @@ static char *release_refusal(const struct target *target, const struct machine *
                            machine->record.name, text, target->run->value);
 }
 
-/* It goes by the version that the MachineDeployment has now: Cluster API raises that only while the kubelets match it.
- */
+/* It goes by the MachineDeployment's own version: Cluster API raises that only while the kubelets match it. */
 static char *topology_refusal(const struct upgrade *upgrade, const struct target *target, const struct holder *group)
 {
     const char *topology = upgrade->snapshot->cluster->topology_version;
