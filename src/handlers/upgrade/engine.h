@@ -100,6 +100,8 @@ struct write *drain_uncordon(struct upgrade *upgrade,
 void snap_ask(json_t *patch, const char *option);
 enum outcome snap_judge(struct upgrade *upgrade, struct machine_state *state);
 bool snap_owes_heartbeat(const struct machine *machine, const struct claim *claim);
+/* When the status of a Machine that owes a heartbeat is sure to date from after its refresh; else 0. */
+int64_t snap_status_fresh_ms(const struct machine_state *state);
 
 /* job_spec.c */
 char *job_name(const struct machine *machine, const struct claim *claim);

@@ -191,7 +191,7 @@ static bool finish_recovered(struct upgrade *upgrade, const struct target *targe
 {
     bool finished = true;
     EACH (struct machine_state, state, group->machines)
-        if (state->stage == STAGE_FAILED && run_is_step(target->run) && state->machine->node_ready &&
+        if (state->stage == STAGE_FAILED && state->machine->node_ready && !state->machine->snap_to &&
             !target_wants(target, state->machine))
             finished &= machine_finish(upgrade, state);
     return finished;
@@ -199,11 +199,11 @@ static bool finish_recovered(struct upgrade *upgrade, const struct target *targe
 
 /* A node shows as ready for most of a minute after it dies, so a broken build may come to light only after its Machine
  * was let go. Such a worker takes up room, or the walk would go on to break the whole group. */
-static void count_relapses(const struct run *run, const struct holder *group, int *room, char **held)
+static void count_relapses(const struct holder *group, int *room, char **held)
 {
     EACH (const struct machine_state, state, group->machines) {
         const struct machine *machine = state->machine;
-        if (state->stage != STAGE_DONE || machine->node_ready || !text_equal(machine->last_upgrade, run->id))
+        if (state->stage != STAGE_DONE || machine->node_ready)
             continue;
         (*room)--;
         if (!*held)
@@ -223,7 +223,7 @@ static char *start_machines(struct upgrade *upgrade, const struct target *target
 
     int room = room_for(upgrade, target->run, group) - under_way;
     if (!group->group->control_plane && !run_is_step(target->run))
-        count_relapses(target->run, group, &room, &held);
+        count_relapses(group, &room, &held);
     start_stage(upgrade, target, group, STAGE_FAILED, &room, &held);
     start_stage(upgrade, target, group, STAGE_QUEUED, &room, &held);
     return held;

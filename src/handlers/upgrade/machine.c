@@ -41,12 +41,14 @@ void machine_start(struct upgrade *upgrade, const struct target *target, struct 
 {
     const struct machine *machine = state->machine;
     g_autoptr(claim_t) failed = state->claim;
+    /* A Job is told the version before its first attempt; a refresh is judged against that before this one. */
+    const bool job_again = failed && !target->option && text_equal(failed->run, target->run->id);
     state->claim = g_new(struct claim, 1);
     *state->claim = (struct claim){
         .run = g_strdup(target->run->id),
         .option = g_strdup(target->option),
         .version = g_strdup(target->version),
-        .from = g_strdup(failed && text_equal(failed->run, target->run->id) ? failed->from : machine->kubelet),
+        .from = g_strdup(job_again ? failed->from : machine->kubelet),
         .drain = upgrade->settings->drain || (failed && failed->drain), /* a failed attempt's cordon is ours to undo */
         .first = first,
         .since_ms = upgrade->now_ms,
@@ -171,10 +173,12 @@ static void give_up(struct upgrade *upgrade, struct machine_state *state)
     tell(upgrade, state, EVENT_WARNING, EVENT_FAILED);
 }
 
-/* A pause freezes the Machine's status, so the clock starts again after one. */
+/* A pause freezes the Machine's status, so the clock starts again after one. A heartbeat gets its time however late the
+ * refresh ends. */
 int64_t machine_deadline_ms(const struct machine_state *state)
 {
-    return MAX(state->claim->since_ms, state->machine->resumed_ms) + state->claim->timeout_ms;
+    const int64_t start_ms = MAX(state->claim->since_ms, state->machine->resumed_ms);
+    return MAX(start_ms + state->claim->timeout_ms, snap_status_fresh_ms(state));
 }
 
 static enum outcome drain_then_execute(struct upgrade *upgrade, struct machine_state *state)

@@ -1,8 +1,9 @@
 /* The snap executor: the per-Machine annotations that Canonical Kubernetes acts on. */
 #include "engine.h"
 
-/* Kubernetes marks a silent node as not ready within a minute. One that is still ready after this long is alive. */
-#define HEARTBEAT_LIMIT_MS (2 * MINUTE_MS)
+/* Cluster API keeps a Machine's NodeReady for five minutes after it loses the workload cluster. One that still shows as
+ * ready after this long has been seen alive. */
+#define STATUS_LAG_MS (6 * MINUTE_MS)
 
 /* What an earlier refresh left would be taken for this one's: the provider resumes a change-id that it finds. */
 void snap_ask(json_t *patch, const char *option)
@@ -28,33 +29,43 @@ bool snap_owes_heartbeat(const struct machine *machine, const struct claim *clai
            text_equal(machine->kubelet, claim->from);
 }
 
-/* It waits for the renewTime to change, so that no two clocks are compared. */
+int64_t snap_status_fresh_ms(const struct machine_state *state)
+{
+    const struct claim *claim = state->claim;
+    return claim->option && claim->ready_ms ? MAX(claim->ready_ms, state->machine->resumed_ms) + STATUS_LAG_MS : 0;
+}
+
+/* The renewTime has to change, so that no two clocks are compared. A node without a Lease has no such sign to give. */
+static bool seen_alive(const struct node_view *view, const struct claim *claim)
+{
+    const char *renewed = view->heartbeat ? view->heartbeat->renewed : NULL;
+    return !renewed || (view->node->ready && claim->heartbeat && !text_equal(renewed, claim->heartbeat));
+}
+
+static bool presumed_alive(const struct upgrade *upgrade, const struct machine_state *state)
+{
+    return upgrade->snapshot->workload->no_kubeconfig ||
+           (state->claim->ready_ms && !state->machine->frozen && upgrade->now_ms >= snap_status_fresh_ms(state));
+}
+
 static enum outcome await_heartbeat(struct upgrade *upgrade, struct machine_state *state)
 {
     struct claim *claim = state->claim;
-    if (upgrade->now_ms >= machine_deadline_ms(state) ||
-        (claim->ready_ms && upgrade->now_ms >= claim->ready_ms + HEARTBEAT_LIMIT_MS))
-        return OUTCOME_DONE;
-
     const struct node_view *view = machine_view(upgrade, state);
-    const struct workload *workload = upgrade->snapshot->workload;
-    if (!workload)
+    if (!upgrade->snapshot->workload)
         return OUTCOME_WAITING;
-
-    const char *renewed = view && view->heartbeat ? view->heartbeat->renewed : NULL;
-    const bool none_to_be_had = view ? !renewed : workload->no_kubeconfig;
-    if (none_to_be_had || (renewed && claim->heartbeat && !text_equal(renewed, claim->heartbeat)))
+    if (view ? seen_alive(view, claim) : presumed_alive(upgrade, state))
         return OUTCOME_DONE;
 
     if (!claim->ready_ms)
         claim->ready_ms = upgrade->now_ms;
-    if (!claim->heartbeat)
-        claim->heartbeat = g_strdup(renewed);
-    machine_enter(upgrade, state, PHASE_EXECUTING);
     if (view) {
+        if (!claim->heartbeat)
+            claim->heartbeat = g_strdup(view->heartbeat->renewed);
         text_set(&state->detail, "refreshed at the same kubelet version; waiting for a heartbeat from its node");
         plan_again(upgrade->plan, WORKLOAD_POLL_MS);
     }
+    machine_enter(upgrade, state, PHASE_EXECUTING);
     return OUTCOME_WAITING;
 }
 
