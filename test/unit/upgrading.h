@@ -1,0 +1,39 @@
+/* The moves that the engine's tests make in a world. Each lets Capstan act until it has nothing more to do. */
+#pragma once
+
+#include "world.h"
+
+#include "capstan/capi/names.h"
+#include "expect.h"
+
+#define OPTION "channel=1.33/stable"
+#define NEW_VERSION "v1.33.2"
+
+static inline struct object *machine(const struct world *world, const char *name)
+{
+    return world_find(world, &world_machines, name);
+}
+
+static inline void settle(struct world *world)
+{
+    g_free(world_settle(world));
+}
+
+static inline void request(struct world *world, struct object *holder, const char *key, const char *option)
+{
+    world_annotate(world, holder, key, option);
+    settle(world);
+}
+
+static inline void finish(struct world *world, const char *name, const char *kubelet)
+{
+    assert_non_null(annotation(machine(world, name), K8SD_TO));
+    world_finish_snap(world, name, kubelet);
+    settle(world);
+}
+
+static inline void pass_time(struct world *world, int64_t duration_ms)
+{
+    world->now_ms += duration_ms;
+    settle(world);
+}
