@@ -59,7 +59,10 @@ func oldStandingOrderIsDeleted(u upgradeTest) {
 
 func groupKeyIsTheProviders(u upgradeTest) {
 	u.upgradeByProvider(u.c.ControlPlane(), channel134)
-	u.expectKubelets(u.c.ControlPlaneMachines(), "v1.34.0")
+	// Unlike Capstan, the provider is done before Cluster API has copied the last kubelet's version.
+	u.Await("the control plane runs v1.34.0", func() bool {
+		return rig.Every(u.c.ControlPlaneMachines(), func(m rig.Object) bool { return m.Kubelet() == "v1.34.0" })
+	})
 	u.expect(len(u.Snap.Refreshed()) == 3, "refreshed %q", u.Snap.Refreshed())
 	u.expect(!slices.ContainsFunc(u.History(rig.Machine), func(c rig.Change) bool { return c.New.Has(rig.Claim) }), "Capstan claimed a Machine")
 }
