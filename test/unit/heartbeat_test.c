@@ -2,6 +2,7 @@
 #include "upgrading.h"
 
 #include "capstan/base/clock.h"
+#include "capstan/capi/workload.h"
 
 /* With cp-1 refreshed, still at its old kubelet version, and showing as ready. */
 static struct world *refreshed_in_silence(bool workload_down)
@@ -48,6 +49,16 @@ static void a_heartbeat_from_a_node_that_is_not_ready_is_not_enough(void **state
     g_autoptr(world_t) world = refreshed_in_silence(false);
     world_set_node(world, "cp-1", OLD_VERSION, false); /* which its Machine does not show yet */
     world_heartbeat(world, "cp-1");
+    settle(world);
+    expect_text(annotation(machine(world, "cp-2"), CAPSTAN_CLAIM), NULL);
+}
+
+static void a_node_that_is_gone_is_not_taken_for_one_without_a_lease(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = refreshed_in_silence(false);
+    world_remove(world, world_find(world, &heartbeat_resource, "cp-1"));
+    world_remove(world, world_find(world, &node_resource, "cp-1"));
     settle(world);
     expect_text(annotation(machine(world, "cp-2"), CAPSTAN_CLAIM), NULL);
 }
@@ -119,6 +130,7 @@ int main(void)
         cmocka_unit_test(an_unchanged_kubelet_must_show_that_it_lives),
         cmocka_unit_test(a_kubelet_that_stays_silent_fails_its_machine),
         cmocka_unit_test(a_heartbeat_from_a_node_that_is_not_ready_is_not_enough),
+        cmocka_unit_test(a_node_that_is_gone_is_not_taken_for_one_without_a_lease),
         cmocka_unit_test(a_refresh_that_ends_at_the_deadline_gets_time_for_its_heartbeat),
         cmocka_unit_test(out_of_reach_a_node_is_given_the_time_to_show_as_dead),
         cmocka_unit_test(time_in_a_pause_is_no_sign_of_life),

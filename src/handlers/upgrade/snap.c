@@ -35,11 +35,17 @@ int64_t snap_status_fresh_ms(const struct machine_state *state)
     return claim->option && claim->ready_ms ? MAX(claim->ready_ms, state->machine->resumed_ms) + STATUS_LAG_MS : 0;
 }
 
+static const char *peek_renewal(const struct node_view *view)
+{
+    return view->heartbeat ? view->heartbeat->renewed : NULL;
+}
+
 /* The renewTime has to change, so that no two clocks are compared. A node without a Lease has no such sign to give. */
 static bool seen_alive(const struct node_view *view, const struct claim *claim)
 {
-    const char *renewed = view->heartbeat ? view->heartbeat->renewed : NULL;
-    return !renewed || (view->node->ready && claim->heartbeat && !text_equal(renewed, claim->heartbeat));
+    const char *renewed = peek_renewal(view);
+    return view->node && view->node->ready &&
+           (!renewed || (claim->heartbeat && !text_equal(renewed, claim->heartbeat)));
 }
 
 static bool presumed_alive(const struct upgrade *upgrade, const struct machine_state *state)
@@ -61,7 +67,7 @@ static enum outcome await_heartbeat(struct upgrade *upgrade, struct machine_stat
         claim->ready_ms = upgrade->now_ms;
     if (view) {
         if (!claim->heartbeat)
-            claim->heartbeat = g_strdup(view->heartbeat->renewed);
+            claim->heartbeat = g_strdup(peek_renewal(view));
         text_set(&state->detail, "refreshed at the same kubelet version; waiting for a heartbeat from its node");
         plan_again(upgrade->plan, WORKLOAD_POLL_MS);
     }
