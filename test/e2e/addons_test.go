@@ -155,6 +155,12 @@ func TestAddonsTakeTheCatalogOnlyWithANewVersionAndAreRestored(t *testing.T) {
 
 	e.Patch(proxy, "{metadata: {labels: {cluster.x-k8s.io/cluster-name: null}}, spec: {version: 1.2.0, valuesTemplate: 'edited: true', options: {skipCRDs: true}}}")
 	e.AwaitEvent("AddonRestored", proxy.Name())
+	observed := func(o rig.Object) bool { return o.Int("status.observedGeneration") == o.Int("metadata.generation") }
+	e.Await("CAAPH has undone whatever it made of the edit", func() bool {
+		return observed(addonProxy(e, "app")) && rig.Every(e.List(rig.HelmReleaseProxy), func(release rig.Object) bool {
+			return observed(release) && release.Is("Ready") && release.Str("spec.version") == "1.0.0"
+		})
+	})
 	restored := awaitAddon(e, "app", "1.0.0")
 	addonExpect(t, "the restored spec", restored["spec"], rig.JSON(proxy["spec"]))
 	addonExpect(t, "the restored label", restored.Label(rig.ClusterLabel), "c")

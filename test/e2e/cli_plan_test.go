@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"capstan.test/e2e/rig"
@@ -97,9 +98,11 @@ func TestPlanOfAVersionIsWhatTheServerDoes(t *testing.T) {
 	u.expect(rig.Mentions(u.c.Object().Annotation("capstan/step"), "v1.34.2"), "Cluster API took another first step")
 	expectInOrder(t, cli.run(0, "plan", "c"), "in place to v1.34.2", "under way", "in place to v1.35.0", "Gate")
 	expectInOrder(t, cli.run(0, "status", "c"), "v1.33.1 -> v1.35.0", "Gate shut", "0/1 at v1.34.2")
+	u.Capstan.Signal(syscall.SIGSTOP) // or the second step could begin under this script
 	u.Snap.Script("", rig.Script{Version: "v1.34.2"})
 	u.Await("the first step is installed", func() bool { return u.machine("c-cp-0").Kubelet() == "v1.34.2" })
 	u.Snap.Release("")
+	u.Capstan.Signal(syscall.SIGCONT)
 	u.c.AwaitSettled("v1.35.0")
 	u.AwaitNoMarks()
 	u.expectRefreshed(plannedUpgrades(plan)...)

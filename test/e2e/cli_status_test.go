@@ -165,5 +165,8 @@ func TestStatusTellsOfTheProvidersOwnUpgrade(t *testing.T) {
 		"c-cp-0 v1.33.1 upgrading", "promises cover only requests on the Cluster and capstan/in-place-upgrade-to")
 
 	u.Snap.Release("")
-	expectInOrder(t, cli.run(0, "status", "c", "--wait"), "Version v1.34.0")
+	cli.run(0, "status", "c", "--wait")
+	u.expect(u.c.ControlPlane().Annotation(rig.Released) == channel134, "--wait returned before the provider was done")
+	u.Await("Cluster API has copied the kubelet's version", func() bool { return u.machine("c-cp-0").Kubelet() == "v1.34.0" })
+	expectInOrder(t, cli.run(0, "status", "c"), "Version v1.34.0")
 }

@@ -374,8 +374,8 @@ func faultInitialized(e *rig.Env, name, configMap string) {
 		{type: ControlPlaneInitialized, status: "True", reason: Initialized, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`)
 }
 
+// Not parallel: all twenty calls must begin within the 5 s that each of them hangs.
 func TestFaultHangingWorkloadClustersDelayNoOther(t *testing.T) {
-	t.Parallel()
 	const count = 20
 	e := rig.New(t, rig.Options{Management: rig.StartBare(t, rig.CAPI114), NoCapstan: true})
 	var hanging atomic.Int64

@@ -117,8 +117,11 @@ func TestInPlaceHooksClaimTheVersionAlone(t *testing.T) {
 	}
 
 	// No executor changes a machine's size, so workers that get a new one with their version are replaced.
-	j.Patch(j.Get(rig.TemplateOf(rig.InfraMachine), "c"), "spec: {template: {spec: {size: large}}}")
+	j.c.Annotate(underReview, "") // so that Cluster API takes both changes at once
 	j.c.SetVersion("v1.34.0")
+	j.c.AwaitHeld(underReview)
+	j.Patch(j.Get(rig.TemplateOf(rig.InfraMachine), "c"), "spec: {template: {spec: {size: large}}}")
+	j.c.Annotate(underReview, nil)
 	j.awaitWorkersRolled("v1.34.0")
 }
 

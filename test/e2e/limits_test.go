@@ -133,8 +133,8 @@ func TestLimitOnConnections(t *testing.T) {
 	s.assertPeakWithin(24)
 }
 
+// Not parallel: 32 MiB must be sent within the 10 s that a request may take.
 func TestLimitOnBufferedBytes(t *testing.T) {
-	t.Parallel()
 	s := startWireServer(t)
 	small := s.dial()
 	patient := small.open("Discovery")

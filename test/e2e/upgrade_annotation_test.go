@@ -240,9 +240,11 @@ func TestAnnotationMayNotTakeATopologysWorkersToAnotherMinor(t *testing.T) {
 
 	u.c.Annotate(rig.UpgradeTo, channel133)
 	u.awaitRelease(u.c.Object(), channel133)
-	u.expect(slices.ContainsFunc(u.Events(""), func(event rig.Object) bool {
-		return event.Str("type") == "Warning" && event.Str("reason") != "InPlaceUpgradeFailed" && rig.Mentions(event.Str("message"), "topology")
-	}), "a request within the minor got no warning")
+	u.Await("a request within the minor gets a warning", func() bool {
+		return slices.ContainsFunc(u.Events(""), func(event rig.Object) bool {
+			return event.Str("type") == "Warning" && event.Str("reason") != "InPlaceUpgradeFailed" && rig.Mentions(event.Str("message"), "topology")
+		})
+	})
 
 	u.c.Annotate(rig.Skip, "v1.33.1:topology")
 	u.c.Annotate(rig.UpgradeTo, channel134)

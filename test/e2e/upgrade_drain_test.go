@@ -72,7 +72,7 @@ func TestDrainHonoursABudget(t *testing.T) {
 	}
 	budget(1)
 
-	u.c.Annotate(rig.Settings, "{drain: true, machineTimeout: 10s}")
+	u.c.Annotate(rig.Settings, "{drain: true, machineTimeout: 30s}")
 	u.Annotate(deployment, rig.UpgradeTo, "revision=7")
 	u.AwaitStatus(deployment, "failed", worker, u.Namespace+"/database")
 	u.expect(u.cordoned(worker), "the failed Machine was uncordoned")

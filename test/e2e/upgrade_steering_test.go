@@ -37,8 +37,8 @@ func TestCancelLetsTheMachineUnderWayFinish(t *testing.T) {
 		machine := u.machine("c-cp-0")
 		return machine.Has(rig.UpgradeTo) && machine.Has(rig.SkipRemediation) && u.c.Object().Has(rig.BlockMove)
 	})
-	u.Snap.Release("c-cp-0")
 	u.AwaitEvent("InPlaceUpgradeCancelled", "c-cp-0")
+	u.Snap.Release("c-cp-0")
 	u.awaitCancelled()
 	u.expectRefreshed("c-cp-0")
 
