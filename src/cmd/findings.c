@@ -47,7 +47,7 @@ void findings_add(struct findings *findings, const char *file, int line, bool wa
 {
     g_autofree char *place = line ? g_strdup_printf("%s:%d", file, line) : g_strdup(file);
     g_autofree char *whole =
-        g_strconcat(place, ": ", subject ? subject : "", subject ? ": " : "", warning ? "warning: " : "", text, NULL);
+        g_strconcat(place, ": ", text_or_empty(subject), subject ? ": " : "", warning ? "warning: " : "", text, NULL);
     const struct finding finding = { g_strdup(file), line, text_one_line(whole, LINE_LIMIT) };
     if (g_hash_table_replace(findings->by_text, finding.text, g_memdup2(&finding, sizeof finding)) && warning)
         findings->warnings++;

@@ -93,10 +93,10 @@ static GPtrArray *configs_for(const struct session *session, const GPtrArray *co
 static bool infer_options(struct session *session, GError **error)
 {
     const struct resource resource = kind_resource(KIND_EXTENSION_CONFIG, &session->installation);
-    g_autoptr(GError) cause = NULL;
+    GError *cause = NULL;
     g_autoptr(GPtrArray) all = api_list(session->api, &resource, &(struct selector){ 0 }, &cause);
-    if (cause && !error_is(cause, ERROR_NOT_FOUND))
-        return fail(error, (enum error_code)cause->code, "%s", cause->message);
+    if (!tolerate_absence_take(cause, error))
+        return false;
 
     g_autoptr(GPtrArray) configs = configs_for(session, all);
     session->unregistered = configs->len == 0;

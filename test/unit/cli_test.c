@@ -1,5 +1,5 @@
 /* What `capstan plan` and `capstan status` make of a Cluster. */
-#include "world.h"
+#include "upgrading.h"
 
 #include "../../src/cmd/commands.h"
 #include "../../src/cmd/forecast.h"
@@ -11,22 +11,11 @@
 #include "capstan/handlers/upgrade/step.h"
 #include "expect.h"
 
-#define NEW_VERSION "v1.33.2"
 #define JOB "{inPlace: {job: {image: upgrader}}}"
 #define SNAP "{inPlace: {}}"
 #define PINNED "{inPlace: {snap: {option: channel=1.32-classic/stable}}}"
 #define NO_SURGE "{spec: {rollout: {strategy: {rollingUpdate: {maxSurge: 0}}}}}"
 #define KUBEADM "{kind: KubeadmControlPlane}"
-
-static struct object *deployment(const struct world *world)
-{
-    return world_find(world, &world_deployments, "md");
-}
-
-static struct object *machine(const struct world *world, const char *name)
-{
-    return world_find(world, &world_machines, name);
-}
 
 static void give_version(struct world *world, const char *version)
 {
@@ -228,8 +217,8 @@ static void without_an_extension_config_a_version_rolls_but_a_request_is_carried
     g_autoptr(world_t) world = settled(false, SNAP);
     g_autofree char *version = plan_text(world, NEW_VERSION, true);
     expect_parts(version, "replace cp-1|replace md-1|Warning: No ExtensionConfig|!Gate|!Hand-over");
-    g_autofree char *request = plan_text(world, "revision=7", true);
-    expect_parts(request, "upgrade cp-1|Gate|upgrade md-1|!ExtensionConfig");
+    g_autofree char *annotated = plan_text(world, "revision=7", true);
+    expect_parts(annotated, "upgrade cp-1|Gate|upgrade md-1|!ExtensionConfig");
 }
 
 static void a_refused_request_does_not_stand_for_the_edit_that_follows_it(void **state)

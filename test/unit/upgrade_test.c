@@ -7,11 +7,6 @@
 #include "capstan/capi/workload.h"
 #include "expect.h"
 
-static struct object *deployment(const struct world *world)
-{
-    return world_find(world, &world_deployments, "md");
-}
-
 static bool cordoned(const struct world *world, const char *name)
 {
     return json_is_true(json_peek(world_find(world, &node_resource, name)->json, "spec.unschedulable"));

@@ -1,4 +1,4 @@
-/* The moves that the engine's tests make in a world. Each lets Capstan act until it has nothing more to do. */
+/* A world's objects by name, and the moves that tests make there. Each move lets Capstan act until it is done. */
 #pragma once
 
 #include "world.h"
@@ -12,6 +12,11 @@
 static inline struct object *machine(const struct world *world, const char *name)
 {
     return world_find(world, &world_machines, name);
+}
+
+static inline struct object *deployment(const struct world *world)
+{
+    return world_find(world, &world_deployments, "md");
 }
 
 static inline void settle(struct world *world)
