@@ -10,6 +10,8 @@
 
 #include <string.h>
 
+#define PROVIDER_CRDS "ck8scontrolplanes.controlplane.cluster.x-k8s.io,ck8sconfigs.bootstrap.cluster.x-k8s.io"
+
 /* A contract label lists versions with underscores between, the newest last. */
 static char *dup_contract(const json_t *labels, const char *key)
 {
@@ -25,7 +27,10 @@ static void read_crd(struct record *record, const json_t *object)
     const char *provider = json_peek_entry(labels, LABEL_PROVIDER);
     crd->contract_v1beta1 = dup_contract(labels, "cluster.x-k8s.io/v1beta1");
     crd->contract_v1beta2 = dup_contract(labels, "cluster.x-k8s.io/v1beta2");
-    crd->of_provider = text_equal(provider, "control-plane-ck8s") || text_equal(provider, "bootstrap-ck8s");
+
+    /* The label's value depends on the installer: clusterctl writes its own name for the provider there. */
+    crd->of_provider = provider && (text_list_has(PROVIDER_CRDS, record->name) ||
+                                    text_list_has("control-plane-ck8s,bootstrap-ck8s", provider));
 }
 
 static void clear_crd(struct record *record)

@@ -6,10 +6,26 @@
 
 #include <string.h>
 
-/* What KubeadmControlPlane reports of each of its Machines. A node can be ready while these are down. */
-static const char *const components[] = {
-    "EtcdMemberHealthy", "EtcdPodHealthy", "APIServerPodHealthy", "ControllerManagerPodHealthy", "SchedulerPodHealthy",
+const struct component components[COMPONENT_COUNT] = {
+    { "EtcdMemberHealthy", NULL },
+    { "EtcdPodHealthy", "etcd" },
+    { "APIServerPodHealthy", "kube-apiserver" },
+    { "ControllerManagerPodHealthy", "kube-controller-manager" },
+    { "SchedulerPodHealthy", "kube-scheduler" },
 };
+
+static void read_components(struct machine *machine, const json_t *object)
+{
+    for (unsigned i = 0; i < COMPONENT_COUNT; i++) {
+        const json_t *condition = condition_peek(object, components[i].condition);
+        if (!condition)
+            continue;
+        machine->reported |= 1U << i;
+        if (!machine->sick_component && !condition_is(condition, "True"))
+            text_set(&machine->sick_component, "%s=%s", components[i].condition,
+                     condition_is(condition, "False") ? "False" : "Unknown");
+    }
+}
 
 /* KubeadmControlPlane lists what differs in lines such as "* KubeadmConfig is not up-to-date". */
 static char *outdated_part(const json_t *object)
@@ -34,9 +50,8 @@ static void read_status(struct machine *machine, const json_t *object)
     if (condition_is(paused, "False"))
         machine->resumed_ms = clock_parse(json_peek_entry(paused, "lastTransitionTime"));
 
-    for (size_t i = 0; machine->control_plane && !machine->sick_component && i < G_N_ELEMENTS(components); i++)
-        if (condition_is(condition_peek(object, components[i]), "False"))
-            machine->sick_component = components[i];
+    if (machine->control_plane)
+        read_components(machine, object);
 }
 
 static void read_annotations(struct machine *machine, const json_t *annotations)
@@ -76,6 +91,7 @@ static void clear_machine(struct record *record)
     g_free(machine->kubelet);
     g_free(machine->node);
     g_free(machine->outdated_part);
+    g_free(machine->sick_component);
     g_free(machine->claim);
     g_free(machine->last_upgrade);
     g_free(machine->skip_remediation);

@@ -57,6 +57,7 @@ static void read_pod(struct record *record, const json_t *object)
     const bool ours = text_equal(record->namespace, JOB_NAMESPACE) &&
                       json_object_get(json_peek(object, "metadata.labels"), LABEL_JOB);
 
+    pod->ready = !record->deleting && condition_is(condition_peek(object, "Ready"), "True");
     pod->stays =
         mirror || ours || owned_by_daemon_set(object) || text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
     if (ours)

@@ -55,7 +55,7 @@ static enum activity activity_at_rest(const struct machine *machine, const struc
         return ACTIVITY_PROVISIONING;
     if (machine->snap_to || machine->updating)
         return ACTIVITY_UPGRADING;
-    if (!machine->node_ready)
+    if (!machine->node_ready || machine->sick_component)
         return ACTIVITY_NOT_READY;
     if (measure->option)
         return text_equal(machine->snap_release, measure->option) ? ACTIVITY_UPGRADED : ACTIVITY_QUEUED;

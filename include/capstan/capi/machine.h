@@ -5,15 +5,26 @@
 
 #include <stdint.h>
 
+/* What a control-plane provider reports of each of its Machines. A node can be ready while these are down. */
+struct component {
+    const char *condition;
+    const char *pod; /* its static pod, less "-NODE"; or NULL */
+};
+enum {
+    COMPONENT_COUNT = 5,
+};
+extern const struct component components[COMPONENT_COUNT];
+
 struct machine {
     struct record record; /* indexed by its Cluster's name */
     char *deployment;     /* the name of its MachineDeployment */
     char *version;        /* spec.version: what was asked for */
     char *kubelet;        /* what the node runs */
     char *node;
-    char *outdated_part;        /* the kind of a bootstrap or infrastructure object that its template has left behind */
-    const char *sick_component; /* a control-plane condition that is False, such as EtcdMemberHealthy */
-    int64_t resumed_ms;         /* when Cluster API last took it out of a pause, or 0 */
+    char *outdated_part;  /* the kind of a bootstrap or infrastructure object that its template has left behind */
+    char *sick_component; /* a component's condition that is not True, as "EtcdMemberHealthy=Unknown" */
+    unsigned reported;    /* bit i: its provider reports on components[i] */
+    int64_t resumed_ms;   /* when Cluster API last took it out of a pause, or 0 */
     bool control_plane;
     bool node_ready;
     bool paused;     /* by its own annotation */

@@ -5,6 +5,7 @@
 
 #define JOB_NAMESPACE "capstan-system"
 #define HEARTBEAT_NAMESPACE "kube-node-lease"
+#define STATIC_POD_NAMESPACE "kube-system"
 #define LABEL_JOB "capstan/job"
 #define CAPSTAN_STOPPED "capstan/stopped" /* on a Job: why Capstan suspended it */
 
@@ -19,6 +20,7 @@ struct workload_node {
 
 struct pod {
     struct record record;
+    bool ready;
     bool stays;    /* a drain leaves it: a DaemonSet's, a mirror, a finished one or an upgrade's own */
     char *trouble; /* why its container cannot start, or how it failed; or NULL */
     bool stuck;    /* ... and waiting will not mend it */

@@ -103,6 +103,13 @@ static void sweep_exemptions(struct upgrade *upgrade)
             patch_annotate(machine_patch(upgrade, state->machine), ANNOTATION_SKIP_REMEDIATION, NULL);
 }
 
+static void sweep_releases(struct upgrade *upgrade)
+{
+    EACH (const struct holder, group, upgrade->groups)
+        if (release_left_behind(upgrade->snapshot, group->group))
+            holder_annotate(upgrade, group, K8SD_RELEASE, group->progress->release, NULL);
+}
+
 /* In order of precedence: where two runs want one group, the later waits. */
 static void conduct_runs(struct upgrade *upgrade)
 {
@@ -184,6 +191,7 @@ static void decide(struct upgrade *upgrade)
 
     conduct_runs(upgrade);
     sweep_exemptions(upgrade);
+    sweep_releases(upgrade);
     set_block_move(upgrade, at_work(upgrade));
     note_skip(upgrade);
     warn_of_topology(upgrade);

@@ -99,6 +99,8 @@ struct write *drain_uncordon(struct upgrade *upgrade,
 /* snap.c */
 void snap_ask(json_t *patch, const char *option);
 enum outcome snap_judge(struct upgrade *upgrade, struct machine_state *state);
+const char *peek_renewal(const struct node_view *view);
+bool seen_alive(const struct node_view *view, const struct claim *claim);
 bool snap_owes_heartbeat(const struct machine *machine, const struct claim *claim);
 /* When the status of a Machine that owes a heartbeat is sure to date from after its refresh; else 0. */
 int64_t snap_status_fresh_ms(const struct machine_state *state);

@@ -55,6 +55,8 @@ static char *machine_short(const struct machine *machine, const char *version)
         return g_strdup_printf("control-plane Machine %s is paused, so its status may be stale", name);
     if (!machine->node_ready)
         return g_strdup_printf("the node of control-plane Machine %s is not ready", name);
+    if (machine->sick_component)
+        return g_strdup_printf("control-plane Machine %s has %s", name, machine->sick_component);
     if (machine->updating)
         return g_strdup_printf("control-plane Machine %s is being updated in place", name);
     return NULL;

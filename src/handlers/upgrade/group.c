@@ -60,7 +60,7 @@ char *peer_trouble(const struct upgrade *upgrade, const struct machine_state *st
         if (!peer->node_ready)
             return g_strdup_printf("the node of its peer %s is not ready", peer->record.name);
         if (peer->sick_component)
-            return g_strdup_printf("its peer %s has %s=False", peer->record.name, peer->sick_component);
+            return g_strdup_printf("its peer %s has %s", peer->record.name, peer->sick_component);
     }
     return count_trouble(upgrade->control_plane, state->machine);
 }
@@ -191,8 +191,8 @@ static bool finish_recovered(struct upgrade *upgrade, const struct target *targe
 {
     bool finished = true;
     EACH (struct machine_state, state, group->machines)
-        if (state->stage == STAGE_FAILED && state->machine->node_ready && !state->machine->snap_to &&
-            !target_wants(target, state->machine))
+        if (state->stage == STAGE_FAILED && state->machine->node_ready && !state->machine->sick_component &&
+            !state->machine->snap_to && !target_wants(target, state->machine))
             finished &= machine_finish(upgrade, state);
     return finished;
 }

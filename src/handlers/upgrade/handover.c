@@ -53,6 +53,8 @@ static char *unsettled_machine(const struct holder *holder)
         if (machine->record.deleting || !machine->node_ready)
             return g_strdup_printf("Machine %s is %s", machine->record.name,
                                    machine->record.deleting ? "being deleted" : "not ready");
+        if (machine->sick_component)
+            return g_strdup_printf("Machine %s has %s", machine->record.name, machine->sick_component);
     }
     return NULL;
 }

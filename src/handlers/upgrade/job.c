@@ -74,6 +74,44 @@ static const struct pod *troubled_pod(const struct node_view *view)
     return NULL;
 }
 
+static const char *static_pod_down(const struct machine *machine, const struct node_view *view)
+{
+    for (unsigned i = 0; i < COMPONENT_COUNT; i++) {
+        if (!(machine->reported & 1U << i) || !components[i].pod)
+            continue;
+        g_autofree char *name = g_strconcat(components[i].pod, "-", machine->node, NULL);
+        bool ready = false;
+        EACH (const struct pod, pod, view->static_pods)
+            ready |= pod->ready && text_equal(pod->record.name, name);
+        if (!ready)
+            return components[i].pod;
+    }
+    return NULL;
+}
+
+/* A new kubelet restarts etcd and the API server while its node stays ready, and the Machine's conditions may show that
+ * late. By its next heartbeat it has done so, and from then on its static pods tell the truth. */
+static enum outcome verify(struct upgrade *upgrade, struct machine_state *state, const struct node_view *view)
+{
+    struct claim *claim = state->claim;
+    if (machine_verify(state) != OUTCOME_DONE)
+        return OUTCOME_WAITING;
+    if (!state->machine->control_plane)
+        return OUTCOME_DONE;
+
+    if (!seen_alive(view, claim)) {
+        if (!claim->heartbeat)
+            claim->heartbeat = g_strdup(peek_renewal(view));
+        machine_enter(upgrade, state, PHASE_EXECUTING);
+        text_set(&state->detail, "waiting for a heartbeat from its node");
+        return OUTCOME_WAITING;
+    }
+    const char *down = static_pod_down(state->machine, view);
+    if (down)
+        text_set(&state->detail, "waiting for its %s pod to be ready", down);
+    return down ? OUTCOME_WAITING : OUTCOME_DONE;
+}
+
 static enum outcome judge_running(struct upgrade *upgrade, struct machine_state *state, const struct node_view *view)
 {
     struct claim *claim = state->claim;
@@ -94,21 +132,22 @@ static enum outcome judge_running(struct upgrade *upgrade, struct machine_state 
     if (!machine_ready_at(state->machine, claim->version) || version_text_at_least(claim->from, claim->version))
         return OUTCOME_WAITING;
     if (upgrade->now_ms >= machine_deadline_ms(state))
-        return OUTCOME_DONE;
+        return verify(upgrade, state, view);
     if (claim->ready_ms == 0) {
         claim->ready_ms = upgrade->now_ms;
         machine_enter(upgrade, state, PHASE_EXECUTING);
     }
-    return upgrade->now_ms < claim->ready_ms + SETTLING_MS ? OUTCOME_WAITING : OUTCOME_DONE;
+    return upgrade->now_ms < claim->ready_ms + SETTLING_MS ? OUTCOME_WAITING : verify(upgrade, state, view);
 }
 
 /* A Job that restarts its node ends as failed though it worked, so the node has the last word. */
-static enum outcome judge_ended_badly(struct machine_state *state, const struct node_view *view)
+static enum outcome judge_ended_badly(struct upgrade *upgrade, struct machine_state *state,
+                                      const struct node_view *view)
 {
     const struct claim *claim = state->claim;
     const bool version_can_tell = !version_text_at_least(claim->from, claim->version);
     if (version_can_tell && view->node && version_text_at_least(view->node->kubelet, claim->version))
-        return machine_verify(state);
+        return verify(upgrade, state, view);
 
     const struct pod *pod = troubled_pod(view);
     if (!view->job)
@@ -140,6 +179,6 @@ enum outcome job_advance(struct upgrade *upgrade, struct machine_state *state)
         return OUTCOME_WAITING;
     }
     if (!view->job || view->job->failure)
-        return judge_ended_badly(state, view);
-    return view->job->complete ? machine_verify(state) : judge_running(upgrade, state, view);
+        return judge_ended_badly(upgrade, state, view);
+    return view->job->complete ? verify(upgrade, state, view) : judge_running(upgrade, state, view);
 }

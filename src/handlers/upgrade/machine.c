@@ -90,14 +90,16 @@ enum outcome machine_verify(struct machine_state *state)
 {
     const struct machine *machine = state->machine;
     const char *version = state->claim->version;
-    if (machine_ready_at(machine, version))
+    if (machine_ready_at(machine, version) && !machine->sick_component)
         return OUTCOME_DONE;
 
     if (version && !version_text_at_least(machine->kubelet, version))
         text_set(&state->detail, "waiting for its kubelet to go from %s to %s",
                  machine->kubelet ? machine->kubelet : "none", version);
-    else
+    else if (!machine->node_ready)
         text_set(&state->detail, "waiting for its node to be ready");
+    else
+        text_set(&state->detail, "waiting for it to be healthy: it has %s", machine->sick_component);
     return OUTCOME_WAITING;
 }
 

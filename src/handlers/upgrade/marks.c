@@ -2,6 +2,18 @@
 
 #include "engine.h"
 
+/* A build that missed the provider wrote the release together with its own message, which names it, or with the same
+ * release on the Cluster. The provider writes neither. */
+bool release_left_behind(const struct snapshot *snapshot, const struct group *group)
+{
+    const struct progress *progress = &group->progress;
+    if (!snapshot->installation.provider || !progress->release || !progress->message || progress->k8sd_to)
+        return false;
+    g_autofree char *done = g_strdup_printf("upgraded to %s (", progress->release);
+    return g_str_has_prefix(progress->message, done) ||
+           text_equal(snapshot->cluster->progress.release, progress->release);
+}
+
 char *marked_object(const struct snapshot *snapshot)
 {
     EACH (const struct machine, machine, snapshot->machines)
@@ -31,10 +43,11 @@ bool cluster_is_ours(const struct snapshot *snapshot)
     const struct cluster *cluster = snapshot->cluster;
     if (cluster->addons || cluster->upgrade || has_request(&cluster->progress))
         return true;
-    if (snapshot->control_plane && has_request(&snapshot->control_plane->progress))
+    const struct group *control_plane = snapshot->control_plane;
+    if (control_plane && (has_request(&control_plane->progress) || release_left_behind(snapshot, control_plane)))
         return true;
     EACH (const struct group, deployment, snapshot->deployments)
-        if (has_request(&deployment->progress))
+        if (has_request(&deployment->progress) || release_left_behind(snapshot, deployment))
             return true;
 
     g_autofree char *marked = marked_object(snapshot);

@@ -35,13 +35,13 @@ int64_t snap_status_fresh_ms(const struct machine_state *state)
     return claim->option && claim->ready_ms ? MAX(claim->ready_ms, state->machine->resumed_ms) + STATUS_LAG_MS : 0;
 }
 
-static const char *peek_renewal(const struct node_view *view)
+const char *peek_renewal(const struct node_view *view)
 {
     return view->heartbeat ? view->heartbeat->renewed : NULL;
 }
 
 /* The renewTime has to change, so that no two clocks are compared. A node without a Lease has no such sign to give. */
-static bool seen_alive(const struct node_view *view, const struct claim *claim)
+bool seen_alive(const struct node_view *view, const struct claim *claim)
 {
     const char *renewed = peek_renewal(view);
     return view->node && view->node->ready &&
@@ -79,7 +79,7 @@ enum outcome snap_judge(struct upgrade *upgrade, struct machine_state *state)
 {
     const struct machine *machine = state->machine;
     const char *option = state->claim->option;
-    if (snap_owes_heartbeat(machine, state->claim) && machine_ready_at(machine, state->claim->version))
+    if (snap_owes_heartbeat(machine, state->claim) && machine_verify(state) == OUTCOME_DONE)
         return await_heartbeat(upgrade, state);
     if (refreshed(machine, state->claim))
         return machine_verify(state);

@@ -191,7 +191,8 @@ static const struct group *group_of(const struct snapshot *snapshot, const struc
 
 static char *machine_not_updated(const struct snapshot *snapshot, const struct machine *machine)
 {
-    if (machine->version && !machine->claim && machine->node_ready && !step_wants(machine, machine->version))
+    if (machine->version && !machine->claim && machine->node_ready && !machine->sick_component &&
+        !step_wants(machine, machine->version))
         return NULL;
 
     const char *name = machine->record.name;

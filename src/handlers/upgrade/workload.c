@@ -11,6 +11,7 @@ static void view_free(void *element)
     record_unref((struct record *)view->heartbeat);
     g_clear_pointer(&view->pods, g_ptr_array_unref);
     g_clear_pointer(&view->job_pods, g_ptr_array_unref);
+    g_clear_pointer(&view->static_pods, g_ptr_array_unref);
     g_free(view);
 }
 
@@ -65,13 +66,21 @@ static void read_view(struct api *api, struct workload *workload, const struct m
     }
     if (!*error && machine->node)
         view->node = (struct workload_node *)get(api, &node_resource, NULL, machine->node, error);
-    if (view->node && snap_owes_heartbeat(machine, claim))
+    const bool restarted = claim->job && claim->phase == PHASE_EXECUTING && machine->control_plane &&
+                           machine_ready_at(machine, claim->version);
+    if (view->node && (restarted || snap_owes_heartbeat(machine, claim)))
         view->heartbeat =
             (struct heartbeat *)get(api, &heartbeat_resource, HEARTBEAT_NAMESPACE, view->node->record.name, error);
-    if (!view->node || !draining)
+    if (!view->node || *error)
         return;
 
     g_autofree char *fields = g_strconcat("spec.nodeName=", view->node->record.name, NULL);
+    if (restarted && machine->reported)
+        view->static_pods = api_list(api, &pod_resource,
+                                     &(struct selector){ .namespace = STATIC_POD_NAMESPACE, .fields = fields }, error);
+    if (!draining)
+        return;
+
     view->pods = api_list(api, &pod_resource, &(struct selector){ .fields = fields }, error);
     if (view->pods && !workload->nodes)
         workload->nodes = api_list(api, &node_resource, &(struct selector){ 0 }, error);

@@ -13,6 +13,7 @@ struct node_view {
     struct job *job;            /* NULL if there is none */
     GPtrArray *job_pods;
     struct heartbeat *heartbeat; /* while one is owed; NULL if the node has no Lease */
+    GPtrArray *static_pods;      /* of a control-plane node that has run a Job */
 };
 
 struct workload {
