@@ -26,13 +26,15 @@ type faultProxy struct {
 	*httptest.Server
 	server  http.Handler
 	fault   atomic.Pointer[fault]
-	watches sync.Map // of each open *faultWatch
+	watches sync.Map     // of each open *faultWatch
+	flowing sync.RWMutex // locked while the watches lag
 }
 
 type faultWatch struct {
 	http.ResponseWriter
-	silent atomic.Bool
-	cut    context.CancelFunc
+	silent  atomic.Bool
+	cut     context.CancelFunc
+	flowing sync.Locker
 }
 
 func (w *faultWatch) Unwrap() http.ResponseWriter { return w.ResponseWriter }
@@ -41,6 +43,8 @@ func (w *faultWatch) Write(data []byte) (int, error) {
 	if w.silent.Load() {
 		return len(data), nil
 	}
+	w.flowing.Lock()
+	defer w.flowing.Unlock()
 	return w.ResponseWriter.Write(data)
 }
 
@@ -92,7 +96,7 @@ func (p *faultProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if faultIsWatch(r) {
 		client := r.Context()
 		ctx, cut := context.WithCancel(client)
-		watch := &faultWatch{ResponseWriter: w, cut: cut}
+		watch := &faultWatch{ResponseWriter: w, cut: cut, flowing: p.flowing.RLocker()}
 		p.watches.Store(watch, true)
 		defer func() {
 			if watch.silent.Load() {
@@ -115,6 +119,14 @@ func (p *faultProxy) silenceWatches() {
 	for watch := range p.watches.Range {
 		watch.(*faultWatch).silent.Store(true)
 	}
+}
+
+// delayWatches keeps every watch's news back until catchUp. Before a workload cluster, that has the Machines' status lag.
+func (p *faultProxy) delayWatches(t rig.T) (catchUp func()) {
+	p.flowing.Lock()
+	catchUp = sync.OnceFunc(p.flowing.Unlock)
+	t.Cleanup(catchUp)
+	return catchUp
 }
 
 func (p *faultProxy) cutWatches() {

@@ -127,6 +127,57 @@ func TestKubeadmSingleNodeOutlastsItsAPIServer(t *testing.T) {
 	j.expect(j.Events("InPlaceUpgradeFailed") == nil, "a failure was reported")
 }
 
+// A new kubelet restarts the API server while its node stays ready. The Machine's conditions show that late, or never.
+func TestKubeadmWaitsForThePodsThatRestartWithTheKubelet(t *testing.T) {
+	e := newJobEnv(t, rig.Options{OwnWorkload: true})
+	workload := faultBeforeWorkload(t, e)
+	j := startJobTest(e, e.UseKubeadm(rig.ClusterSpec{Name: "c", ControlPlane: 1, Workers: []int{1},
+		Variable: jobVariable, Edit: workerClass(noSurge)}, byHandOver.maxSurge))
+	name := j.c.ControlPlaneMachines()[0].Name()
+	apiServerIs := func(status string) func() bool {
+		return func() bool {
+			return j.CachedObject(rig.Machine, name).Condition("APIServerPodHealthy").Str("status") == status
+		}
+	}
+	expectHeld := func() {
+		t.Helper()
+		rig.Holds(t, aWhile, "the Machine is not done, and the version not handed over", func() bool {
+			return j.machine(name).Has(rig.Claim) && j.c.ControlPlane().Str("spec.version") == "v1.33.1"
+		})
+		gate := j.callGate("AfterControlPlaneUpgrade")
+		j.expect(hookHolds(gate), "the gate answers %v", gate)
+	}
+
+	j.kubelets.Script(name, rig.PodScript{Linger: true})
+	j.c.SetVersion("v1.34.0")
+	j.Await("the Machine shows the new kubelet", func() bool { return j.CachedObject(rig.Machine, name).Kubelet() == "v1.34.0" })
+	catchUp := workload.delayWatches(t)
+	j.kubelets.Script(name, rig.PodScript{PodsStayDown: true})
+	system := j.WorkloadServer.In(t, "kube-system")
+	j.Await("the API server's pod is missing", func() bool { return system.Get(rig.Pod, "kube-apiserver-"+j.NodeName(name)) == nil })
+	expectHeld()
+	j.expect(apiServerIs("True")(), "the Machine's status did not lag")
+	j.AwaitStatus(j.c.Object(), "in-progress", name, "kube-apiserver")
+
+	catchUp()
+	j.Await("KubeadmControlPlane has noticed", func() bool { return j.Nudge(name) == nil && apiServerIs("False")() })
+	j.AwaitStatus(j.c.Object(), "in-progress", name, "APIServerPodHealthy=False")
+	expectHeld()
+
+	j.kubelets.Script(name, rig.PodScript{})
+	j.awaitUpgraded("v1.34.0")
+	j.expectSteps(controlPlaneStep(1, "v1.33.1 v1.34.0"), workerStep(1, "v1.33.1 v1.34.0"))
+
+	// The gate and `status` go by the same conditions on a Machine that nobody is working on.
+	system.Delete(system.Get(rig.Pod, "kube-apiserver-"+j.NodeName(name)))
+	j.Await("the gate is shut", func() bool {
+		gate := j.callGate("AfterControlPlaneUpgrade")
+		return j.Nudge(name) == nil && hookHolds(gate) && rig.Mentions(gate.Str("message"), name, "APIServerPodHealthy=False")
+	})
+	group := newCLIUser(e).json(0, "status", "c").Items("groups")[0]
+	j.expect(group.Items("machines")[0].Str("state") == "not-ready", "status says %v", group)
+}
+
 func TestKubeadmChain(t *testing.T) {
 	bothKubeadmWays(t, func(t *testing.T, way kubeadmWay) {
 		j := way.start(t, rig.ClusterSpec{ControlPlane: way.fewest, Workers: []int{1},

@@ -3,7 +3,6 @@ package e2e
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"capstan.test/e2e/rig"
 )
@@ -104,18 +103,14 @@ func TestAnnotationFromGitRunsOncePerValue(t *testing.T) {
 
 func TestAnnotationAwaitsTheHeartbeatOfAnUnchangedKubelet(t *testing.T) {
 	u := newUpgradeTest(t, classless(2))
-	renew := func() {
-		u.Workload.Apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kube-node-lease, name: %s},
-			spec: {renewTime: %q}}`, u.NodeName("c-cp-0"), time.Now().Format("2006-01-02T15:04:05.000000Z07:00"))
-	}
-	renew()
+	u.Silence("c-cp-0", true)
 	u.c.Annotate(rig.UpgradeTo, "revision=7")
 	u.AwaitStatus(u.c.Object(), "in-progress", "c-cp-0", "heartbeat")
 	u.expectStandstill()
 	status := u.CLI("status", "c").Stdout
 	u.expect(rig.Mentions(status, "heartbeat"), "status does not say what it waits for:\n%s", status)
 
-	renew()
+	u.Silence("c-cp-0", false)
 	u.awaitRelease(u.c.Object(), "revision=7")
 	u.expectRefreshed("c-cp-0", "c-cp-1")
 }

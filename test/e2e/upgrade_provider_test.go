@@ -10,6 +10,9 @@ import (
 // Beside Canonical Kubernetes' own group orchestrators. Every Capstan sees the provider's label, so only these
 // tests run while it is set: the parent is not parallel.
 func TestBesideTheProvider(t *testing.T) {
+	unnoticed := newUpgradeTestWith(t, rig.Options{Provider: true}, classless(1, 1))
+	unnoticed.upgradeWithoutNoticingTheProvider()
+
 	rig.Shared().LabelProvider(t)
 	for name, test := range map[string]func(upgradeTest){
 		"its standing order is a real hazard":        standingOrderReverts,
@@ -23,12 +26,33 @@ func TestBesideTheProvider(t *testing.T) {
 			test(newUpgradeTestWith(t, rig.Options{Provider: true}, classless(3, 1)))
 		})
 	}
+	releaseLeftBehindIsRemoved(unnoticed)
 }
 
 func (u upgradeTest) upgradeByProvider(group rig.Object, option string) {
 	u.T.Helper()
 	u.Annotate(group, rig.UpgradeTo, option)
 	u.awaitRelease(group, option)
+}
+
+// Without the provider's label Capstan writes a release on each group, as earlier builds did beside clusterctl's label.
+func (u upgradeTest) upgradeWithoutNoticingTheProvider() {
+	u.c.Annotate(rig.UpgradeTo, channel133)
+	for _, object := range append(u.c.Deployments(), u.c.ControlPlane(), u.c.Object()) {
+		u.awaitRelease(object, channel133)
+	}
+}
+
+func releaseLeftBehindIsRemoved(u upgradeTest) {
+	deployment, before := u.c.Deployments()[0], u.Snap.Refreshed()
+	u.Await("no group has a standing order", func() bool {
+		return !u.c.ControlPlane().Has(rig.Released) && !u.c.Deployments()[0].Has(rig.Released)
+	})
+	u.Patch(deployment, "spec: {replicas: 2}")
+	u.c.AwaitSettled("v1.33.1")
+	u.expectStandstill()
+	u.expectRefreshed(before...)
+	u.expect(u.c.Object().Annotation(rig.Released) == channel133, "the Cluster lost its release, on which no provider acts")
 }
 
 func standingOrderReverts(u upgradeTest) {

@@ -85,6 +85,7 @@ func (e *Env) startSurroundings() {
 	e.Run("infrastructure", e.provideInfrastructure)
 	e.Run("bootstrap", e.provideBootstrap)
 	e.Run("control plane", newControlPlanes(e).reconcile)
+	e.Run("heartbeat", e.heartbeats())
 	e.Run("snap", e.Snap.reconcile)
 	if e.options.Provider {
 		e.Run("orchestrators", e.orchestrate)

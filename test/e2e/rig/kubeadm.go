@@ -1,9 +1,6 @@
 package rig
 
-import (
-	"errors"
-	"sync"
-)
+import "sync"
 
 // The kinds of Cluster API's kubeadm providers.
 var (
@@ -54,7 +51,7 @@ func (e *Env) UseKubeadm(spec ClusterSpec, maxSurge int) ClusterSpec {
 	e.Run("static pods", func() error {
 		return each(e.Cached(Machine), func(machine Object) (err error) {
 			if machine.Owner(KubeadmControlPlane) != "" && !started[machine.Name()] {
-				err = startStaticPods(system.API, e.NodeName(machine.Name()))
+				err = e.reportStaticPods(machine.Name(), true)
 				started[machine.Name()] = err == nil
 			}
 			return err
@@ -69,22 +66,6 @@ func (e *Env) UseKubeadm(spec ClusterSpec, maxSurge int) ClusterSpec {
 		}
 	}
 	return spec
-}
-
-func startStaticPods(system API, node string) (err error) {
-	for _, component := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		pod := Parse(`
-apiVersion: v1
-kind: Pod
-metadata:
-  name: %[1]s-%[2]s
-  labels: {tier: control-plane, component: %[1]s}
-  annotations: {kubernetes.io/config.mirror: static}
-spec: {nodeName: %[2]s, containers: [{name: %[1]s, image: %[1]s}]}`, component, node)
-		err = errors.Join(err, system.ensure(pod),
-			system.PatchStatus(pod, Parse(`{phase: Running, conditions: [{type: Ready, status: "True"}]}`)))
-	}
-	return err
 }
 
 func toKubeadm(object Object, maxSurge int) {

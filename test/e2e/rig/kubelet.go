@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,8 @@ type PodScript struct {
 	Idle     bool // it ends without installing anything
 	Linger   bool // it installs the version, and runs on
 	ExitCode int
+
+	PodsStayDown bool // under KubeadmControlPlane, the static pods do not come back from their restart
 }
 
 // Kubelets stands in for the kubelets that run the pods of Capstan's Jobs. The Job controller is the real one.
@@ -31,6 +34,8 @@ type Kubelets struct {
 	lock    sync.Mutex
 	scripts map[string]PodScript
 	pods    []Object
+
+	restarts map[string]*restart // by Machine; only the stand-in's pass uses it
 }
 
 var jobControllers sync.Map // a Server → the function that starts its controllers once
@@ -43,9 +48,14 @@ func (e *Env) RunKubelets() *Kubelets {
 	}))
 	start.(func())()
 
-	k := &Kubelets{env: e, jobs: server.In(e.T, JobNamespace), scripts: map[string]PodScript{}}
+	k := &Kubelets{env: e, jobs: server.In(e.T, JobNamespace), scripts: map[string]PodScript{}, restarts: map[string]*restart{}}
 	e.Record(k.jobs.API, Pod)
-	e.Run("kubelet", func() error { return each(e.Cached(Pod), k.advance) })
+	e.Run("kubelet", func() (err error) {
+		for machine, restart := range k.restarts {
+			err = errors.Join(err, k.advanceRestart(machine, restart))
+		}
+		return errors.Join(err, each(e.Cached(Pod), k.advance))
+	})
 	return k
 }
 
@@ -93,13 +103,18 @@ func Getenv(pod Object, name string) string {
 	return ""
 }
 
-func (k *Kubelets) admit(pod Object) PodScript {
+func (k *Kubelets) admit(pod Object) {
 	k.lock.Lock()
 	defer k.lock.Unlock()
 	if named(k.pods, pod.Name()) == nil {
 		k.pods = append(k.pods, pod)
 	}
-	if script, own := k.scripts[k.MachineOf(pod)]; own {
+}
+
+func (k *Kubelets) script(machine string) PodScript {
+	k.lock.Lock()
+	defer k.lock.Unlock()
+	if script, own := k.scripts[machine]; own {
 		return script
 	}
 	return k.scripts[""]
@@ -110,7 +125,8 @@ func (k *Kubelets) advance(pod Object) error {
 	if machine == "" {
 		return nil
 	}
-	script, version := k.admit(pod), Getenv(pod, "CAPSTAN_VERSION")
+	k.admit(pod)
+	script, version := k.script(machine), Getenv(pod, "CAPSTAN_VERSION")
 	ended := phase == "Succeeded" || phase == "Failed"
 	switch {
 	case ended && pod.Deleting() && pod.Int("metadata.deletionGracePeriodSeconds") > 0:
@@ -130,7 +146,7 @@ func (k *Kubelets) advance(pod Object) error {
 	case script.ExitCode != 0:
 		return k.report(pod, "Failed", "terminated: {exitCode: "+JSON(script.ExitCode)+"}")
 	}
-	return k.report(pod, "Succeeded", "terminated: {exitCode: 0}")
+	return errors.Join(k.beginRestart(machine), k.report(pod, "Succeeded", "terminated: {exitCode: 0}"))
 }
 
 func (k *Kubelets) report(pod Object, phase, state string) error {

@@ -7,12 +7,14 @@ import (
 	"strings"
 )
 
-// LabelProvider makes the stand-in look like Canonical Kubernetes until cleanup. Every Capstan of the management
-// cluster sees that, so call it from a test that is not parallel; its subtests may be.
+// LabelProvider makes Canonical Kubernetes look installed until cleanup. The label's value is the one that clusterctl
+// writes, which is not that of the provider's own manifests. Every Capstan of the management cluster sees it, so call
+// this from a test that is not parallel; its subtests may be.
 func (m *Management) LabelProvider(t T) {
 	api := m.In(t, "")
-	crd := api.Get(CRD, SchemalessCRD(ControlPlane).Name())
-	api.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: control-plane-ck8s}}")
+	crd := SchemalessCRD(Kind{Group: ControlPlane.Group, Version: ControlPlane.Version, Kind: "CK8sControlPlane"})
+	Must(t, api.ensure(crd))
+	api.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: control-plane-canonical-kubernetes}}")
 	t.Cleanup(func() { api.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: null}}") })
 }
 

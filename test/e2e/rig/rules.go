@@ -63,7 +63,7 @@ func (r *Recorder) busyPeer(w World, of Object, version string) string {
 		switch node := w[Node.Kind][r.env.NodeName(peer.Name())]; {
 		case peer.Has(UpgradeTo) || peer.Has(Claim):
 			return peer.Name() + " was under way"
-		case !node.Is("Ready") || peer.Deleting():
+		case !nodeUp(node) || peer.Deleting():
 			return peer.Name() + " was down"
 		case version != "" && older(node.Kubelet(), version):
 			return peer.Name() + " ran " + node.Kubelet()

@@ -125,7 +125,7 @@ spec: {providerID: "stand-in://%[1]s"}`, name, e.Namespace)
 	if machine.Owner(KubeadmControlPlane) != "" {
 		node.Set("spec.taints", []Object{{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}})
 	}
-	if err := errors.Join(e.Workload.ensure(node), e.API.Patch(infra, Object{"spec": spec})); err != nil {
+	if err := errors.Join(e.renewLease(machine.Name()), e.Workload.ensure(node), e.API.Patch(infra, Object{"spec": spec})); err != nil {
 		return err
 	}
 	return e.API.PatchStatus(infra, Object{"ready": true})
@@ -157,8 +157,7 @@ func (e *Env) SetNode(machine string, ready bool, version string) {
 
 func nodeStatus(ready bool, version string) Object {
 	condition := func(name string, holds bool) Object {
-		status := map[bool]string{true: "True", false: "False"}[holds]
-		return Object{"type": name, "status": status, "reason": "StandIn", "lastTransitionTime": time.Now().UTC().Format(time.RFC3339)}
+		return Object{"type": name, "status": conditionStatus[holds], "reason": "StandIn", "lastTransitionTime": time.Now().UTC().Format(time.RFC3339)}
 	}
 	status := Object{"conditions": []Object{condition("Ready", ready),
 		condition("MemoryPressure", false), condition("DiskPressure", false), condition("PIDPressure", false)}}
