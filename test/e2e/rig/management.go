@@ -54,8 +54,8 @@ func StartBare(t T, release Release) *Management {
 	t.Helper()
 	m := startServers(t, release)
 	m.bare = true
-	m.installCRDs(release.Core, "")
-	m.installCRDs(release.CAAPH, "")
+	m.installCRDs(release.Core, nil)
+	m.installCRDs(release.CAAPH, nil)
 	return m
 }
 
@@ -109,7 +109,7 @@ func (m *Management) AddManager(manager Manager) {
 func (m *Management) startManager(manager Manager) {
 	t, binary := m.owner, manager.binary(m.owner)
 	port, health := FreePort(), loopback(FreePort())
-	webhooks := "https://" + loopback(port)
+	webhooks := func(path string) Object { return clientConfig("https://" + loopback(port) + path) }
 	m.installCRDs(manager, webhooks)
 
 	home := Issue(manager.Name).Write(t, filepath.Join(m.Dir, manager.Name))
@@ -122,11 +122,18 @@ func (m *Management) startManager(manager Manager) {
 			"--runtime-extension-client-key-file", filepath.Join(home, "tls.key"))
 	}
 	StartProcess(t, filepath.Join(m.Dir, manager.Name+".log"), env, argv...).awaitOK(t, "http://"+health+"/readyz")
+	m.installWebhooks(manager, webhooks)
+}
 
+// webhookAddress gives the clientConfig by which the API server reaches a path of a manager.
+type webhookAddress func(path string) Object
+
+func (m *Management) installWebhooks(manager Manager, webhooks webhookAddress) {
+	t := m.owner
 	for _, configuration := range readObjects(t, manager.config(t, "webhook/manifests.yaml")) {
 		configuration.Set("metadata.name", manager.Name)
 		for _, webhook := range configuration.Items("webhooks") {
-			webhook.Set("clientConfig", clientConfig(webhooks+webhook.Str("clientConfig.service.path")))
+			webhook.Set("clientConfig", webhooks(webhook.Str("clientConfig.service.path")))
 		}
 		Must(t, m.In(t, "").API.Apply(configuration))
 	}
@@ -135,7 +142,7 @@ func (m *Management) startManager(manager Manager) {
 func clientConfig(url string) Object { return Object{"url": url, "caBundle": inBase64(CA().Cert)} }
 
 // installCRDs does what the manager's kustomization would: it adds the contract label and the conversion webhook.
-func (m *Management) installCRDs(manager Manager, webhooks string) {
+func (m *Management) installCRDs(manager Manager, webhooks webhookAddress) {
 	crds := readObjects(m.owner, manager.config(m.owner, "crd/bases/*.yaml"))
 	for _, crd := range crds {
 		versions := crd.Items("spec.versions")
@@ -144,14 +151,14 @@ func (m *Management) installCRDs(manager Manager, webhooks string) {
 				crd.Set("metadata.labels", Object{"cluster.x-k8s.io/" + m.Release.APIVersion: version.Str("name")})
 			}
 		}
-		if webhooks != "" && strings.HasPrefix(crd.Str("spec.names.kind"), "Machine") {
+		if webhooks != nil && strings.HasPrefix(crd.Str("spec.names.kind"), "Machine") {
 			// The API server would convert each of their many writes for every old version's cache, though none is read.
 			versions = Filter(versions, func(version Object) bool { return version.Bool("storage") })
 			crd.Set("spec.versions", versions)
 		}
-		if webhooks != "" && len(versions) > 1 {
+		if webhooks != nil && len(versions) > 1 {
 			crd.Set("spec.conversion", Parse("{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: %s}}",
-				JSON(clientConfig(webhooks+"/convert"))))
+				JSON(webhooks("/convert"))))
 		}
 	}
 	m.applyCRDs(crds)
@@ -196,4 +203,4 @@ func (m *Management) Storage() (url, prefix string) {
 }
 
 // InstallCRDs installs a manager's CRDs in a bare cluster.
-func (m *Management) InstallCRDs(manager Manager) { m.installCRDs(manager, "") }
+func (m *Management) InstallCRDs(manager Manager) { m.installCRDs(manager, nil) }

@@ -1,0 +1,237 @@
+// Package nodes upgrades kubeadm clusters whose nodes really boot, and judges that from outside Capstan.
+// See docs/testing.md.
+package nodes
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"text/template"
+	"time"
+
+	"capstan.test/e2e/nodes/lab"
+	"capstan.test/e2e/rig"
+)
+
+const clusterName = "metal"
+
+var (
+	deployment = rig.Kind{Group: "apps", Version: "v1", Kind: "Deployment"}
+	daemonSet  = rig.Kind{Group: "apps", Version: "v1", Kind: "DaemonSet"}
+)
+
+// shared is the management cluster of every Cluster.
+var shared func() *rig.Management
+
+// Main is lab.Main with a management cluster that starts on first need.
+func Main(body func(rig.T) int) {
+	if os.Getenv("E2E_PATIENCE") == "" {
+		rig.Patience = 20 * time.Minute // One wait can span a whole upgrade.
+	}
+	shared = sync.OnceValue(func() *rig.Management {
+		m := rig.Kubeadm()
+		m.AddManager(rig.CAPI114.CAAPH)
+		m.InstallSchemaless(lab.ClusterKind, lab.MachineKind)
+		return m
+	})
+	lab.Main(body)
+}
+
+// Spec describes a Cluster.
+type Spec struct {
+	ControlPlane, Workers int
+	Rollout               bool     // KubeadmControlPlane picks each Machine; otherwise Capstan does, and hands over
+	Untainted             bool     // the control plane runs ordinary pods too
+	UpgraderArgs          []string // for kubeadm
+	OwnCapstan            bool     // the test brings Capstan and the network, so the Cluster names no addons
+}
+
+// Cluster is a Cluster in a namespace of its own, with its nodes and all that is observed of them.
+type Cluster struct {
+	*Journal
+	T       rig.T
+	Env     *rig.Env
+	Network *lab.Network
+
+	spec         Spec
+	management   atomic.Pointer[rig.Management]
+	workload     *rig.Management
+	stopProvider func()
+
+	machines     []rig.Object // as they were before the upgrade
+	began        time.Time
+	api, shopper func() Figures
+}
+
+// New prepares for a Cluster, whose journal goes to out.
+func New(t rig.T, namespace string, spec Spec, out io.Writer) *Cluster {
+	c := &Cluster{Journal: &Journal{out: out}, T: t, Env: rig.NewWithoutStandIns(t, shared(), namespace), spec: spec}
+	c.management.Store(c.Env.Management)
+	c.Network = lab.NewNetwork(t)
+	if !spec.OwnCapstan {
+		c.Env.Capstan = c.Env.NewCapstan("--in-place-hooks", "--cluster-api-version=1.14").Start()
+		c.Env.Capstan.Register()
+		c.publishNetwork("1.0.0")
+		c.publishNetwork("1.1.0")
+	}
+	return c
+}
+
+// Management is the Cluster's namespace in the cluster that manages it now.
+func (c *Cluster) Management() rig.Scope { return c.management.Load().In(c.T, c.Env.Namespace) }
+
+// Workload is a namespace of the cluster itself, or with "" all, through its load balancer.
+func (c *Cluster) Workload(namespace string) rig.Scope { return c.workload.In(c.T, namespace) }
+
+// Kubeconfig is the path of the cluster's own.
+func (c *Cluster) Kubeconfig() string { return c.workload.Kubeconfig }
+
+func (c *Cluster) source(path string) string {
+	text, err := os.ReadFile(rig.Repository("test/e2e/nodes/" + path))
+	rig.Must(c.T, err)
+	return string(text)
+}
+
+func (c *Cluster) manifest(name string, values any) string {
+	var text strings.Builder
+	rig.Must(c.T, template.Must(template.New(name).Parse(c.source("manifests/"+name))).Execute(&text, values))
+	return text.String()
+}
+
+func (c *Cluster) publishNetwork(version string) {
+	files := map[string]string{}
+	for _, path := range []string{"connect.sh", "templates/daemonset.yaml"} {
+		files[path] = c.source("network/" + path)
+	}
+	c.Env.Charts.Add("network", version, files)
+	c.Env.ApplyConfigMap("addons-"+version, map[string]string{"network": fmt.Sprintf(
+		"ChartName: network\nChartVersion: %s\nRepositoryURL: %s\nNamespace: kube-system\n", version, c.Env.Charts.URL)})
+}
+
+func (c *Cluster) variables(addons string) string {
+	value := rig.Parse("upgrade: {inPlace: {job: {image: 'lab.test/upgrader:{version}', args: %s}}}",
+		rig.JSON(append([]string{"--ignore-preflight-errors=SystemVerification"}, c.spec.UpgraderArgs...)))
+	if !c.spec.OwnCapstan {
+		value.Set("addons.helmChartConfig.configMapRef.name", addons)
+	}
+	return rig.JSON([]rig.Object{{"name": "clusterConfig", "value": value}})
+}
+
+// Create applies the Cluster, and returns once its first node has joined.
+func (c *Cluster) Create() {
+	c.stopProvider = c.Network.Provide(c.Env.API)
+	c.Env.Apply(c.manifest("cluster.yaml", struct {
+		Spec
+		Version, Services, Schema, Variables string
+	}{c.spec, lab.OldVersion, c.Network.Services(),
+		rig.JSON(rig.Parse("variables:\n" + rig.RunCLI(c.T, nil, "schema").OK(c.T)).At("variables")), c.variables("addons-1.0.0")}))
+	c.T.Cleanup(c.leave)
+
+	var kubeconfig string
+	c.insist("the cluster has a kubeconfig", func() (err error) {
+		kubeconfig, err = lab.SecretValue(c.Env.API, clusterName+"-kubeconfig")
+		return err
+	})
+	c.workload = rig.Connect(c.T, kubeconfig)
+	every(c.T, time.Second, c.observeWorkload)
+	every(c.T, time.Second, c.observeManagement)
+	c.Await("a node has joined", func(h History) bool { return h.Subjects(Kubelet, lab.OldVersion) != nil })
+}
+
+// leave spares the managers their work on a cluster that is about to go.
+func (c *Cluster) leave() {
+	_ = c.Env.API.Patch(c.Env.NewObject(rig.ClusterKind, clusterName, nil), rig.Parse("spec: {paused: true}"))
+	_ = c.Env.API.Delete(c.Env.NewObject(rig.ExtensionConfig, c.Env.Namespace, nil))
+	if c.T.Failed() {
+		for _, node := range c.Network.Nodes() {
+			c.T.Logf("%s:\n%s", node.Name, node.Logs())
+		}
+	}
+}
+
+// insist repeats a step until it succeeds, for API servers come and go.
+func (c *Cluster) insist(what string, step func() error) {
+	c.T.Helper()
+	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(time.Second) {
+		err := step()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			c.T.Fatalf("waited %v in vain until %s: %v", rig.Patience, what, err)
+		}
+	}
+}
+
+// Await waits until the journal shows something.
+func (c *Cluster) Await(what string, shows func(History) bool) {
+	c.T.Helper()
+	rig.Await(c.T, what, func() bool { return shows(c.History()) })
+}
+
+// AwaitReady waits until the whole cluster is up at the old version.
+func (c *Cluster) AwaitReady() {
+	c.insist("the cluster is up", func() error { return c.settledAt(lab.OldVersion) })
+	c.machines = c.Management().List(rig.Machine)
+	c.observeHealth()
+}
+
+// RunApplication starts the application, and a client that asks it through each node that can run it in turn.
+func (c *Cluster) RunApplication() {
+	c.Workload("default").Apply(c.source("manifests/application.yaml"))
+	c.Await("the application is ready", func(h History) bool { return h.Latest(Application, Pods) == "2 ready" })
+	doors, turn := c.nodes(false), 0
+	if c.spec.Untainted {
+		doors = c.Network.Nodes()
+	}
+	ask := func() error {
+		turn++
+		_, err := get("http://" + doors[turn%len(doors)].Address + ":30080/")
+		return err
+	}
+	for range doors {
+		c.insist("the application answers", ask)
+	}
+	c.shopper = startTraffic(c.T, ask)
+}
+
+// Upgrade makes the one edit: the new Kubernetes, and the ConfigMap with the newer addon.
+func (c *Cluster) Upgrade() {
+	c.began = time.Now()
+	c.api = startTraffic(c.T, func() error {
+		_, err := c.Workload("").API.Get(rig.Namespace, "default")
+		return err
+	})
+	c.edit("spec: {topology: {version: %s, variables: %s}}", lab.NewVersion, c.variables("addons-1.1.0"))
+}
+
+// Retry is what a user does after mending a failure.
+func (c *Cluster) Retry() {
+	c.edit("metadata: {annotations: {%s: '%d'}}", rig.Retry, time.Now().Unix())
+	rig.Await(c.T, "the retry is taken up", func() bool { return !c.Failed() })
+}
+
+func (c *Cluster) edit(patch string, args ...any) {
+	c.insist("the Cluster is edited", func() error {
+		return c.Management().API.Patch(c.Env.NewObject(rig.ClusterKind, clusterName, nil), rig.Parse(patch, args...))
+	})
+}
+
+// Failed tells whether Capstan has stopped and asks for a retry.
+func (c *Cluster) Failed() bool {
+	cluster, _ := c.Management().API.Get(rig.ClusterKind, clusterName)
+	return cluster.Annotation(rig.Status) == "failed"
+}
+
+func (c *Cluster) controlPlaneNames() []string {
+	return rig.Names(rig.Filter(c.machines, rig.Object.IsControlPlane))
+}
+
+func (c *Cluster) replaced() int {
+	now := rig.UIDs(c.Management().List(rig.Machine))
+	return len(rig.Filter(c.machines, func(m rig.Object) bool { return !slices.Contains(now, m.UID()) }))
+}

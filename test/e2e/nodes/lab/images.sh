@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# Makes container images out of programs, since no registry is in reach.
+#
+#   images.sh disk OUT DEBIAN OLD NEW ETCD COREDNS UPGRADER NAME=MANAGER...
+#       Fills OUT with what a node has before its first boot: root/ with the programs of the old Kubernetes, and
+#       containerd/ with every image unpacked. OLD and NEW are folders of Kubernetes' programs.
+#   images.sh capstan OUT.tar BINARY
+#       Makes the last stage of the Dockerfile around BINARY.
+set -euo pipefail
+repository=$(realpath "$(dirname "$0")/../../../..")
+
+# layer FOLDER: turns it into a layer, and prints the layer's digest.
+layer() {
+    local digest
+    chmod 755 "$1"
+    digest=$(tar -C "$1" -c . | tee "$work/layer" | sha256sum | cut -d' ' -f1)
+    mv "$work/layer" "$work/archive/$digest"
+    rm -r "$1"
+    echo "$digest"
+}
+
+# program PATH: prints the digest of a layer that has it in /usr/local/bin.
+program() {
+    install -D "$1" "$work/root/usr/local/bin/${2:-${1##*/}}"
+    layer "$work/root"
+}
+
+# list WORD...: prints a JSON array's elements.
+list() { printf '"%s",' "$@" | sed 's/,$//'; }
+
+# image TAGS CONFIG LAYER...: adds an image to the archive.
+image() {
+    local tags config=config-${#images[@]}.json
+    mapfile -t tags <<<"$1"
+    printf '{"architecture": "amd64", "os": "linux", "config": {%s}, "rootfs": {"type": "layers", "diff_ids": [%s]}}' \
+        "${2:+$2, }\"Env\": [\"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin\"]" "$(shift 2 && list "${@/#/sha256:}")" >"$work/archive/$config"
+    images+=("{\"Config\": \"$config\", \"RepoTags\": [$(list "${tags[@]}")], \"Layers\": [$(list "${@:3}")]}")
+}
+
+archive() {
+    (IFS=, && echo "[${images[*]}]") >"$work/archive/manifest.json"
+    tar -C "$work/archive" -c .
+}
+
+# BusyBox, as in the example upgrader's Alpine, and nft for kube-proxy, whose libraries include the C library.
+base_layer() {
+    mkdir -p "$work/root/bin" "$work/root/tmp"
+    cp "$debian/bin/busybox" "$work/root/bin"
+    chroot "$work/root" /bin/busybox --install -s /bin
+    for file in /usr/sbin/nft /usr/bin/install /lib/x86_64-linux-gnu/lib{resolv.so.2,pthread.so.0,dl.so.2} \
+        $(chroot "$debian" ldd /usr/sbin/nft /usr/bin/install | grep -o '/[^ ]* (' | tr -d '('); do
+        chroot "$debian" cat "$file" | install -D /dev/stdin "$work/root$file"
+    done
+    layer "$work/root"
+}
+
+version_of() { "$1/kubeadm" version --output=short; }
+
+# wanted NAME FOLDER...: prints the names under which those versions of kubeadm ask for an image.
+wanted() {
+    for folder in "${@:2}"; do
+        "$folder/kubeadm" config images list --kubernetes-version="$(version_of "$folder")" | grep "/$1:"
+    done
+}
+
+# Once for all nodes, each of which would otherwise unpack a gigabyte.
+unpack() {
+    mkdir "$1"
+    mount -t proc proc "$debian/proc"
+    mount -t tmpfs tmpfs "$debian/run"
+    mount --bind "$1" "$debian/mnt"
+    cp "$repository/test/e2e/nodes/lab/root/etc/containerd/config.toml" "$debian/run"
+    chroot "$debian" containerd --config=/run/config.toml --root=/mnt &
+    archive | chroot "$debian" ctr --connect-timeout=2m --namespace=k8s.io images import -
+    kill $!
+    wait $!
+}
+
+disk() {
+    local debian=$1 old=$2 new=$3 etcd=$4 coredns=$5 upgrader=$6 base
+    base=$(base_layer)
+    image "$(wanted pause "$old" "$new" && echo lab.test/pause:1)" '"Entrypoint": ["sleep", "inf"]' "$base"
+    image lab.test/busybox:1 '' "$base"
+    image "$(wanted etcd "$old" "$new")" '' "$base" "$(program "$etcd" etcd)"
+    image "$(wanted coredns "$old" "$new")" '"Entrypoint": ["coredns"]' "$base" "$(program "$coredns" coredns)"
+    for folder in "$old" "$new"; do
+        for name in kube-{apiserver,controller-manager,scheduler,proxy}; do
+            image "$(wanted "$name" "$folder")" '' "$base" "$(program "$folder/$name")"
+        done
+    done
+    for manager in "${@:7}"; do
+        image "lab.test/${manager%%=*}:1" '"Entrypoint": ["manager"]' "$base" "$(program "${manager#*=}" manager)"
+    done
+    install -D -t "$work/root/opt/kubernetes" "$new"/kube{adm,let,ctl}
+    image "lab.test/upgrader:$(version_of "$new")" '"Entrypoint": ["upgrade.sh"]' "$base" "$(program "$upgrader")"
+
+    install -D -t "$out/root/usr/bin" "$old"/kube{adm,let,ctl}
+    unpack "$out/containerd"
+}
+
+capstan() {
+    instruction() { sed -n "s/^$1 //p" "$repository/Dockerfile"; }
+    "$repository/scripts/image-root.sh" "$1" "$work/root"
+    image lab.test/capstan:1 "\"User\": \"$(instruction USER)\", \"Entrypoint\": $(instruction ENTRYPOINT)" "$(layer "$work/root")"
+    archive >"$out"
+}
+
+shopt -s inherit_errexit
+umask 022
+out=$2 work=$2.work images=()
+trap 'rm -rf "$work"' EXIT
+rm -rf "$work"
+mkdir -p "$work/archive"
+case $1 in
+disk) disk "${@:3}" ;;
+capstan) capstan "${@:3}" ;;
+*) exit 2 ;;
+esac

@@ -1,0 +1,88 @@
+package lab
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"capstan.test/e2e/rig"
+)
+
+// Node is a machine of the lab.
+type Node struct {
+	Name, Address string
+	ControlPlane  bool
+	Shared        string // a folder that the node has as /lab
+
+	network *Network
+	link    string // names its network namespace, its port of the bridge and its cgroup
+	power   *rig.Process
+}
+
+// addNode boots a new node, which runs the script once.
+func (n *Network) addNode(name string, controlPlane bool, firstBoot string) error {
+	host, limit := firstWorker, lastNode+1
+	if controlPlane {
+		host, limit = firstControlPlane, firstWorker
+	}
+	host += len(rig.Filter(n.Nodes(), func(node *Node) bool { return node.ControlPlane == controlPlane }))
+	if host == limit {
+		return fmt.Errorf("no address is left for %s", name)
+	}
+	node := &Node{Name: name, Address: n.address(host), ControlPlane: controlPlane, Shared: filepath.Join(n.dir, name, "lab"),
+		network: n, link: fmt.Sprint(n.bridge(), "-", host)}
+	for _, archive := range n.Images {
+		rig.WriteFile(n.t, node.Shared, filepath.Base(archive), read(n.t, archive))
+		firstBoot = "ctr --namespace=k8s.io images import /lab/" + filepath.Base(archive) + "\n" + firstBoot
+	}
+	rig.WriteFile(n.t, node.Shared, "first-boot.sh", firstBoot)
+	node.PowerOn()
+
+	n.lock.Lock()
+	defer n.lock.Unlock()
+	n.nodes = append(n.nodes, node)
+	return nil
+}
+
+func (node *Node) cgroup() string { return filepath.Join(settings.Cgroup, node.link) }
+
+// PowerOn boots the node, and does not wait for it.
+func (node *Node) PowerOn() {
+	n, dir := node.network, filepath.Dir(node.Shared)
+	n.t.Cleanup(node.awaitOff) // Its files can be removed only after that.
+	node.power = rig.StartProcess(n.t, filepath.Join(dir, "console.log"), []string{
+		"NAME=" + node.Name, "ADDRESS=" + node.Address, "GATEWAY=" + n.Endpoint(), "BRIDGE=" + n.bridge(), "LINK=" + node.link,
+		"CGROUP=" + node.cgroup(), "DEBIAN=" + settings.Debian, "DISK=" + settings.Disk,
+		"DIR=" + dir, "MEMORY=" + filepath.Join(n.memory(), node.Name),
+	}, script("boot.sh"))
+}
+
+// PowerOff ends all of the node's processes at once. Its cable goes first, so that no peer hears a connection close.
+func (node *Node) PowerOff() {
+	t := node.network.t
+	ip(t, "link delete "+node.link)
+	node.power.Kill()
+	node.awaitOff()
+	ip(t, "netns delete "+node.link)
+	rig.Must(t, removeCgroup(node.cgroup()))
+}
+
+func (node *Node) awaitOff() {
+	rig.Await(node.network.t, node.Name+" is off", func() bool {
+		events, _ := os.ReadFile(filepath.Join(node.cgroup(), "cgroup.events"))
+		return !strings.Contains(string(events), "populated 1")
+	})
+}
+
+// Logs is the end of what the node's first boot and its upgraders have said.
+func (node *Node) Logs() (text string) {
+	dir := filepath.Dir(node.Shared)
+	upgraders, _ := filepath.Glob(dir + "/written/var/log/pods/" + rig.JobNamespace + "_*/upgrade*/*.log")
+	for _, path := range append([]string{dir + "/console.log", node.Shared + "/first-boot.log"}, upgraders...) {
+		log, _ := os.ReadFile(path)
+		lines := strings.SplitAfter(string(log), "\n")
+		text += strings.Join(lines[max(0, len(lines)-12):], "")
+	}
+	return text
+}

@@ -1,0 +1,89 @@
+package lab
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"capstan.test/e2e/rig"
+)
+
+// Nodes boot with OldVersion, and have the images and the upgrader for NewVersion.
+const OldVersion, NewVersion = "v1.33.4", "v1.34.3"
+
+const debianPackages = "systemd,systemd-sysv,containerd,runc,containernetworking-plugins,iptables,nftables,iproute2," +
+	"conntrack,procps,mount,haproxy,busybox-static"
+
+// parts are the paths, in the user's cache, of what nodes are made of.
+type parts struct{ Debian, Disk string }
+
+func script(name string) string { return rig.Repository("test/e2e/nodes/lab/" + name) }
+
+// prepare fetches and builds all that the lab needs, since nothing can be fetched from inside it.
+func prepare(t rig.T) (p parts) {
+	p.Debian = rig.Cache(t, "node-debian-"+digest(debianPackages), "installing Debian for the nodes", func(path string) *exec.Cmd {
+		argv := []string{"mmdebstrap", "--variant=minbase", "--include=" + debianPackages, "bookworm", path}
+		return contained(append(argv, strings.Fields(os.Getenv("DEBIAN_MIRROR"))...)...)
+	})
+	const rules = "add table ip t; add chain ip t c { type nat hook postrouting priority 0; }; " +
+		"add rule ip t c fib daddr type local numgen random mod 2 == 0 masquerade"
+	if rig.Command(t, "", nil, "unshare", "--net", "chroot", p.Debian, "nft", rules).Code != 0 {
+		t.Fatalf("real nodes need nftables in the kernel, with NAT, fib and numgen")
+	}
+
+	upgrader := rig.Repository("examples/kubeadm-upgrader/upgrade.sh")
+	inputs := []string{p.Debian, kubernetes(t, OldVersion), kubernetes(t, NewVersion),
+		goProgram(t, "etcd", "go.etcd.io/etcd/server/v3"), goProgram(t, "coredns", "."), upgrader}
+	for _, manager := range rig.KubeadmManagers() {
+		inputs = append(inputs, manager.Name+"="+manager.Binary(t))
+	}
+	rig.CAPI114.CAAPH.Binary(t)
+	name := "node-disk-" + digest(append(inputs, read(t, upgrader), read(t, script("images.sh")))...)
+	p.Disk = rig.Cache(t, name, "making the nodes' images", func(path string) *exec.Cmd {
+		return contained(append([]string{"unshare", "--net", script("images.sh"), "disk", path}, inputs...)...)
+	})
+	return p
+}
+
+// contained is a command whose mounts and children end with it.
+func contained(argv ...string) *exec.Cmd {
+	return exec.Command("unshare", append([]string{"--mount", "--pid", "--fork", "--kill-child", "--mount-proc"}, argv...)...)
+}
+
+func kubernetes(t rig.T, version string) (programs string) {
+	version = strings.TrimPrefix(version, "v")
+	return rig.Cache(t, "node-"+version, "installing Kubernetes "+version+" from conda-forge", func(path string) *exec.Cmd {
+		return exec.Command("micromamba", "create", "--yes", "--quiet", "--prefix", path, "--override-channels", "--channel", "conda-forge",
+			"kubernetes-server="+version, "kubernetes-node="+version, "kubernetes-client="+version)
+	}) + "/bin"
+}
+
+func goProgram(t rig.T, name, mainPackage string) string {
+	dir := rig.Repository("test/e2e/nodes/programs/" + name)
+	return rig.Cache(t, name+"-"+digest(read(t, filepath.Join(dir, "go.mod"))), "building "+name, func(path string) *exec.Cmd {
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, mainPackage)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
+		return cmd
+	})
+}
+
+// digest names a cache entry after what it is made from.
+func digest(inputs ...string) string {
+	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(strings.Join(inputs, "\x00"))))
+}
+
+func read(t rig.T, path string) string {
+	text, err := os.ReadFile(path)
+	rig.Must(t, err)
+	return string(text)
+}
+
+// CapstanImage packs the binary under test as the Dockerfile does, and returns the archive of lab.test/capstan:1.
+func CapstanImage(t rig.T) string {
+	archive := filepath.Join(rig.TempDir(t), "capstan.tar")
+	rig.Command(t, "", nil, script("images.sh"), "capstan", archive, rig.Binary()).OK(t)
+	return archive
+}

@@ -1,0 +1,113 @@
+package nodes
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"capstan.test/e2e/nodes/lab"
+	"capstan.test/e2e/rig"
+)
+
+func TestMain(m *testing.M) { Main(func(rig.T) int { return m.Run() }) }
+
+func TestHandOver(t *testing.T) {
+	t.Parallel()
+	Story(t, "hand-over", Spec{ControlPlane: 3, Workers: 2}, t.Output())
+}
+
+func TestRollout(t *testing.T) {
+	t.Parallel()
+	Story(t, "rollout", Spec{ControlPlane: 3, Workers: 2, Rollout: true}, t.Output())
+}
+
+func TestSingleNode(t *testing.T) {
+	t.Parallel()
+	c := Story(t, "single", Spec{ControlPlane: 1, Untainted: true}, t.Output())
+	if c.History().Subjects(Scheduling, Cordoned) != nil {
+		t.Error("the only node was cordoned")
+	}
+}
+
+// startUpgrade returns once the upgrader runs on the first of three control-plane nodes, with the other two.
+func startUpgrade(t *testing.T, namespace string, upgraderArgs ...string) (c *Cluster, others []*lab.Node) {
+	c = New(t, namespace, Spec{ControlPlane: 3, Workers: 1, UpgraderArgs: upgraderArgs}, t.Output())
+	c.Create()
+	c.AwaitReady()
+	c.Upgrade()
+	first := c.awaitUpgrader(1)
+	return c, rig.Filter(c.nodes(true), func(node *lab.Node) bool { return node != first })
+}
+
+// awaitUpgrader returns the nth node on which the upgrader runs.
+func (c *Cluster) awaitUpgrader(nth int) *lab.Node {
+	c.T.Helper()
+	c.Await("the upgrader runs on another node", func(h History) bool { return len(h.Subjects(Upgrader, Running)) >= nth })
+	return c.Network.Node(c.History().Subjects(Upgrader, Running)[nth-1])
+}
+
+// stoppedAtSecond tells whether one node has been upgraded, and two taken.
+func (c *Cluster) stoppedAtSecond() bool {
+	h := c.History()
+	taken := slices.Concat(h.Subjects(Scheduling, Cordoned), h.Subjects(Upgrader, Running))
+	slices.Sort(taken)
+	return len(slices.Compact(taken)) == 2 && len(h.Subjects(Kubelet, lab.NewVersion)) == 1 && h.Latest(Workers, Version) == lab.OldVersion
+}
+
+// The upgrader is the example's, and kubeadm itself fails: the node has a patch that it cannot read.
+func TestFailureOnSecondNodeThenRetry(t *testing.T) {
+	t.Parallel()
+	const patch = "kube-apiserver.yaml"
+	c, others := startUpgrade(t, "failure", "--patches=/lab")
+	for _, node := range others {
+		rig.WriteFile(t, node.Shared, patch, "spec: [unfinished")
+	}
+	second := c.awaitUpgrader(2)
+	c.Await("the upgrader has ended", func(h History) bool { return h.Latest(second.Name, Upgrader) != Running })
+	if state := c.History().Latest(second.Name, Upgrader); state != Failed {
+		t.Fatalf("the upgrader with a broken patch is %s", state)
+	}
+	rig.Await(t, "Capstan reports the failure", c.Failed)
+
+	for _, node := range others {
+		rig.Must(t, os.Remove(filepath.Join(node.Shared, patch)))
+	}
+	rig.Holds(t, 20*time.Second, "nothing moves until the retry", func() bool {
+		h := c.History()
+		return c.stoppedAtSecond() && h.Latest(second.Name, Upgrader) == Failed && h.Latest(second.Name, Scheduling) == Cordoned
+	})
+	c.Retry()
+	t.Log("\n", c.AwaitUpgraded())
+}
+
+func TestPowerLossInMidUpgrade(t *testing.T) {
+	t.Parallel()
+	c, _ := startUpgrade(t, "power")
+	second := c.awaitUpgrader(2)
+	taken := time.Now()
+	c.Await("kubeadm has stopped the API server", func(h History) bool { return h.Since(taken).Latest(second.Name, APIServer) == Down })
+	boot := func() string { return c.Workload("").Get(rig.Node, second.Name).Str("status.nodeInfo.bootID") }
+	t.Log("cutting the power of", second.Name)
+	second.PowerOff()
+
+	c.Await("Kubernetes has noticed", func(h History) bool { return h.Latest(second.Name, Readiness) == NotReady })
+	rig.Holds(t, 15*time.Second, "nothing moves while the node is off", c.stoppedAtSecond)
+	firstBoot := boot()
+	second.PowerOn()
+
+	// The upgrader's pod has died with the node, and a Job gets only one.
+	rig.Await(t, "Capstan reports the failure", c.Failed)
+	c.Await("the node is back", func(h History) bool {
+		return h.Latest(second.Name, Readiness) == Ready && h.Latest(second.Name, Etcd) == Up && h.Latest(second.Name, APIServer) == Up
+	})
+	if !c.stoppedAtSecond() {
+		t.Error("the upgrade went on past a node that is half upgraded")
+	}
+	c.Retry()
+	t.Log("\n", c.AwaitUpgraded())
+	if boot() == firstBoot {
+		t.Error("the node did not boot again")
+	}
+}

@@ -1,0 +1,55 @@
+package nodes
+
+import (
+	"fmt"
+	"io"
+
+	"capstan.test/e2e/nodes/lab"
+	"capstan.test/e2e/rig"
+)
+
+// Story tells the main job as it happens, and fails if that is not what Capstan promises.
+func Story(t rig.T, namespace string, spec Spec, out io.Writer) *Cluster {
+	c := New(t, namespace, spec, out)
+	heading := func(text string, args ...any) { fmt.Fprintf(out, "\n"+text+"\n", args...) }
+
+	heading("1. Cluster API creates a kubeadm cluster at %s. Control-plane nodes: %d. Workers: %d.", lab.OldVersion, spec.ControlPlane, spec.Workers)
+	c.Create()
+
+	heading("2. No node is Ready until Capstan has installed the network addon, from the ConfigMap that the Cluster names.")
+	c.AwaitReady()
+	early := c.History().Before(func(e Entry) bool { return e.Subject == Addon })
+	if ready := early.Subjects(Readiness, Ready); ready != nil {
+		t.Errorf("%q were Ready without the addon", ready)
+	}
+
+	heading("3. An application starts, with two pods and a disruption budget of one. A client asks it from now on.")
+	c.RunApplication()
+	for _, pod := range c.Workload("default").List(rig.Pod) {
+		fmt.Fprintf(out, "   %s runs on %s\n", pod.Name(), pod.Str("spec.nodeName"))
+	}
+
+	heading("4. One edit raises the version to %s and names a newer addon. The addon goes first, then the control plane, then the workers.", lab.NewVersion)
+	c.Upgrade()
+	outcome := c.AwaitUpgraded()
+
+	heading("5. What was measured:")
+	fmt.Fprint(out, outcome)
+	if spec.Workers > 1 {
+		c.expectBudgetHeld(outcome)
+	}
+	return c
+}
+
+func (c *Cluster) expectBudgetHeld(outcome Outcome) {
+	h := c.History().Since(c.began)
+	if h.Subjects(Pods, "1 ready") == nil {
+		c.T.Errorf("no pod of the application was evicted, so its budget was not tried")
+	}
+	if h.Subjects(Pods, "0 ready") != nil {
+		c.T.Errorf("the application was left without a ready pod")
+	}
+	if outcome.Application.Failed > 0 {
+		c.T.Errorf("%d requests to the application failed, the last with: %v", outcome.Application.Failed, outcome.Application.LastError)
+	}
+}
