@@ -36,5 +36,7 @@ spec:
                 image: registry.example.com/kubeadm-upgrader:{version}
                 # A Secret in the workload cluster's namespace capstan-system.
                 imagePullSecrets: [{name: registry}]
+                # KubeadmControlPlane upgrades kube-proxy. kubeadm has this phase from 1.32.
+                args: [--skip-phases=addon/kube-proxy]
                 env: [{name: BIN_DIR, value: /usr/bin}]
               machineTimeout: 20m

@@ -105,7 +105,7 @@ func (c *Cluster) manifest(name string, values any) string {
 func (c *Cluster) publishNetwork(version string) {
 	files := map[string]string{}
 	for _, path := range []string{"connect.sh", "templates/daemonset.yaml"} {
-		files[path] = c.source("network/" + path)
+		files[path] = c.source("network-chart/" + path)
 	}
 	c.Env.Charts.Add("network", version, files)
 	c.Env.ApplyConfigMap("addons-"+version, map[string]string{"network": fmt.Sprintf(
@@ -114,7 +114,7 @@ func (c *Cluster) publishNetwork(version string) {
 
 func (c *Cluster) variables(addons string) string {
 	value := rig.Parse("upgrade: {inPlace: {job: {image: 'lab.test/upgrader:{version}', args: %s}}}",
-		rig.JSON(append([]string{"--ignore-preflight-errors=SystemVerification"}, c.spec.UpgraderArgs...)))
+		rig.JSON(append([]string{"--skip-phases=addon/kube-proxy", "--ignore-preflight-errors=SystemVerification"}, c.spec.UpgraderArgs...)))
 	if !c.spec.OwnCapstan {
 		value.Set("addons.helmChartConfig.configMapRef.name", addons)
 	}
@@ -196,7 +196,11 @@ func (c *Cluster) RunApplication() {
 	for range doors {
 		c.insist("the application answers", ask)
 	}
-	c.shopper = startTraffic(c.T, ask)
+	c.shopper = startTraffic(c.T, func() error {
+		err := ask()
+		c.note(Application, Requests, either(err == nil, Answered, Failed))
+		return err
+	})
 }
 
 // Upgrade makes the one edit: the new Kubernetes, and the ConfigMap with the newer addon.

@@ -23,6 +23,7 @@ const (
 	Version    Aspect = "version"    // of the subjects ControlPlane and Workers, in their specs
 	Way        Aspect = "way"        // of the subject ControlPlane: HandOver or Rollout
 	Release    Aspect = "release"    // of the subject Addon: Helm's newest revision and its status
+	Requests   Aspect = "requests"   // of the subject Application: Answered or Failed
 	Pods       Aspect = "pods"       // of the subject Addon: their versions; of Application: how many are ready
 )
 
@@ -35,6 +36,7 @@ const (
 	Ready, NotReady       = "Ready", "NotReady"
 	Cordoned, Open        = "cordoned", "open"
 	Running, Failed, Gone = "running", "failed", "gone"
+	Answered              = "answered"
 	HandOver, Rollout     = "hand-over", "rollout"
 )
 

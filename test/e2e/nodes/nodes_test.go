@@ -32,8 +32,9 @@ func TestSingleNode(t *testing.T) {
 }
 
 // startUpgrade returns once the upgrader runs on the first of three control-plane nodes, with the other two.
+// etcd keeps its version, which saves minutes. It still restarts with the kubelet.
 func startUpgrade(t *testing.T, namespace string, upgraderArgs ...string) (c *Cluster, others []*lab.Node) {
-	c = New(t, namespace, Spec{ControlPlane: 3, Workers: 1, UpgraderArgs: upgraderArgs}, t.Output())
+	c = New(t, namespace, Spec{ControlPlane: 3, Workers: 1, UpgraderArgs: append(upgraderArgs, "--etcd-upgrade=false")}, t.Output())
 	c.Create()
 	c.AwaitReady()
 	c.Upgrade()

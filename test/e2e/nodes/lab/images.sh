@@ -33,7 +33,7 @@ image() {
     local tags config=config-${#images[@]}.json
     mapfile -t tags <<<"$1"
     printf '{"architecture": "amd64", "os": "linux", "config": {%s}, "rootfs": {"type": "layers", "diff_ids": [%s]}}' \
-        "${2:+$2, }\"Env\": [\"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin\"]" "$(shift 2 && list "${@/#/sha256:}")" >"$work/archive/$config"
+        "${2:+$2, }\"Env\": [$(list "${environment[@]}")]" "$(shift 2 && list "${@/#/sha256:}")" >"$work/archive/$config"
     images+=("{\"Config\": \"$config\", \"RepoTags\": [$(list "${tags[@]}")], \"Layers\": [$(list "${@:3}")]}")
 }
 
@@ -42,15 +42,24 @@ archive() {
     tar -C "$work/archive" -c .
 }
 
-# BusyBox, as in the example upgrader's Alpine, and nft for kube-proxy, whose libraries include the C library.
+# BusyBox and install, as in the example upgrader's Alpine; iptables for kube-proxy; and their libraries.
 base_layer() {
-    mkdir -p "$work/root/bin" "$work/root/tmp"
-    cp "$debian/bin/busybox" "$work/root/bin"
+    local programs=(/usr/bin/install /usr/sbin/xtables-nft-multi)
+    install -D "$debian/bin/busybox" "$work/root/bin/busybox"
     chroot "$work/root" /bin/busybox --install -s /bin
-    for file in /usr/sbin/nft /usr/bin/install /lib/x86_64-linux-gnu/lib{resolv.so.2,pthread.so.0,dl.so.2} \
-        $(chroot "$debian" ldd /usr/sbin/nft /usr/bin/install | grep -o '/[^ ]* (' | tr -d '('); do
+    for file in "${programs[@]}" /lib/x86_64-linux-gnu/lib{m.so.6,resolv.so.2,pthread.so.0,dl.so.2} \
+        $(chroot "$debian" ldd "${programs[@]}" | grep -o '/[^ ]* (' | tr -d '('); do
         chroot "$debian" cat "$file" | install -D /dev/stdin "$work/root$file"
     done
+    (cd "$debian" && cp -a --parents usr/lib/x86_64-linux-gnu/xtables etc/protocols "$work/root")
+    for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "$work/root/usr/sbin/$name"; done
+    mkdir "$work/root"/{tmp,run}
+    layer "$work/root"
+}
+
+# kubeadm's health check runs it with an argument, and expects it to end.
+pause_layer() {
+    printf '#!/bin/sh\n[ $# != 0 ] || exec sleep inf\n' | install -D /dev/stdin "$work/root/pause"
     layer "$work/root"
 }
 
@@ -78,8 +87,9 @@ unpack() {
 
 disk() {
     local debian=$1 old=$2 new=$3 etcd=$4 coredns=$5 upgrader=$6 base
+    environment+=(GOGC=200 GOMAXPROCS=1) # Many nodes share a few cores.
     base=$(base_layer)
-    image "$(wanted pause "$old" "$new" && echo lab.test/pause:1)" '"Entrypoint": ["sleep", "inf"]' "$base"
+    image "$(wanted pause "$old" "$new" && echo lab.test/pause:1)" '"Entrypoint": ["/pause"]' "$base" "$(pause_layer)"
     image lab.test/busybox:1 '' "$base"
     image "$(wanted etcd "$old" "$new")" '' "$base" "$(program "$etcd" etcd)"
     image "$(wanted coredns "$old" "$new")" '"Entrypoint": ["coredns"]' "$base" "$(program "$coredns" coredns)"
@@ -107,7 +117,7 @@ capstan() {
 
 shopt -s inherit_errexit
 umask 022
-out=$2 work=$2.work images=()
+out=$2 work=$2.work images=() environment=(PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin)
 trap 'rm -rf "$work"' EXIT
 rm -rf "$work"
 mkdir -p "$work/archive"

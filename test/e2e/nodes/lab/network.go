@@ -65,6 +65,8 @@ func (n *Network) Node(name string) *Node {
 	return nil
 }
 
+// balance closes the connections to an API server that is not ready. A worker's kubelet would otherwise stay with
+// one whose etcd is being upgraded, and its node would turn NotReady.
 func (n *Network) balance() {
 	config := fmt.Sprintf(`global
     maxconn 500
@@ -77,7 +79,7 @@ listen api
     timeout check 5s
     option redispatch 1
     option httpchk GET /readyz
-    default-server check check-ssl verify none inter 1s rise 1 fall 2
+    default-server check check-ssl verify none inter 2s fastinter 500 downinter 1s rise 1 fall 2 on-marked-down shutdown-sessions
 `, n.Endpoint())
 	for host := firstControlPlane; host < firstWorker; host++ {
 		config += fmt.Sprintf("    server %d %s:6443\n", host, n.address(host))

@@ -28,10 +28,10 @@ func prepare(t rig.T) (p parts) {
 		argv := []string{"mmdebstrap", "--variant=minbase", "--include=" + debianPackages, "bookworm", path}
 		return contained(append(argv, strings.Fields(os.Getenv("DEBIAN_MIRROR"))...)...)
 	})
-	const rules = "add table ip t; add chain ip t c { type nat hook postrouting priority 0; }; " +
-		"add rule ip t c fib daddr type local numgen random mod 2 == 0 masquerade"
-	if rig.Command(t, "", nil, "unshare", "--net", "chroot", p.Debian, "nft", rules).Code != 0 {
-		t.Fatalf("real nodes need nftables in the kernel, with NAT, fib and numgen")
+	const rule = "iptables -t nat -A POSTROUTING -m conntrack --ctstate NEW -m addrtype --dst-type LOCAL -m mark --mark 1 " +
+		"-m statistic --mode random --probability 0.5 -m comment --comment as-kube-proxy-does -j MASQUERADE"
+	if rig.Command(t, "", nil, append([]string{"unshare", "--net", "chroot", p.Debian}, strings.Fields(rule)...)...).Code != 0 {
+		t.Fatalf("real nodes need nftables in the kernel, with NAT and the matches of iptables")
 	}
 
 	upgrader := rig.Repository("examples/kubeadm-upgrader/upgrade.sh")

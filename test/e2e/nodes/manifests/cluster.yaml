@@ -17,12 +17,21 @@ spec:
       rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: {{ if .Rollout }}0{{ else }}1{{ end }}}}}
       kubeadmConfigSpec:
         clusterConfiguration:
+          {{- if gt .ControlPlane 1 }}
+          encryptionAlgorithm: ECDSA-P256 # It takes less CPU time. The small clusters keep the default, RSA.
+          {{- end }}
           apiServer:
-            # Otherwise open watches keep a stopping API server alive until the kubelet kills it.
-            extraArgs: [{name: shutdown-watch-termination-grace-period, value: 2s}]
+            extraArgs:
+              # Open watches would keep a stopping API server alive until the kubelet kills it.
+              - {name: shutdown-watch-termination-grace-period, value: 2s}
+              # Before the kubelet starts a new etcd it deletes the mirror pod, through the API server that has none.
+              - {name: request-timeout, value: 10s}
           etcd:
             local:
-              extraArgs: [{name: listen-metrics-urls, value: "http://0.0.0.0:2381"}] # also serves /health
+              extraArgs:
+                - {name: listen-metrics-urls, value: "http://0.0.0.0:2381"} # also serves /health
+                - {name: heartbeat-interval, value: "250"} # Many members share a few cores.
+                - {name: election-timeout, value: "2500"}
         initConfiguration: &node
           nodeRegistration:
             ignorePreflightErrors: [SystemVerification] # It asks for cgroup controllers.
@@ -50,7 +59,6 @@ spec:
               apiVersion: kubeproxy.config.k8s.io/v1alpha1
               kind: KubeProxyConfiguration
               conntrack: {maxPerCore: 0}
-              mode: nftables
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
