@@ -40,11 +40,11 @@ $(1)/obj/%.o: %.c Makefile | $$(GENERATED)
 	@echo "  CC $$@"
 	@$(2) $$(BASE_CFLAGS) $$(if $$(filter src/%,$$<),$$(WARNINGS)) $(3) -MMD -MP -c $$< -o $$@
 
-$(1)/libcapstan.a: $$(patsubst %.c,$(1)/obj/%.o,$$(filter-out src/cmd/main.c,$$(SOURCES)) $$(GENERATED))
+$(1)/libcapstan.a: $$(patsubst %.c,$(1)/obj/%.o,$$(filter-out src/cli/main.c,$$(SOURCES)) $$(GENERATED))
 	@rm -f $$@
 	@$$(AR) rcs $$@ $$^
 
-$(1)/capstan: $(1)/obj/src/cmd/main.o $(1)/libcapstan.a
+$(1)/capstan: $(1)/obj/src/cli/main.o $(1)/libcapstan.a
 	@echo "  LD $$@"
 	@$(2) -pthread $(3) $(4) $$^ $$(LIBRARY_LIBS) -o $$@
 

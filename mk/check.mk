@@ -36,7 +36,7 @@ format:
 	@clang-format -i $(C_FILES)
 
 $(eval $(call flavour,build/strict,$$(CC),$$(HARDENING) -O2 -Werror))
-lint-strict: build/strict/libcapstan.a build/strict/obj/src/cmd/main.o
+lint-strict: build/strict/libcapstan.a build/strict/obj/src/cli/main.o
 
 lint-tidy: $(TIDY_FILES:%=tidy/%)
 

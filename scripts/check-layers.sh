@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-layers=(cmd handlers hooks capi kube proto base)
+layers=(cli handlers controller cache addons engine model hooks capi kube proto base)
 above=
 status=0
 for layer in "${layers[@]}"; do

@@ -1,9 +1,9 @@
 #include "answer.h"
 
 #include "capstan/base/error.h"
-#include "capstan/handlers/apply.h"
-#include "capstan/handlers/fleet.h"
-#include "capstan/handlers/upgrade/marks.h"
+#include "capstan/cache/cache.h"
+#include "capstan/controller/apply.h"
+#include "capstan/engine/marks.h"
 
 static const struct hook_response pass_now = { .outcome = HOOK_PASS };
 static const struct hook_response defer = { .outcome = HOOK_DEFER };
@@ -15,19 +15,20 @@ static struct hook_response hold_take(char *message)
 
 static struct hook_response from_memory(struct call *call, const struct question *question)
 {
-    if (!call->snapshot || call->snapshot->unread || !(question->of_every_cluster || cluster_is_ours(call->snapshot)))
+    if (!call->snapshot || call->snapshot->read_error ||
+        !(question->of_every_cluster || cluster_is_ours(call->snapshot)))
         return defer;
 
     g_autofree char *reason = question->why_hold(call);
-    return reason && !plan_wants_live(call->plan) ? hold_take(g_steal_pointer(&reason)) : defer;
+    return reason && !changes_wants_live(call->changes) ? hold_take(g_steal_pointer(&reason)) : defer;
 }
 
 static struct hook_response from_live_read(struct call *call, const struct question *question)
 {
     if (!question->of_every_cluster && !cluster_is_ours(call->snapshot))
         return pass_now;
-    if (call->snapshot->unread)
-        return hold_take(g_strconcat("Capstan cannot read the Cluster's Machines: ", call->snapshot->unread, NULL));
+    if (call->snapshot->read_error)
+        return hold_take(g_strconcat("Capstan cannot read the Cluster's Machines: ", call->snapshot->read_error, NULL));
 
     char *reason = question->why_hold(call);
     if (!reason)
@@ -35,25 +36,25 @@ static struct hook_response from_live_read(struct call *call, const struct quest
 
     /* If the write loses a race, Cluster API's next call makes it. */
     g_autoptr(GError) error = NULL;
-    if (!plan_apply(call->pass, call->plan, &(struct actor){ 0 }, &error) && !error_is(error, ERROR_CONFLICT)) {
+    if (!changes_apply(call->pass, call->changes, &(struct actor){ 0 }, &error) && !error_is(error, ERROR_CONFLICT)) {
         g_free(reason);
         return hold_take(g_strconcat("Capstan cannot record the step: ", error->message, NULL));
     }
     return hold_take(reason);
 }
 
-struct hook_response answer(struct fleet *fleet, const struct question *question, const char *namespace,
+struct hook_response answer(struct cache *cache, const struct question *question, const char *namespace,
                             const char *name, const char *argument, enum hook_thread thread)
 {
-    g_auto(pass_t) pass = fleet_pass(fleet, namespace, name);
+    g_auto(pass_t) pass = cache_pass(cache, namespace, name);
     if (!pass_serves(&pass))
         return question->of_every_cluster ? hold_take(g_strdup("this Capstan does not serve that namespace"))
                                           : pass_now;
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(plan_t) plan = plan_new();
+    g_autoptr(changes_t) changes = changes_new();
     g_autoptr(snapshot_t) snapshot = observe(&pass, thread == HOOK_ON_LOOP ? SOURCE_CACHE : SOURCE_LIVE, &error);
-    struct call call = { .pass = &pass, .snapshot = snapshot, .argument = argument, .plan = plan };
+    struct call call = { .pass = &pass, .snapshot = snapshot, .argument = argument, .changes = changes };
     if (snapshot)
         observe_parts(&pass, snapshot, PART_MACHINES);
 

@@ -1,16 +1,16 @@
 /* The one way from a hook's call to its answer. */
 #pragma once
 
-#include "capstan/handlers/plan.h"
-#include "capstan/handlers/snapshot.h"
 #include "capstan/hooks/hook.h"
+#include "capstan/model/changes.h"
+#include "capstan/model/snapshot.h"
 
 /* A call, with the Cluster as one source shows it. The snapshot has PART_MACHINES, read whole. */
 struct call {
     struct pass *pass;
     struct snapshot *snapshot;
-    const char *argument; /* the version, or the Machine, that the request names */
-    struct plan *plan;    /* for the hook's one write */
+    const char *argument;    /* the version, or the Machine, that the request names */
+    struct changes *changes; /* for the hook's one write */
 };
 
 struct question {
@@ -20,11 +20,11 @@ struct question {
 };
 
 /* On the loop it answers a hold from memory and defers all else. On a worker it reads live, and only that can pass. */
-struct hook_response answer(struct fleet *fleet, const struct question *question, const char *namespace,
+struct hook_response answer(struct cache *cache, const struct question *question, const char *namespace,
                             const char *name, const char *argument, enum hook_thread thread);
 
 #define DECLARE_HANDLER(name)                                                                                          \
-    struct hook_response name(void *fleet, const struct hook_request *request, enum hook_thread thread)
+    struct hook_response name(void *cache, const struct hook_request *request, enum hook_thread thread)
 
 /* lifecycle.c */
 DECLARE_HANDLER(before_cluster_create);

@@ -4,8 +4,8 @@
 
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
-#include "capstan/handlers/fleet.h"
-#include "capstan/handlers/upgrade/step.h"
+#include "capstan/cache/cache.h"
+#include "capstan/engine/step.h"
 
 #include <string.h>
 
@@ -66,7 +66,7 @@ static char *changes_beside_version(const struct hook_request *request, const st
 }
 
 /* To decline replaces Machines, and Cluster API remembers the answer, so both answers come from a live read. */
-static struct hook_response can_update(struct fleet *fleet, const struct subject *subject,
+static struct hook_response can_update(struct cache *cache, const struct subject *subject,
                                        const struct hook_request *request, enum hook_thread thread)
 {
     const json_t *current = peek_object(request, "current", subject);
@@ -75,7 +75,7 @@ static struct hook_response can_update(struct fleet *fleet, const struct subject
         return failure_take(problem);
 
     g_auto(pass_t) pass =
-        fleet_pass(fleet, json_peek_text(current, "metadata.namespace"), json_peek_text(current, "spec.clusterName"));
+        cache_pass(cache, json_peek_text(current, "metadata.namespace"), json_peek_text(current, "spec.clusterName"));
     if (!pass.options->in_place_hooks || !pass_serves(&pass))
         return (struct hook_response){ .outcome = HOOK_PASS };
     if (thread == HOOK_ON_LOOP)
@@ -96,14 +96,14 @@ static struct hook_response can_update(struct fleet *fleet, const struct subject
     return held ? failure_take(held) : claim_version(subject, wanted);
 }
 
-struct hook_response can_update_machine(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response can_update_machine(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return can_update(fleet, &machine_subject, request, thread);
+    return can_update(cache, &machine_subject, request, thread);
 }
 
-struct hook_response can_update_machine_set(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response can_update_machine_set(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return can_update(fleet, &set_subject, request, thread);
+    return can_update(cache, &set_subject, request, thread);
 }
 
 static char *why_not_updated(struct call *call)
@@ -111,7 +111,7 @@ static char *why_not_updated(struct call *call)
     return hold_for_machine(call->snapshot, call->argument);
 }
 
-struct hook_response update_machine(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response update_machine(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
     static const struct question question = { .why_hold = why_not_updated, .of_every_cluster = true };
     const json_t *machine = peek_object(request, "desired", &machine_subject);
@@ -119,6 +119,6 @@ struct hook_response update_machine(void *fleet, const struct hook_request *requ
     char *problem = malformed(machine, "desired", &machine_subject);
     if (problem || !name)
         return failure_take(problem ? problem : g_strdup("the request's desired.machine needs a metadata.name"));
-    return answer(fleet, &question, json_peek_text(machine, "metadata.namespace"),
+    return answer(cache, &question, json_peek_text(machine, "metadata.namespace"),
                   json_peek_text(machine, "spec.clusterName"), name, thread);
 }

@@ -1,15 +1,15 @@
 /* The lifecycle hooks: what each one waits for. */
 #include "answer.h"
 
+#include "capstan/addons/decide.h"
+#include "capstan/addons/facts.h"
 #include "capstan/base/text.h"
-#include "capstan/handlers/addons/decide.h"
-#include "capstan/handlers/addons/facts.h"
-#include "capstan/handlers/fleet.h"
-#include "capstan/handlers/survey.h"
-#include "capstan/handlers/upgrade/gate.h"
-#include "capstan/handlers/upgrade/marks.h"
-#include "capstan/handlers/upgrade/settings.h"
-#include "capstan/handlers/upgrade/step.h"
+#include "capstan/cache/cache.h"
+#include "capstan/cache/discovery.h"
+#include "capstan/engine/gate.h"
+#include "capstan/engine/marks.h"
+#include "capstan/engine/settings.h"
+#include "capstan/engine/step.h"
 
 enum addon_check {
     CHECK_CONFIGURATION = 1 << 0,
@@ -23,10 +23,10 @@ static char *hold_for_addons(struct call *call, unsigned checks)
 
     observe_parts(call->pass, call->snapshot, PART_ADDONS);
     g_autoptr(addons_decision_t) addons = addons_decide(call->snapshot);
-    call->plan->needs_live |= addons->plan->needs_live;
+    call->changes->needs_live |= addons->changes->needs_live;
     if ((checks & CHECK_CONFIGURATION) && addons->wrong)
         return g_strdup(addons->wrong);
-    return (checks & CHECK_DEPLOYED) || call->snapshot->addons->unread ? g_strdup(addons->waiting) : NULL;
+    return (checks & CHECK_DEPLOYED) || call->snapshot->addons->read_error ? g_strdup(addons->waiting) : NULL;
 }
 
 static char *why_not_create(struct call *call)
@@ -37,7 +37,7 @@ static char *why_not_create(struct call *call)
 static char *why_not_step(struct call *call)
 {
     char *reason = hold_for_addons(call, CHECK_DEPLOYED);
-    return reason ? reason : hold_for_step(call->snapshot, call->argument, call->plan);
+    return reason ? reason : hold_for_step(call->snapshot, call->argument, call->changes);
 }
 
 static char *why_not_upgrade(struct call *call)
@@ -50,11 +50,11 @@ static char *why_not_upgrade(struct call *call)
     /* Leaving the step to a later hook is a yes, so it too needs a live read. */
     g_autoptr(GError) error = NULL;
     if (snapshot->source == SOURCE_LIVE && snapshot->cluster->upgrade) {
-        if (!survey_extensions(call->pass->api, &snapshot->installation, &error))
+        if (!discovery_read_extensions(call->pass->api, &snapshot->installation, &error))
             return g_strconcat("Capstan cannot read the ExtensionConfigs: ", error->message, NULL);
         snapshot->in_place_hooks &= snapshot->installation.in_place_hooks_listed;
     }
-    return snapshot->installation.step_hook_listed ? NULL : hold_for_step(snapshot, call->argument, call->plan);
+    return snapshot->installation.step_hook_listed ? NULL : hold_for_step(snapshot, call->argument, call->changes);
 }
 
 /* The request is a hint, so it can raise the bar above the control plane's own version but not lower it. */
@@ -98,47 +98,47 @@ static char *why_not_delete(struct call *call)
     return marked ? g_strconcat("Capstan is taking back its marks from ", marked, NULL) : NULL;
 }
 
-static struct hook_response ask(void *fleet, struct question question, const struct hook_request *request,
+static struct hook_response ask(void *cache, struct question question, const struct hook_request *request,
                                 enum hook_thread thread)
 {
-    return answer(fleet, &question, request->namespace, request->name, request->version, thread);
+    return answer(cache, &question, request->namespace, request->name, request->version, thread);
 }
 
-struct hook_response before_cluster_create(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response before_cluster_create(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return ask(fleet, (struct question){ .why_hold = why_not_create }, request, thread);
+    return ask(cache, (struct question){ .why_hold = why_not_create }, request, thread);
 }
 
-struct hook_response after_control_plane_initialized(void *fleet, const struct hook_request *request,
+struct hook_response after_control_plane_initialized(void *cache, const struct hook_request *request,
                                                      enum hook_thread thread)
 {
     (void)thread;
-    fleet_enqueue_known(fleet, request->namespace, request->name);
+    cache_enqueue_known(cache, request->namespace, request->name);
     return (struct hook_response){ .outcome = HOOK_PASS };
 }
 
-struct hook_response before_cluster_upgrade(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response before_cluster_upgrade(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return ask(fleet, (struct question){ .why_hold = why_not_upgrade }, request, thread);
+    return ask(cache, (struct question){ .why_hold = why_not_upgrade }, request, thread);
 }
 
-struct hook_response before_control_plane_upgrade(void *fleet, const struct hook_request *request,
+struct hook_response before_control_plane_upgrade(void *cache, const struct hook_request *request,
                                                   enum hook_thread thread)
 {
-    return ask(fleet, (struct question){ .why_hold = why_not_step }, request, thread);
+    return ask(cache, (struct question){ .why_hold = why_not_step }, request, thread);
 }
 
-struct hook_response at_the_gate(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response at_the_gate(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return ask(fleet, (struct question){ .why_hold = why_not_workers }, request, thread);
+    return ask(cache, (struct question){ .why_hold = why_not_workers }, request, thread);
 }
 
-struct hook_response after_upgrade(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response after_upgrade(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return ask(fleet, (struct question){ .why_hold = why_not_go_on }, request, thread);
+    return ask(cache, (struct question){ .why_hold = why_not_go_on }, request, thread);
 }
 
-struct hook_response before_cluster_delete(void *fleet, const struct hook_request *request, enum hook_thread thread)
+struct hook_response before_cluster_delete(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
-    return ask(fleet, (struct question){ .why_hold = why_not_delete, .passes_if_absent = true }, request, thread);
+    return ask(cache, (struct question){ .why_hold = why_not_delete, .passes_if_absent = true }, request, thread);
 }

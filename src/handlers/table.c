@@ -4,14 +4,14 @@
 #include "capstan/handlers/variables.h"
 
 /* Cluster API rejects a whole discovery that names one hook it does not know. */
-static bool has_step_hooks(void *fleet)
+static bool has_step_hooks(void *cache)
 {
-    return fleet_installation(fleet).minor >= CAPI_STEP_HOOKS;
+    return cache_installation(cache).minor >= CAPI_STEP_HOOKS;
 }
 
-static bool has_in_place_hooks(void *fleet)
+static bool has_in_place_hooks(void *cache)
 {
-    return fleet_peek_options(fleet)->in_place_hooks && has_step_hooks(fleet);
+    return cache_peek_options(cache)->in_place_hooks && has_step_hooks(cache);
 }
 
 // clang-format off
@@ -35,7 +35,7 @@ static const struct hook hooks[] = {
 };
 // clang-format on
 
-struct hook_table handlers_table(struct fleet *fleet)
+struct hook_table handlers_table(struct cache *cache)
 {
-    return (struct hook_table){ .hooks = hooks, .count = G_N_ELEMENTS(hooks), .context = fleet };
+    return (struct hook_table){ .hooks = hooks, .count = G_N_ELEMENTS(hooks), .context = cache };
 }

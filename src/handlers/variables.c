@@ -1,12 +1,12 @@
 #include "capstan/handlers/variables.h"
 
+#include "capstan/addons/entry.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/base/yaml.h"
 #include "capstan/capi/cluster.h"
-#include "capstan/handlers/addons/entry.h"
-#include "capstan/handlers/upgrade/settings.h"
+#include "capstan/engine/settings.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Addon entries: the catalog's, a cluster's over it and a second addon's, with "%%" between them. */
+#include "capstan/addons/resolve.h"
 #include "capstan/base/each.h"
 #include "capstan/base/scan.h"
-#include "capstan/handlers/addons/resolve.h"
 #include "fuzz.h"
 
 static void fuzz(const char *bytes, size_t length)

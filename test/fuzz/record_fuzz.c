@@ -1,13 +1,13 @@
 /* An API object as every kind, and then a Cluster's variable and annotations. */
+#include "capstan/addons/resolve.h"
 #include "capstan/base/scan.h"
 #include "capstan/capi/cluster_class.h"
 #include "capstan/capi/group.h"
 #include "capstan/capi/installation.h"
 #include "capstan/capi/machine.h"
 #include "capstan/capi/workload.h"
-#include "capstan/handlers/addons/resolve.h"
-#include "capstan/handlers/upgrade/request.h"
-#include "capstan/handlers/upgrade/settings.h"
+#include "capstan/engine/request.h"
+#include "capstan/engine/settings.h"
 #include "fuzz.h"
 
 static void read_variable(const struct cluster *cluster)

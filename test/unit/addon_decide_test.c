@@ -24,7 +24,7 @@ static void nothing_that_others_need_waits_for_pods_before_a_node_is_ready(void 
     scene->entry = AT("1.0.0") "Options: {atomic: true, wait: true}\nMinNodeVersion: 1.33";
     scene->dependant = AT("1.0.0") "DependsOn: [app]";
     expect_write(scene, "install 1.0.0");
-    assert_int_equal(scene->decision->plan->writes->len, 1);
+    assert_int_equal(scene->decision->changes->writes->len, 1);
     assert_null(json_peek(scene->proxy, "spec.options.wait"));
     assert_null(json_peek(scene->proxy, "spec.options.atomic"));
 
@@ -93,7 +93,7 @@ static void the_catalog_is_taken_with_the_next_version_and_never_downwards(void 
     expect_write(scene, "");
     expect_idle(scene, ADDON_DEPLOYED, NULL);
     assert_string_equal(json_peek_text(scene->proxy, "spec.version"), "2.0.0");
-    assert_non_null(strstr(((struct event *)scene->decision->plan->notices->pdata[0])->message, "stays at 2.0.0"));
+    assert_non_null(strstr(((struct event *)scene->decision->changes->notices->pdata[0])->message, "stays at 2.0.0"));
 }
 
 static void what_caaph_adds_to_a_spec_is_no_edit(void **state)
@@ -138,11 +138,11 @@ static void doubt_changes_nothing_and_only_enabled_false_uninstalls(void **state
     expect_idle(scene, ADDON_WAITING, "Machine m");
 
     scene->entry = "Enabled: false";
-    scene->unread = "timeout";
+    scene->read_error = "timeout";
     assert_null(scene_decide(scene));
-    assert_int_equal(scene->decision->plan->writes->len, 0);
+    assert_int_equal(scene->decision->changes->writes->len, 0);
     assert_string_equal(scene->decision->waiting, "the state of the addons is unknown: timeout");
-    scene->unread = NULL;
+    scene->read_error = NULL;
     scene->paused = true;
     expect_idle(scene, ADDON_REMOVING, NULL);
     scene->paused = false;
@@ -214,7 +214,7 @@ static void a_dependency_outlasts_its_dependant_whatever_becomes_of_that_entry(v
     deploy_entry(scene, AT("1.0.0"), "install 1.0.0");
     scene->dependant = AT("1.0.0") "DependsOn: [app]";
     scene_decide(scene);
-    scene->dependant_proxy = json_incref(((struct write *)scene->decision->plan->writes->pdata[0])->body);
+    scene->dependant_proxy = json_incref(((struct write *)scene->decision->changes->writes->pdata[0])->body);
 
     scene->entry = "Enabled: false";
     static const char *const fates[] = { "DependsOn: [", NULL, "Enabled: false" };
@@ -294,7 +294,7 @@ static void a_deleted_proxy_is_a_warning(void **state)
     scene_edit(scene->proxy, "metadata: {deletionTimestamp: now}");
     expect_idle(scene, ADDON_DEPLOYING, "was deleted");
     expect_warning(scene, "AddonProxyDeleted");
-    expect_part(((struct event *)scene->decision->plan->notices->pdata[0])->message, "uninstalls version 1.0.0");
+    expect_part(((struct event *)scene->decision->changes->notices->pdata[0])->message, "uninstalls version 1.0.0");
 }
 
 static void selectors_match_as_kubernetes_does(void **state G_GNUC_UNUSED)

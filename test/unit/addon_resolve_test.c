@@ -1,8 +1,8 @@
+#include "capstan/addons/decide.h"
+#include "capstan/addons/resolve.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/yaml.h"
-#include "capstan/handlers/addons/decide.h"
-#include "capstan/handlers/addons/resolve.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

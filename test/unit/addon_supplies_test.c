@@ -11,7 +11,7 @@
 /* The body of the last decision's write to this path of the workload cluster, or NULL. */
 static const json_t *peek_written(const struct scene *scene, const char *path)
 {
-    EACH (const struct write, write, scene->decision->plan->writes)
+    EACH (const struct write, write, scene->decision->changes->writes)
         if (write->site == API_WORKLOAD && g_str_has_suffix(write->path, path))
             return write->body;
     return NULL;

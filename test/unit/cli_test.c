@@ -1,14 +1,14 @@
 /* What `capstan plan` and `capstan status` make of a Cluster. */
 #include "upgrading.h"
 
-#include "../../src/cmd/commands.h"
-#include "../../src/cmd/forecast.h"
-#include "../../src/cmd/status.h"
+#include "../../src/cli/commands.h"
+#include "../../src/cli/forecast.h"
+#include "../../src/cli/status.h"
+#include "capstan/addons/facts.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/capi/names.h"
-#include "capstan/handlers/addons/facts.h"
-#include "capstan/handlers/upgrade/step.h"
+#include "capstan/engine/step.h"
 #include "expect.h"
 
 #define JOB "{inPlace: {job: {image: upgrader}}}"
@@ -156,8 +156,8 @@ static void the_plan_the_hook_and_the_status_refuse_1_36_alike(void **state)
 
     world_patch(world, world->cluster, "{spec: {topology: {version: v1.36.0}}}");
     g_autoptr(snapshot_t) snapshot = snapshot_of(world);
-    g_autoptr(plan_t) plan = plan_new();
-    g_autofree char *hold = hold_for_step(snapshot, "v1.36.0", plan);
+    g_autoptr(changes_t) changes = changes_new();
+    g_autofree char *hold = hold_for_step(snapshot, "v1.36.0", changes);
     g_autofree char *refusal = g_strconcat("Refused: ", hold, NULL);
     expect_part(hold, "ControlPlaneKubeletLocalMode");
     expect_part(foreseen, refusal);

@@ -23,7 +23,7 @@ static void an_unchanged_kubelet_must_show_that_it_lives(void **state)
     expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "waiting for a heartbeat");
     g_autoptr(snapshot_t) snapshot = world_snapshot(world);
     g_autoptr(upgrade_t) waiting = upgrade_decide(snapshot, world->now_ms);
-    assert_int_equal(waiting->plan->writes->len, 0);
+    assert_int_equal(waiting->changes->writes->len, 0);
 
     world_heartbeat(world, "cp-1");
     settle(world);

@@ -46,7 +46,7 @@ static struct addon_facts *facts_of(const struct scene *scene)
     facts->resolution = resolve(&(struct layers){ catalog, own, NULL, "c", scene->version });
     facts->catalog_namespace = g_strdup("capstan");
     facts->catalog_name = g_strdup("catalog");
-    facts->unread = g_strdup(scene->unread);
+    facts->read_error = g_strdup(scene->read_error);
     if (scene->proxy)
         g_ptr_array_add(facts->proxies, record_new(&chart_proxy_type, scene->proxy));
     if (scene->dependant_proxy)
@@ -94,14 +94,14 @@ void expect_idle(struct scene *scene, enum addon_state state, const char *detail
     const struct addon_report *report = scene_decide(scene);
     if (report->state != state || (detail && !strstr(report->detail, detail)))
         fail_msg("it is %s: %s", addon_state_name(report->state), report->detail ? report->detail : "");
-    assert_false(plan_wants_live(scene->decision->plan));
+    assert_false(changes_wants_live(scene->decision->changes));
     assert_int_equal(scene->decision->wrong != NULL, state == ADDON_REFUSED);
     assert_int_equal(scene->decision->waiting != NULL, state == ADDON_DEPLOYING || state == ADDON_FAILED);
 }
 
-static const struct write *peek_management_write(const struct plan *plan)
+static const struct write *peek_management_write(const struct changes *changes)
 {
-    EACH (const struct write, write, plan->writes)
+    EACH (const struct write, write, changes->writes)
         if (write->site == API_MANAGEMENT)
             return write;
     fail_msg("nothing is written");
@@ -112,7 +112,7 @@ void expect_write(struct scene *scene, const char *change)
 {
     const struct addon_report *report = scene_decide(scene);
     assert_string_equal(report->change ? report->change : "", change);
-    const struct write *write = peek_management_write(scene->decision->plan);
+    const struct write *write = peek_management_write(scene->decision->changes);
     if (write->verb == API_DELETE) {
         scene_edit(scene->proxy, "metadata: {deletionTimestamp: now}");
         return;
@@ -155,7 +155,7 @@ void deploy_entry(struct scene *scene, const char *entry, const char *change)
 
 void expect_warning(const struct scene *scene, const char *reason)
 {
-    EACH (const struct event, notice, scene->decision->plan->notices)
+    EACH (const struct event, notice, scene->decision->changes->notices)
         if (notice->type == EVENT_WARNING && text_equal(notice->reason, reason))
             return;
     fail_msg("no warning %s", reason);

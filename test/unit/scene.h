@@ -1,7 +1,7 @@
 /* One Cluster and its addon "app", where plans are applied and CAAPH's reports are made up. */
 #pragma once
 
-#include "capstan/handlers/addons/facts.h"
+#include "capstan/addons/facts.h"
 
 #define AT(version) "ChartName: app\nChartVersion: " version "\nRepositoryURL: https://charts.test\n"
 #define READY "conditions: [{type: Ready, status: 'True'}, {type: HelmReleaseReady, status: 'True'}]"
@@ -12,7 +12,7 @@ struct scene {
     const char *catalog;
     const char *entry;
     const char *dependant; /* the entry of a second addon */
-    const char *unread;
+    const char *read_error;
     char *version;
     const char *cluster; /* a merge patch of it, or NULL */
     struct group control_plane;

@@ -9,8 +9,8 @@
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
 #include "capstan/capi/workload.h"
-#include "capstan/handlers/upgrade/gate.h"
-#include "capstan/handlers/upgrade/step.h"
+#include "capstan/engine/gate.h"
+#include "capstan/engine/step.h"
 #include "expect.h"
 
 #include <stdio.h>
@@ -152,7 +152,7 @@ static void begin_pass(struct history *history)
     struct world *world = history->world;
     if (fault(history, 5) && history->cache) {
         g_autoptr(upgrade_t) stale = upgrade_decide(history->cache, world->now_ms);
-        if (!plan_wants_live(stale->plan))
+        if (!changes_wants_live(stale->changes))
             return;
     }
     history->live = world_snapshot(world);
@@ -160,7 +160,7 @@ static void begin_pass(struct history *history)
     history->next_write = 0;
     check_starts(history);
 
-    EACH (const struct write, write, history->pass->plan->writes)
+    EACH (const struct write, write, history->pass->changes->writes)
         CHECK(history,
               !history->live->cluster->paused || json_object_size(json_peek(write->body, "metadata.annotations")) == 1,
               "a paused Cluster got a write to %s", write->path);
@@ -168,7 +168,7 @@ static void begin_pass(struct history *history)
 
 static void capstan_writes(struct history *history)
 {
-    const struct write *write = each_peek(history->pass->plan->writes, history->next_write++);
+    const struct write *write = each_peek(history->pass->changes->writes, history->next_write++);
     if (!write || fault(history, 12)) { /* done; or a crash, or a write that is lost on its way */
         end_pass(history);
         return;
@@ -296,10 +296,10 @@ static void cluster_api_acts(struct history *history)
 
     g_autoptr(snapshot_t) snapshot = world_snapshot(world);
     if (!text_equal(snapshot->control_plane->version, NEW_VERSION)) {
-        g_autoptr(plan_t) plan = plan_new();
-        g_autofree char *hold = hold_for_step(snapshot, NEW_VERSION, plan);
+        g_autoptr(changes_t) changes = changes_new();
+        g_autofree char *hold = hold_for_step(snapshot, NEW_VERSION, changes);
         trace(history, "BeforeControlPlaneUpgrade", hold ? hold : "passes");
-        EACH (const struct write, write, plan->writes)
+        EACH (const struct write, write, changes->writes)
             world_write(world, write);
         if (!hold && !fault(history, 3))
             world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");

@@ -5,8 +5,8 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/capi/names.h"
-#include "capstan/handlers/upgrade/gate.h"
-#include "capstan/handlers/upgrade/step.h"
+#include "capstan/engine/gate.h"
+#include "capstan/engine/step.h"
 #include "expect.h"
 
 #define NEW_VERSION "v1.33.2"
@@ -24,10 +24,10 @@ static void expect_gate(struct world *world, const char *version, const char *re
 static void expect_hook(struct world *world, const char *version, const char *reason)
 {
     g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-    g_autoptr(plan_t) plan = plan_new();
-    g_autofree char *hold = hold_for_step(snapshot, version, plan);
+    g_autoptr(changes_t) changes = changes_new();
+    g_autofree char *hold = hold_for_step(snapshot, version, changes);
     expect_part(hold, reason);
-    EACH (const struct write, write, plan->writes)
+    EACH (const struct write, write, changes->writes)
         assert_true(world_write(world, write));
     g_free(world_settle(world));
 }

@@ -5,7 +5,7 @@
 #include "capstan/base/text.h"
 #include "capstan/base/yaml.h"
 #include "capstan/capi/names.h"
-#include "capstan/handlers/upgrade/workload.h"
+#include "capstan/engine/workload.h"
 
 #include <string.h>
 
@@ -242,7 +242,7 @@ static struct record *get(struct world *world, const struct resource *resource, 
 static struct workload *observe_workload(struct world *world, const GPtrArray *machines)
 {
     struct workload *workload = workload_new();
-    workload->unread = g_strdup(world->workload_down ? "its API server does not answer" : NULL);
+    workload->read_error = g_strdup(world->workload_down ? "its API server does not answer" : NULL);
     EACH (const struct machine, machine, machines) {
         g_autoptr(claim_t) claim = claim_parse(machine->claim);
         if (!workload_concerns(machine, claim))
@@ -344,11 +344,11 @@ char *world_settle(struct world *world)
         before = world->revision;
         g_autoptr(snapshot_t) snapshot = world_snapshot(world);
         g_autoptr(upgrade_t) upgrade = upgrade_decide(snapshot, world->now_ms);
-        EACH (const struct write, write, upgrade->plan->writes)
+        EACH (const struct write, write, upgrade->changes->writes)
             g_assert_true(world_write(world, write));
-        EACH (const struct event, event, upgrade->plan->events)
+        EACH (const struct event, event, upgrade->changes->events)
             g_string_append_printf(events, "%s: %s\n", event->reason, event->message);
-        EACH (const struct event, notice, upgrade->plan->notices)
+        EACH (const struct event, notice, upgrade->changes->notices)
             g_string_append_printf(events, "%s: %s\n", notice->reason, notice->message);
     }
     return g_string_free(events, false);

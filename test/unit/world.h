@@ -1,7 +1,7 @@
 /* One Cluster's objects in memory, with the API server's rules for writes: for testing the upgrade decisions. */
 #pragma once
 
-#include "capstan/handlers/upgrade/decide.h"
+#include "capstan/engine/decide.h"
 
 #define OLD_VERSION "v1.32.1"
 

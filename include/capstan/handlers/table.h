@@ -1,7 +1,7 @@
 /* The hooks that Capstan serves. */
 #pragma once
 
-#include "capstan/handlers/fleet.h"
+#include "capstan/cache/cache.h"
 #include "capstan/hooks/hook.h"
 
-struct hook_table handlers_table(struct fleet *fleet);
+struct hook_table handlers_table(struct cache *cache);

@@ -1,0 +1,35 @@
+/* The management cluster in memory: a watch and a store for each kind, and which Cluster each change concerns. */
+#pragma once
+
+#include "capstan/controller/pass.h"
+#include "capstan/kube/queue.h"
+#include "capstan/kube/store.h"
+
+/* The key ("namespace/name") of each Cluster that needs a look goes to `work`.
+ * All three are borrowed until cache_stop. */
+struct cache *cache_new(struct api *api, const struct options *options, struct queue *work);
+
+/* For the command line: fills the stores by one list of each kind, and starts nothing. A kind that few decisions need
+ * stays unread if its list is forbidden. cache_start may follow. */
+bool cache_list(struct cache *cache, const struct installation *installation, GError **error);
+
+/* Starts the watches and returns at once. */
+void cache_start(struct cache *cache);
+
+/* Stops them, if they were started, and frees. */
+void cache_stop(struct cache *cache);
+
+struct installation cache_installation(struct cache *cache);
+const struct options *cache_peek_options(const struct cache *cache);
+
+/* A pass over one Cluster, which borrows its name. */
+struct pass cache_pass(struct cache *cache, const char *namespace, const char *name);
+
+/* Asks for a look at a Cluster, if there is one of that name. */
+void cache_enqueue_known(struct cache *cache, const char *namespace, const char *name);
+
+/* The store that watches this kind in this namespace. */
+struct store *cache_peek_store(struct cache *cache, enum kind kind, const char *namespace);
+
+/* NULL until a Cluster has named a control plane of this CRD. */
+struct store *cache_peek_control_planes(struct cache *cache, const char *crd);

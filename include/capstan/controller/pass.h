@@ -1,0 +1,59 @@
+/* One look at one Cluster, and the reads that it can make. The reconciler, the hooks, `plan` and `status` share it. */
+#pragma once
+
+#include "capstan/capi/installation.h"
+#include "capstan/kube/api.h"
+
+struct cache;
+struct store;
+struct config_cache;
+
+enum source {
+    SOURCE_CACHE, /* from memory: no I/O */
+    SOURCE_LIVE,
+};
+
+struct options {
+    const char *namespace; /* the only one served, or NULL */
+    const char *catalog_namespace;
+    const char *catalog_name;
+    int cluster_api_minor; /* 0 to detect it */
+    bool in_place_hooks;
+};
+
+typedef struct pass {
+    struct api *api;
+    struct cache *cache;               /* NULL in the command line, which reads only live */
+    struct config_cache *config_cache; /* likewise */
+    const struct options *options;
+    struct installation installation;
+    const char *namespace;
+    const char *name;
+    bool may_call_workload; /* only the reconciler may */
+    struct api *workload;
+} pass_t;
+
+void pass_clear(struct pass *pass);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pass_t, pass_clear)
+
+/* Absent is ERROR_NOT_FOUND. Any other error, such as a cache that has not synced, means unread. */
+struct record *pass_get(struct pass *pass, enum source source, enum kind kind, const char *namespace, const char *name,
+                        GError **error);
+
+/* The same for a kind that is known only at run time. `store` may be NULL. */
+struct record *pass_get_from(struct pass *pass, enum source source, const struct resource *resource,
+                             struct store *store, const char *namespace, const char *name, GError **error);
+
+/* The Cluster's objects of a kind in name order: by index, or live by their cluster-name label. NULL means unread. */
+GPtrArray *pass_list(struct pass *pass, enum source source, enum kind kind, GError **error);
+
+/* The objects of a kind in the Cluster's namespace that have this index, which live the label selector must match. */
+GPtrArray *pass_select(struct pass *pass, enum source source, enum kind kind, const char *index, const char *labels,
+                       GError **error);
+
+/* The workload cluster's API, from its kubeconfig Secret on first use. The pass owns it. ERROR_INVALID if there
+ * is no such Secret, or none that can be used. */
+struct api *pass_peek_workload(struct pass *pass, GError **error);
+
+/* False for a Cluster outside --namespace. */
+bool pass_serves(const struct pass *pass);

@@ -1,0 +1,302 @@
+#include "field.h"
+
+#include "capstan/addons/resolve.h"
+#include "capstan/base/clock.h"
+#include "capstan/base/each.h"
+#include "capstan/base/text.h"
+#include "capstan/base/version.h"
+
+#include <string.h>
+
+enum {
+    LABEL_LIMIT = 63,
+    URL_LIMIT = 2048,
+};
+
+/* Stray spaces inside quotes, and the newline that ends a block, are not part of a word. */
+static char *read_word(const struct node *node)
+{
+    return g_strstrip(g_strdup(node_peek_text(node) ? node->text : ""));
+}
+
+static json_t *read_checked(struct field_reader *reader, const struct node *node, bool (*valid)(const char *),
+                            const char *mend)
+{
+    g_autofree char *word = read_word(node);
+    if (node->kind != NODE_SCALAR)
+        return field_refuse(reader, node, "must be one value, not a list or mapping; %s", mend);
+    return valid(word) ? json_string(word) : field_refuse(reader, node, "cannot be \"%.80s\"; %s", word, mend);
+}
+
+json_t *field_flag(struct field_reader *reader, const struct node *node)
+{
+    g_autofree char *word = read_word(node);
+    if (json_is_boolean(node->value))
+        return node->value;
+    if (g_ascii_strcasecmp(word, "true") == 0 || g_ascii_strcasecmp(word, "false") == 0)
+        return json_boolean(g_ascii_tolower(*word) == 't');
+    return field_refuse(reader, node, "cannot be \"%.80s\"; write true or false", word);
+}
+
+json_t *field_text(struct field_reader *reader, const struct node *node)
+{
+    if (node->kind != NODE_SCALAR)
+        return field_refuse(reader, node, "must be text; start it with \"%s: |\"", reader->field);
+    return json_string(node->text);
+}
+
+json_t *field_object_name(struct field_reader *reader, const struct node *node)
+{
+    return read_checked(reader, node, text_is_dns_subdomain, "give a bare name, of a-z, 0-9, '-' and '.'");
+}
+
+json_t *field_namespace(struct field_reader *reader, const struct node *node)
+{
+    return read_checked(reader, node, text_is_dns_label, "use at most 63 of a-z, 0-9 and '-'");
+}
+
+static bool is_release_name(const char *text)
+{
+    return text_is_dns_subdomain(text) && strlen(text) <= RELEASE_NAME_LIMIT;
+}
+
+json_t *field_release_name(struct field_reader *reader, const struct node *node)
+{
+    return read_checked(reader, node, is_release_name, "use at most 53 of a-z, 0-9, '-' and '.'");
+}
+
+static bool is_chart_version(const char *text)
+{
+    int order;
+    return chart_version_compare(text, text, &order);
+}
+
+json_t *field_chart_version(struct field_reader *reader, const struct node *node)
+{
+    return read_checked(reader, node, is_chart_version, "name one version, such as 1.19.4, not a range");
+}
+
+static bool is_kubernetes_version(const char *text)
+{
+    struct version version;
+    return version_parse(text, &version);
+}
+
+json_t *field_kubernetes_version(struct field_reader *reader, const struct node *node)
+{
+    return read_checked(reader, node, is_kubernetes_version, "name a Kubernetes version, such as \"1.33\"");
+}
+
+static bool is_url(const char *text)
+{
+    for (const char *at = text; *at; at++)
+        if (!g_ascii_isgraph(*at))
+            return false;
+    const bool known =
+        g_str_has_prefix(text, "https://") || g_str_has_prefix(text, "http://") || g_str_has_prefix(text, "oci://");
+    g_autoptr(GUri) uri = known && strlen(text) <= URL_LIMIT ? g_uri_parse(text, G_URI_FLAGS_NONE, NULL) : NULL;
+    return uri && g_uri_get_host(uri) && *g_uri_get_host(uri);
+}
+
+json_t *field_url(struct field_reader *reader, const struct node *node)
+{
+    if (node_peek_text(node) && strchr(node->text, '@'))
+        return field_refuse(reader, node, "must not hold a user or password; use CredentialsSecret, or %%40 for an @");
+    return read_checked(reader, node, is_url, "give a URL that starts with https://, http:// or oci://");
+}
+
+static bool check_collection(struct field_reader *reader, const struct node *node, enum node_kind kind,
+                             const char *example)
+{
+    if (node->kind != kind)
+        field_refuse(reader, node, "must be a %s; write it as %s", kind == NODE_LIST ? "list" : "mapping", example);
+    else if (node->items->len > ENTRY_LIST_LIMIT)
+        field_refuse(reader, node, "has more than %d items; give fewer", ENTRY_LIST_LIMIT);
+    return node->kind == kind && node->items->len <= ENTRY_LIST_LIMIT;
+}
+
+json_t *field_addon_names(struct field_reader *reader, const struct node *node)
+{
+    static const char mend[] = "list addons by their keys, as in [cilium, metallb]";
+    if (node->kind == NODE_SCALAR)
+        return json_pack("[o]", read_checked(reader, node, text_is_dns_label, mend));
+    if (!check_collection(reader, node, NODE_LIST, "[cilium, metallb]"))
+        return NULL;
+
+    json_t *names = json_array();
+    EACH (const struct node, item, node->items)
+        json_array_append_new(names, read_checked(reader, item, text_is_dns_label, mend));
+    return names;
+}
+
+char *secret_name_expand(const char *name, const char *cluster)
+{
+    GString *expanded = g_string_new(name);
+    g_string_replace(expanded, "{cluster}", cluster, 0);
+    return g_string_free(expanded, false);
+}
+
+static bool is_secret_name(const char *text)
+{
+    g_autofree char *expanded = secret_name_expand(text, "cluster");
+    return text_is_dns_subdomain(expanded);
+}
+
+static void read_secret(struct field_reader *reader, const struct node *item, json_t *secrets)
+{
+    static const char mend[] = "give a Secret's bare name, in quotes if it holds {cluster}";
+    const struct node *members[2] = { 0 };
+    if (!field_members(reader, item, (const char *const[]){ "From", "Name", NULL }, members, NULL))
+        return;
+    if (!members[0]) {
+        field_refuse(reader, item, "has an item without From; name a Secret in the Cluster's namespace");
+        return;
+    }
+    json_auto_t *from = read_checked(reader, members[0], is_secret_name, mend);
+    json_auto_t *name = members[1] ? read_checked(reader, members[1], is_secret_name, mend) : json_incref(from);
+    if (json_object_get(secrets, json_string_value(name)))
+        field_refuse(reader, item, "copies two Secrets to %s; give each its own Name", json_string_value(name));
+    else if (from && name)
+        json_object_set(secrets, json_string_value(name), from);
+}
+
+json_t *field_secrets(struct field_reader *reader, const struct node *node)
+{
+    if (!check_collection(reader, node, NODE_LIST, "[{From: source, Name: copy}]"))
+        return NULL;
+    json_t *secrets = json_object();
+    EACH (const struct node, item, node->items)
+        read_secret(reader, item, secrets);
+    return secrets;
+}
+
+static bool is_label_value(const char *text)
+{
+    const size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.");
+    if (text[length] || length > LABEL_LIMIT)
+        return false;
+    return length == 0 || (g_ascii_isalnum(text[0]) && g_ascii_isalnum(text[length - 1]));
+}
+
+static bool is_label_key(const char *text)
+{
+    const char *slash = strchr(text, '/');
+    g_autofree char *prefix = slash ? g_strndup(text, (size_t)(slash - text)) : NULL;
+    const char *name = slash ? slash + 1 : text;
+    return (!prefix || text_is_dns_subdomain(prefix)) && *name && is_label_value(name);
+}
+
+json_t *field_labels(struct field_reader *reader, const struct node *node)
+{
+    if (!check_collection(reader, node, NODE_MAPPING, "{key: value}"))
+        return NULL;
+    json_t *labels = json_object();
+    EACH (const struct node, key, node->keys) {
+        json_auto_t *name = read_checked(reader, key, is_label_key, "give a label's key, such as example.com/team");
+        json_auto_t *value = read_checked(reader, node->items->pdata[key_index], is_label_value,
+                                          "a label's value is at most 63 letters, digits, '-', '_' and '.'");
+        if (name && value)
+            json_object_set(labels, json_string_value(name), value);
+    }
+    return labels;
+}
+
+static bool is_timeout(const char *text)
+{
+    int64_t timeout_ms;
+    return duration_parse(text, &timeout_ms) && timeout_ms >= SECOND_MS;
+}
+
+static json_t *read_timeout(struct field_reader *reader, const struct node *node)
+{
+    return read_checked(reader, node, is_timeout, "give a duration of a second or more, such as 10m");
+}
+
+static json_t *read_count(struct field_reader *reader, const struct node *node)
+{
+    g_autofree char *word = read_word(node);
+    gint64 count;
+    if (!g_ascii_string_to_signed(word, 10, 1, G_MAXINT32, &count, NULL))
+        return field_refuse(reader, node, "cannot be \"%.80s\"; give a whole number, 1 or more", word);
+    return json_integer(count);
+}
+
+static json_t *read_keep_history(struct field_reader *reader, const struct node *node)
+{
+    json_t *flag = field_flag(reader, node);
+    if (json_is_true(flag))
+        return field_refuse(reader, node, "would keep CAAPH from ever installing the release again; remove it");
+    return flag;
+}
+
+/* CAAPH's options. One that has neither a reader nor members is a flag. */
+struct helm_option {
+    const char *name;
+    json_t *(*read)(struct field_reader *reader, const struct node *node);
+    const struct helm_option *members;
+};
+
+static const struct helm_option install_options[] = { { .name = "createNamespace" }, { .name = "includeCRDs" }, { 0 } };
+
+static const struct helm_option upgrade_options[] = {
+    { .name = "force" },
+    { .name = "resetValues" },
+    { .name = "reuseValues" },
+    { .name = "resetThenReuseValues" },
+    { .name = "recreate" },
+    { .name = "cleanupOnFail" },
+    { .name = "maxHistory", .read = read_count },
+    { 0 },
+};
+
+static const struct helm_option uninstall_options[] = {
+    { .name = "keepHistory", .read = read_keep_history },
+    { .name = "description", .read = field_text },
+    { 0 },
+};
+
+static const struct helm_option helm_options[] = {
+    { .name = "wait" },
+    { .name = "waitForJobs" },
+    { .name = "atomic" },
+    { .name = "timeout", .read = read_timeout },
+    { .name = "disableHooks" },
+    { .name = "dependencyUpdate" },
+    { .name = "skipCRDs" },
+    { .name = "options" }, /* CAAPH's name for Helm's --render-subchart-notes */
+    { .name = "disableOpenAPIValidation" },
+    { .name = "enableClientCache" },
+    { .name = "takeOwnership" },
+    { .name = "install", .members = install_options },
+    { .name = "upgrade", .members = upgrade_options },
+    { .name = "uninstall", .members = uninstall_options },
+    { 0 },
+};
+
+static json_t *read_options(struct field_reader *reader, const struct node *node, const struct helm_option *options)
+{
+    const char *names[G_N_ELEMENTS(helm_options)] = { 0 };
+    const struct node *members[G_N_ELEMENTS(helm_options)] = { 0 };
+    for (size_t index = 0; options[index].name; index++)
+        names[index] = options[index].name;
+    if (!field_members(reader, node, names, members, NULL))
+        return NULL;
+
+    json_t *result = json_object();
+    for (size_t index = 0; options[index].name; index++) {
+        const struct helm_option *option = &options[index];
+        if (!members[index])
+            continue;
+        g_autofree char *path = g_strconcat(reader->field, ".", option->name, NULL);
+        struct field_reader inner = { reader->problems, reader->layer, path };
+        json_object_set_new(result, option->name,
+                            option->members ? read_options(&inner, members[index], option->members)
+                                            : (option->read ? option->read : field_flag)(&inner, members[index]));
+    }
+    return result;
+}
+
+json_t *field_options(struct field_reader *reader, const struct node *node)
+{
+    return read_options(reader, node, helm_options);
+}

@@ -1,0 +1,118 @@
+/* From a changed object to the Clusters that it concerns. */
+#include "cache_private.h"
+
+#include "capstan/addons/decide.h"
+#include "capstan/base/each.h"
+#include "capstan/base/text.h"
+#include "capstan/capi/addon_kinds.h"
+#include "capstan/capi/cluster.h"
+#include "capstan/capi/names.h"
+
+#include <string.h>
+
+static void enqueue(struct cache *cache, const char *namespace, const char *name)
+{
+    if (!atomic_load(&cache->warm))
+        return; /* every Cluster gets a look when it turns warm */
+    g_autofree char *key = g_strconcat(namespace, "/", name, NULL);
+    queue_add(cache->work, key);
+}
+
+void cache_enqueue_known(struct cache *cache, const char *namespace, const char *name)
+{
+    g_autoptr(record_t) cluster = store_get(cache->informers[KIND_CLUSTER].store, namespace, name);
+    if (cluster)
+        enqueue(cache, namespace, name);
+}
+
+static void enqueue_each(struct cache *cache, const GPtrArray *clusters)
+{
+    EACH (const struct record, cluster, clusters)
+        enqueue(cache, cluster->namespace, cluster->name);
+}
+
+void cache_enqueue_all(struct cache *cache, const char *namespace)
+{
+    g_autoptr(GPtrArray) clusters = store_all(cache->informers[KIND_CLUSTER].store, namespace);
+    enqueue_each(cache, clusters);
+}
+
+static void route_cluster(struct cache *cache, const struct cluster *cluster)
+{
+    if (cluster->control_plane_group && cluster->control_plane_kind) {
+        g_autofree char *crd = crd_name(cluster->control_plane_group, cluster->control_plane_kind);
+        if (!cache_peek_control_planes(cache, crd))
+            cache_request_discovery(cache);
+    }
+    enqueue(cache, cluster->record.namespace, cluster->record.name);
+}
+
+static void route_config_map(struct cache *cache, const struct record *map)
+{
+    const struct options *options = cache->options;
+    if (text_equal(map->namespace, options->catalog_namespace) && text_equal(map->name, options->catalog_name))
+        cache_enqueue_all(cache, NULL);
+
+    if (g_str_has_suffix(map->name, PROVIDER_LOCK_SUFFIX)) {
+        g_autofree char *cluster = g_strndup(map->name, strlen(map->name) - strlen(PROVIDER_LOCK_SUFFIX));
+        cache_enqueue_known(cache, map->namespace, cluster);
+    }
+
+    g_autoptr(GPtrArray) naming = store_by_index(cache->informers[KIND_CLUSTER].store, map->namespace, map->name);
+    enqueue_each(cache, naming);
+
+    /* An owner that names another by now has to let go. */
+    g_autoptr(GPtrArray) owners = config_map_owner_names((const struct config_map *)map);
+    EACH (const char, owner, owners)
+        cache_enqueue_known(cache, map->namespace, owner);
+}
+
+static void route(const struct informer *informer, const struct record *record)
+{
+    struct cache *cache = informer->cache;
+    switch (informer->kind) {
+    case KIND_CRD:
+    case KIND_EXTENSION_CONFIG:
+        cache_request_discovery(cache);
+        break;
+    case KIND_CLUSTER:
+        route_cluster(cache, (const struct cluster *)record);
+        break;
+    case KIND_CONFIG_MAP:
+        route_config_map(cache, record);
+        break;
+    case KIND_SECRET:
+        cache_enqueue_all(cache, record->namespace);
+        break;
+    default:
+        /* What names no Cluster, such as another tool's proxy, may concern any in its namespace. */
+        if (record->index && *record->index)
+            cache_enqueue_known(cache, record->namespace, record->index);
+        else
+            cache_enqueue_all(cache, record->namespace);
+    }
+}
+
+static void on_changed(void *context, const struct record *before, const struct record *after)
+{
+    const struct informer *informer = context;
+    if (informer->kind == KIND_CONFIG_MAP && !after)
+        config_cache_forget(informer->cache->config_cache, before->namespace, before->name);
+
+    if (before && (!after || !text_equal(before->index, after->index)))
+        route(informer, before);
+    if (after)
+        route(informer, after);
+}
+
+static void on_synced(void *context)
+{
+    const struct informer *informer = context;
+    cache_request_discovery(informer->cache);
+    cache_enqueue_all(informer->cache, NULL);
+}
+
+struct watch_listener cache_listener(struct informer *informer)
+{
+    return (struct watch_listener){ .changed = on_changed, .synced = on_synced, .context = informer };
+}

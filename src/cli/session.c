@@ -1,0 +1,170 @@
+#include "session.h"
+
+#include "commands.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/each.h"
+#include "capstan/base/error.h"
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/cache/discovery.h"
+#include "capstan/capi/addon_kinds.h"
+
+#include <string.h>
+
+#define API_TIMEOUT_MS (30 * SECOND_MS)
+#define USUAL_NAMESPACE "capstan-system"
+
+GOptionEntry *session_flags_table(struct session_flags *flags)
+{
+    const GOptionEntry table[] = {
+        { "namespace", 'n', 0, G_OPTION_ARG_STRING, (void *)&flags->namespace, "The namespace (default: the context's)",
+          "NAME" },
+        { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&flags->output, "text or json", "FORMAT" },
+        { "kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags->kubeconfig,
+          "Default: $KUBECONFIG, else ~/.kube/config", "FILE" },
+        { "context", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->context, "The kubeconfig's context to use", "NAME" },
+        { "defaults-namespace", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_namespace,
+          "The catalog's namespace (default: Capstan's)", "NAME" },
+        { "helm-addons-configmap", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_name, "Default: " DEFAULT_CATALOG,
+          "NAME" },
+        { 0 },
+    };
+    return g_memdup2(table, sizeof table);
+}
+
+static bool check_name(const char *name, bool (*valid)(const char *), const char *what)
+{
+    return !name || valid(name) || complain(false, "\"%.100s\" is not a valid name for %s", name, what);
+}
+
+bool session_flags_check(struct session_flags *flags, const char *cluster)
+{
+    flags->json = text_equal(flags->output, "json");
+    if (flags->output && !flags->json && !text_equal(flags->output, "text"))
+        return complain(false, "--output \"%.100s\" is unknown; use text or json", flags->output);
+    return check_name(cluster, text_is_dns_subdomain, "a Cluster") &&
+           check_name(flags->namespace, text_is_dns_label, "--namespace") &&
+           check_name(flags->catalog_namespace, text_is_dns_label, "--defaults-namespace") &&
+           check_name(flags->catalog_name, text_is_dns_subdomain, "--helm-addons-configmap");
+}
+
+void session_flags_clear(struct session_flags *flags)
+{
+    g_free(flags->kubeconfig);
+    g_free(flags->context);
+    g_free(flags->namespace);
+    g_free(flags->catalog_namespace);
+    g_free(flags->catalog_name);
+    g_free(flags->output);
+}
+
+/* NULL if they cannot be read. */
+static json_t *read_namespace_labels(const struct session *session)
+{
+    if (!session->namespace)
+        return NULL;
+    const struct resource namespaces = { .api_version = "v1", .plural = "namespaces" };
+    g_autofree char *path = resource_path(&namespaces, NULL, session->namespace);
+    json_auto_t *namespace = api_call(session->api, API_GET, path, NULL, NULL);
+    return json_deep_copy(json_peek(namespace, "metadata.labels"));
+}
+
+/* Where each namespace has a Capstan of its own, the ExtensionConfigs tell them apart. Without the namespace's labels
+ * only its name can be matched, and if that finds none, all of Capstan's count. */
+static GPtrArray *configs_for(const struct session *session, const GPtrArray *configs)
+{
+    json_auto_t *known = read_namespace_labels(session);
+    json_auto_t *name = json_pack("{ss*}", "kubernetes.io/metadata.name", session->namespace);
+    g_autoptr(GPtrArray) ours = g_ptr_array_new();
+    g_autoptr(GPtrArray) matching = g_ptr_array_new();
+    EACH (struct extension_config, config, configs) {
+        if (!config->lists_upgrade_hook)
+            continue;
+        g_ptr_array_add(ours, config);
+        if (session->namespace && selector_matches(config->namespace_selector, known ? known : name))
+            g_ptr_array_add(matching, config);
+    }
+    return g_ptr_array_ref(known || matching->len > 0 ? matching : ours);
+}
+
+/* An ExtensionConfig lists the in-place hooks only if the server has the flag. The server's catalog lies in its pod's
+ * namespace, which is that of the Service by which Cluster API calls it. */
+static bool infer_options(struct session *session, GError **error)
+{
+    const struct resource resource = kind_resource(KIND_EXTENSION_CONFIG, &session->installation);
+    GError *cause = NULL;
+    g_autoptr(GPtrArray) all = api_list(session->api, &resource, &(struct selector){ 0 }, &cause);
+    if (!tolerate_absence_take(cause, error))
+        return false;
+
+    g_autoptr(GPtrArray) configs = configs_for(session, all);
+    session->unregistered = configs->len == 0;
+    EACH (const struct extension_config, config, configs) {
+        session->options.in_place_hooks |= config->lists_in_place_hooks;
+        if (!session->catalog_namespace)
+            session->catalog_namespace = g_strdup(config->service_namespace);
+    }
+    session->options.catalog_namespace = session->catalog_namespace ? session->catalog_namespace : USUAL_NAMESPACE;
+    return true;
+}
+
+static bool discover(struct session *session, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    if (discovery_read_all(session->api, &session->options, &session->installation, &cause))
+        return true;
+    if (!error_is(cause, ERROR_FORBIDDEN) || !strstr(cause->message, "HTTP 403"))
+        return fail(error, (enum error_code)cause->code, "%s", cause->message);
+    return fail(error, ERROR_FORBIDDEN,
+                "to tell what is installed, you need a ClusterRole with get and list on "
+                "customresourcedefinitions.apiextensions.k8s.io and extensionconfigs.runtime.cluster.x-k8s.io; "
+                "the API server says%s",
+                strchr(cause->message, ':'));
+}
+
+struct session *session_open(const struct session_flags *flags, bool all_namespaces, GError **error)
+{
+    struct kube_config *config = kube_config_load(flags->kubeconfig, flags->context, error);
+    if (!config)
+        return NULL;
+
+    g_autoptr(session_t) session = g_new0(struct session, 1);
+    if (!all_namespaces)
+        session->namespace = g_strdup(flags->namespace ? flags->namespace : kube_config_peek_namespace(config));
+    session->api = api_new_take(config, API_MANAGEMENT, API_TIMEOUT_MS);
+    session->catalog_namespace = g_strdup(flags->catalog_namespace);
+    session->options.namespace = session->namespace;
+    session->options.catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG;
+    return discover(session, error) && infer_options(session, error) ? g_steal_pointer(&session) : NULL;
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    api_free(session->api);
+    g_free(session->namespace);
+    g_free(session->catalog_namespace);
+    g_free(session);
+}
+
+struct pass session_pass(const struct session *session, const char *name)
+{
+    return (struct pass){
+        .api = session->api,
+        .options = &session->options,
+        .installation = session->installation,
+        .namespace = session->namespace,
+        .name = name,
+    };
+}
+
+void session_explain_absence(const struct session *session, const char *name, GError **error)
+{
+    if (!error_is(*error, ERROR_NOT_FOUND))
+        return;
+    g_clear_error(error);
+    fail(error, ERROR_NOT_FOUND, "there is no Cluster %s in the namespace %s; `capstan status -A` lists them all", name,
+         session->namespace);
+}

@@ -1,0 +1,141 @@
+#include "capstan/model/snapshot.h"
+
+#include "capstan/addons/decide.h"
+#include "capstan/base/error.h"
+#include "capstan/cache/cache.h"
+#include "capstan/capi/names.h"
+#include "capstan/engine/workload.h"
+
+#include <string.h>
+
+struct snapshot *observe(struct pass *pass, enum source source, GError **error)
+{
+    if (!pass->installation.known) {
+        fail(error, ERROR_UNAVAILABLE, "Cluster API's CRDs have not been read yet");
+        return NULL;
+    }
+    struct record *cluster = pass_get(pass, source, KIND_CLUSTER, pass->namespace, pass->name, error);
+    if (!cluster)
+        return NULL;
+
+    struct snapshot *snapshot = g_new0(struct snapshot, 1);
+    snapshot->source = source;
+    snapshot->installation = pass->installation;
+    snapshot->in_place_hooks = pass->options->in_place_hooks && pass->installation.in_place_hooks_listed;
+    snapshot->cluster_resource = kind_resource(KIND_CLUSTER, &pass->installation);
+    snapshot->cluster = (struct cluster *)cluster;
+    return snapshot;
+}
+
+static bool resolve_control_plane(struct pass *pass, struct snapshot *snapshot, const char *crd_name, GError **error)
+{
+    /* The CRD only says where to read, so the cache serves a live read too. */
+    g_autoptr(record_t) crd = pass_get(pass, pass->cache ? SOURCE_CACHE : SOURCE_LIVE, KIND_CRD, NULL, crd_name, error);
+    if (!crd)
+        return false;
+
+    snapshot->control_plane_api_version = crd_api_version((const struct crd *)crd, &pass->installation);
+    if (!snapshot->control_plane_api_version)
+        return fail(error, ERROR_INVALID, "the CRD %s lacks Cluster API's contract label", crd_name);
+
+    snapshot->control_plane_plural = g_strndup(crd_name, strcspn(crd_name, "."));
+    snapshot->control_plane_resource = (struct resource){
+        .api_version = snapshot->control_plane_api_version,
+        .kind = snapshot->cluster->control_plane_kind,
+        .plural = snapshot->control_plane_plural,
+        .type = &control_plane_type,
+    };
+    return true;
+}
+
+static bool observe_control_plane(struct pass *pass, struct snapshot *snapshot, GError **error)
+{
+    const struct cluster *cluster = snapshot->cluster;
+    if (!cluster->control_plane_group || !cluster->control_plane_kind || !cluster->control_plane_name)
+        return true;
+
+    g_autofree char *crd = crd_name(cluster->control_plane_group, cluster->control_plane_kind);
+    if (!resolve_control_plane(pass, snapshot, crd, error))
+        return false;
+
+    GError *cause = NULL;
+    struct store *store = pass->cache ? cache_peek_control_planes(pass->cache, crd) : NULL;
+    snapshot->control_plane =
+        (struct group *)pass_get_from(pass, snapshot->source, &snapshot->control_plane_resource, store, pass->namespace,
+                                      cluster->control_plane_name, &cause);
+    return tolerate_absence_take(cause, error);
+}
+
+static bool observe_provider_lock(struct pass *pass, struct snapshot *snapshot, GError **error)
+{
+    if (!pass->installation.provider)
+        return true;
+
+    g_autofree char *name = g_strconcat(pass->name, PROVIDER_LOCK_SUFFIX, NULL);
+    GError *cause = NULL;
+    g_autoptr(record_t) lock = pass_get(pass, snapshot->source, KIND_CONFIG_MAP, pass->namespace, name, &cause);
+    snapshot->provider_lock = lock != NULL;
+    return tolerate_absence_take(cause, error);
+}
+
+/* The Machines come last, so that they are the freshest when the decision is made. */
+static bool observe_machines(struct pass *pass, struct snapshot *snapshot, GError **error)
+{
+    if (!observe_control_plane(pass, snapshot, error) || !observe_provider_lock(pass, snapshot, error))
+        return false;
+    snapshot->deployments = pass_list(pass, snapshot->source, KIND_MACHINE_DEPLOYMENT, error);
+    if (snapshot->deployments)
+        snapshot->machines = pass_list(pass, snapshot->source, KIND_MACHINE, error);
+    return snapshot->machines != NULL;
+}
+
+static struct cluster_class *observe_class(struct pass *pass, const struct cluster *cluster)
+{
+    if (!cluster->class_name)
+        return NULL;
+    const char *namespace = cluster->class_namespace ? cluster->class_namespace : pass->namespace;
+    return (struct cluster_class *)pass_get(pass, pass->cache ? SOURCE_CACHE : SOURCE_LIVE, KIND_CLUSTER_CLASS,
+                                            namespace, cluster->class_name, NULL);
+}
+
+void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
+{
+    parts &= ~snapshot->parts;
+    snapshot->parts |= parts;
+
+    g_autoptr(GError) error = NULL;
+    if ((parts & PART_MACHINES) && !observe_machines(pass, snapshot, &error))
+        snapshot->read_error = g_strdup(error->message);
+    if (parts & PART_CLASS)
+        snapshot->cluster_class = observe_class(pass, snapshot->cluster);
+    if (parts & PART_WORKLOAD)
+        snapshot->workload = workload_observe(pass, snapshot->machines);
+    if (parts & PART_ADDONS)
+        snapshot->addons = addons_observe(pass, snapshot);
+}
+
+void snapshot_inherit_workload(struct snapshot *snapshot, struct snapshot *earlier)
+{
+    if (!earlier->workload || !workload_serves(earlier->workload, snapshot->machines))
+        return;
+    snapshot->workload = g_steal_pointer(&earlier->workload);
+    snapshot->parts |= PART_WORKLOAD;
+    earlier->parts &= ~(unsigned)PART_WORKLOAD;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    record_unref((struct record *)snapshot->cluster);
+    record_unref((struct record *)snapshot->control_plane);
+    record_unref((struct record *)snapshot->cluster_class);
+    g_clear_pointer(&snapshot->deployments, g_ptr_array_unref);
+    g_clear_pointer(&snapshot->machines, g_ptr_array_unref);
+    g_clear_pointer(&snapshot->workload, workload_free);
+    g_clear_pointer(&snapshot->addons, addon_facts_free);
+    g_free(snapshot->control_plane_api_version);
+    g_free(snapshot->control_plane_plural);
+    g_free(snapshot->read_error);
+    g_free(snapshot);
+}
