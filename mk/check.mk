@@ -13,11 +13,7 @@ build/asan/unit/%: build/asan/obj/test/unit/%.o $(UNIT_HELPERS) build/asan/libca
 	@mkdir -p $(@D)
 	@$(CC) -pthread $(ASAN) $^ $(LIBRARY_LIBS) -lcmocka -o $@
 
-# The sanitizers make the simulation many times slower, so it runs its thousands of histories without them.
-build/simulation_test: build/obj/test/unit/simulation_test.o build/obj/test/unit/world.o build/libcapstan.a
-	@$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -lcmocka -o $@
-
-test-unit: $(UNIT_TESTS) build/simulation_test
+test-unit: $(UNIT_TESTS)
 	@failed=0; for program in $^; do G_SLICE=always-malloc $$program || failed=1; done; exit $$failed
 
 test: setup
@@ -44,7 +40,7 @@ tidy/%: $(GENERATED)
 	@echo "  TIDY $*"
 	@clang-tidy --quiet $* -- $(BASE_CFLAGS) -fno-caret-diagnostics
 
-lint-layers:
+lint-layers: lint-strict
 	@scripts/check-layers.sh
 
 lint-go:

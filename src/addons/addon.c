@@ -4,60 +4,49 @@
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 
-enum {
-    DETAIL_LIMIT = 900,
-};
-
-bool conclude(struct task *task, enum addon_state state, const char *format, ...)
+static struct blocker *describe_problem(const struct task *task, const struct problem *problem)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *detail = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-
-    g_free(task->report->detail);
-    task->report->detail = text_one_line(detail, DETAIL_LIMIT);
-    task->report->state = state;
-    return false;
-}
-
-static char *describe_problem(const struct task *task, const struct problem *problem)
-{
+    const enum reason reason = problem->warning ? REASON_ADDON_ENTRY_DOUBTFUL : REASON_ADDON_INVALID;
     if (problem->layer == LAYER_CHARTS)
-        return g_strdup_printf("in addons.charts: %s", problem->text);
+        return blocker_about("Cluster", task->cluster->record.name, reason, "in addons.charts: %s", problem->text);
+
+    const bool catalog = problem->layer == LAYER_CATALOG;
     const struct config_map *own = task->facts->config_map;
-    g_autofree char *where = problem->layer == LAYER_CATALOG
-                                 ? g_strdup_printf("the catalog %s", task->facts->catalog_name)
-                                 : g_strdup_printf("ConfigMap %s", own ? own->record.name : "from the file");
-    if (problem->line == 0)
-        return g_strdup_printf("in %s: %s", where, problem->text);
-    return g_strdup_printf("in %s, line %d of the entry: %s", where, problem->line, problem->text);
+    const char *name = catalog ? task->facts->catalog_name : own ? own->record.name : "from the file";
+    struct blocker *blocker =
+        blocker_about("ConfigMap", name, reason, "in %s %s", catalog ? "the catalog" : "ConfigMap", name);
+    if (problem->line > 0)
+        blocker_append(blocker, ", line %d of the entry", problem->line);
+    return blocker_append(blocker, ": %s", problem->text);
 }
 
 static bool check_entry(struct task *task)
 {
-    g_autoptr(GString) errors = g_string_new(NULL);
+    struct blocker *errors = NULL;
     EACH (const struct problem, problem, task->addon->problems) {
-        g_autofree char *text = describe_problem(task, problem);
+        g_autoptr(blocker_t) blocker = describe_problem(task, problem);
         if (problem->warning)
-            WARN(task, "AddonEntryDoubtful", "addon %s: %s", task->report->name, text);
+            task_warn_take(task, "AddonEntryDoubtful",
+                           blocker_prefix(g_steal_pointer(&blocker), "addon %s: ", task->status->name));
         else
-            g_string_append_printf(errors, "%s%s", errors->len ? ". Also " : "", text);
+            errors = errors ? blocker_append(errors, ". Also %s", blocker->message) : g_steal_pointer(&blocker);
     }
-    return errors->len == 0 || conclude(task, ADDON_REFUSED, "%s", errors->str);
+    return !errors || task_conclude_take(task, ADDON_REFUSED, errors);
 }
 
 static void conclude_removing(struct task *task)
 {
-    const struct release_proxy *release = release_peek(task);
+    const struct release_proxy *release = proof_peek_release(task);
     const char *failure = release && release->record.deleting ? release->failure : NULL;
-    conclude(task, ADDON_REMOVING, "waiting for CAAPH to uninstall it and release HelmChartProxy %s%s%s",
-             task->proxy->record.name, failure ? ": " : "", failure ? failure : "");
+    CONCLUDE(task, ADDON_REMOVING, REASON_ADDON_UNINSTALLING,
+             "waiting for CAAPH to uninstall it and release HelmChartProxy %s%s%s", task->proxy->record.name,
+             failure ? ": " : "", failure ? failure : "");
 }
 
 static bool wait_for_dependant(struct task *task, const char *name)
 {
-    return conclude(task, ADDON_WAITING, "it stays while %s depends on it; disable that too, or remove the link", name);
+    return CONCLUDE(task, ADDON_WAITING, REASON_ADDON_STILL_NEEDED,
+                    "it stays while %s depends on it; disable that too, or remove the link", name);
 }
 
 /* A proxy's own record counts too: its entry may be broken by now, or gone, or say no more than Enabled: false. */
@@ -68,7 +57,7 @@ static bool check_dependants_gone(struct task *task)
             return wait_for_dependant(task, other->addon);
     EACH (const struct addon, other, task->facts->resolution->addons)
         if (g_ptr_array_find(other->depends_on, task->addon, NULL) &&
-            proxy_peek(task->facts, task->cluster->record.name, other->name))
+            addon_facts_peek_proxy(task->facts, task->cluster->record.name, other->name))
             return wait_for_dependant(task, other->name);
     return true;
 }
@@ -79,11 +68,11 @@ static void uninstall(struct task *task)
         conclude_removing(task);
         return;
     }
-    if (!claim_release(task, &task->proxy->release) || !check_minimum_versions(task) || !check_dependants_gone(task))
+    if (!conflict_check(task, &task->proxy->release) || !due_check_versions(task) || !check_dependants_gone(task))
         return;
     proxy_delete(task);
-    task->report->change = g_strdup("uninstall");
-    TELL(task, "AddonUninstalling", "addon %s: uninstall, since its entry says Enabled: false", task->report->name);
+    task->status->change = g_strdup("uninstall");
+    TELL(task, "AddonUninstalling", "addon %s: uninstall, since its entry says Enabled: false", task->status->name);
     conclude_removing(task);
 }
 
@@ -91,9 +80,9 @@ static bool restore(struct task *task)
 {
     if (!task->proxy || !task->proxy->revision || task->adopting || !proxy_restore(task))
         return false;
-    task->report->change = g_strdup("undo an edit to its HelmChartProxy");
+    task->status->change = g_strdup("undo an edit to its HelmChartProxy");
     TELL(task, "AddonRestored", "addon %s: undid an edit to HelmChartProxy %s; change the entry instead",
-         task->report->name, task->proxy->record.name);
+         task->status->name, task->proxy->record.name);
     return true;
 }
 
@@ -101,55 +90,61 @@ static void keep(struct task *task)
 {
     const struct addon *addon = task->addon;
     const char *installed = task->proxy->release.version;
-    g_free(task->report->wanted);
-    task->report->wanted = g_strdup(installed);
+    g_free(task->status->wanted);
+    task->status->wanted = g_strdup(installed);
     if (!addon->names_version && chart_version_may_lower(addon->release.version, installed))
-        WARN(task, "AddonKept",
-             "addon %s: stays at %s, as the catalog's %s could be lower; to take it, give it in the cluster's entry",
-             addon->name, installed, addon->release.version);
+        task_warn_take(
+            task, "AddonKept",
+            blocker_new(
+                REASON_ADDON_KEPT,
+                "addon %s: stays at %s, as the catalog's %s could be lower; to take it, give it in the cluster's entry",
+                addon->name, installed, addon->release.version));
 
     if (restore(task))
-        conclude_deploying(task, installed);
+        proof_await(task, installed);
     else
-        judge_deployment(task);
+        proof_judge(task);
 }
 
 static bool check_dependencies(struct task *task)
 {
-    return !task->blocker || conclude(task, ADDON_WAITING, "waiting for %s to be deployed (DependsOn)", task->blocker);
+    return !task->awaited || CONCLUDE(task, ADDON_WAITING, REASON_DEPENDENCY_NOT_DEPLOYED,
+                                      "waiting for %s to be deployed (DependsOn)", task->awaited);
 }
 
-static void change(struct task *task, const struct target *target)
+static void change(struct task *task, const struct desired *desired)
 {
-    const char *supplies = task->addon->supplies;
-    const char *before = task->proxy ? task->proxy->supplied : NULL;
-    g_autofree char *stamp = supplies_stamp(task->facts, supplies, task->addon->inputs);
+    const char *prerequisites = task->addon->prerequisites;
+    const char *before = task->proxy ? task->proxy->stamp : NULL;
+    g_autofree char *stamp = prerequisites_stamp(task->facts, prerequisites, task->addon->inputs);
     g_autofree char *none = g_strdup_printf("{\"namespace\":\"%s\"}", task->addon->release.namespace);
-    task->report->change = target_describe(task, target);
-    if (!text_equal(stamp, before) && !supplies_write(task, supplies ? supplies : none)) {
-        conclude(task, ADDON_DEPLOYING, "waiting for its Secrets and namespace labels to reach the workload cluster");
+    task->status->change = desired_describe(task, desired);
+    if (!text_equal(stamp, before) && !prerequisites_write(task, prerequisites ? prerequisites : none)) {
+        CONCLUDE(task, ADDON_DEPLOYING, REASON_PREREQUISITES_PENDING,
+                 "waiting for its Secrets and namespace labels to reach the workload cluster");
         return;
     }
-    proxy_write(task, target, stamp);
-    conclude_deploying(task, target->version);
-    TELL(task, task->proxy ? "AddonChanging" : "AddonInstalling", "addon %s: %s", task->report->name,
-         task->report->change);
+    proxy_write(task, desired, stamp);
+    proof_await(task, desired->version);
+    TELL(task, task->proxy ? "AddonChanging" : "AddonInstalling", "addon %s: %s", task->status->name,
+         task->status->change);
 }
 
 static void converge(struct task *task)
 {
     const struct addon *addon = task->addon;
-    g_auto(target_t) target = { 0 };
-    if (!claim_release(task, &addon->release) || !check_secrets(task, addon->supplies) || !target_build(task, &target))
+    g_auto(desired_t) desired = { 0 };
+    if (!conflict_check(task, &addon->release) || !prerequisites_check_secrets(task, addon->prerequisites) ||
+        !desired_build(task, &desired))
         return;
 
     const struct chart_proxy *proxy = task->proxy;
-    if (proxy && !task->adopting && text_equal(proxy->revision, target.revision) &&
-        text_equal(proxy->supplies, addon->supplies)) {
+    if (proxy && !task->adopting && text_equal(proxy->revision, desired.revision) &&
+        text_equal(proxy->prerequisites, addon->prerequisites)) {
         proxy_record_entry(task);
         keep(task);
-    } else if (check_initialized(task) && check_minimum_versions(task) && check_dependencies(task)) {
-        change(task, &target);
+    } else if (due_check_initialized(task) && due_check_versions(task) && check_dependencies(task)) {
+        change(task, &desired);
     } else {
         restore(task);
     }
@@ -161,15 +156,19 @@ static void follow_entry(struct task *task)
     if (!task->addon->enabled) {
         uninstall(task);
     } else if (proxy && proxy->record.deleting) {
-        WARN(task, "AddonProxyDeleted",
-             "addon %s: someone deleted HelmChartProxy %s, so CAAPH uninstalls version %s; it is installed again once "
-             "its entry is due: if that waits for a newer Kubernetes, give it this ChartVersion and no minimum",
-             task->report->name, proxy->record.name, proxy->release.version ? proxy->release.version : "unknown");
-        conclude(task, ADDON_DEPLOYING, "HelmChartProxy %s was deleted; waiting for CAAPH to uninstall it first",
-                 proxy->record.name);
-    } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs) || never_ran(task)) {
+        task_warn_take(
+            task, "AddonProxyDeleted",
+            blocker_new(
+                REASON_ADDON_PROXY_DELETED,
+                "addon %s: someone deleted HelmChartProxy %s, so CAAPH uninstalls version %s; it is installed again "
+                "once "
+                "its entry is due: if that waits for a newer Kubernetes, give it this ChartVersion and no minimum",
+                task->status->name, proxy->record.name, proxy->release.version ? proxy->release.version : "unknown"));
+        CONCLUDE(task, ADDON_DEPLOYING, REASON_ADDON_PROXY_DELETED,
+                 "HelmChartProxy %s was deleted; waiting for CAAPH to uninstall it first", proxy->record.name);
+    } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs) || proof_never_ran(task)) {
         converge(task);
-    } else if (claim_release(task, &proxy->release) && check_secrets(task, proxy->supplies)) {
+    } else if (conflict_check(task, &proxy->release) && prerequisites_check_secrets(task, proxy->prerequisites)) {
         keep(task); /* whatever the catalog says by now */
     }
 }
@@ -180,16 +179,16 @@ static const struct problem *peek_catalog_doubt(const struct entry *entry)
     return entry && !entry->fields[FIELD_ENABLED] ? problems_peek_error(entry->problems) : NULL;
 }
 
-void warn_of_catalog(const struct task *base)
+void addon_warn_of_catalog(const struct task *base)
 {
     const struct resolution *resolution = base->facts->resolution;
     EACH (const struct entry, entry, resolution && resolution->catalog ? resolution->catalog->entries : NULL) {
         const struct problem *problem = peek_catalog_doubt(entry);
         if (!problem || resolution_peek(resolution, entry->name))
             continue;
-        g_autofree char *text = describe_problem(base, problem);
-        WARN(base, "AddonEntryDoubtful", "addon %.63s: cannot tell whether the catalog enables it: %s", entry->name,
-             text);
+        task_warn_take(base, "AddonEntryDoubtful",
+                       blocker_prefix(describe_problem(base, problem),
+                                      "addon %.63s: cannot tell whether the catalog enables it: ", entry->name));
     }
 }
 
@@ -198,14 +197,14 @@ static void conclude_without_entry(struct task *task)
     const struct resolution *resolution = task->facts->resolution;
     const struct problem *problem =
         peek_catalog_doubt(config_peek(resolution ? resolution->catalog : NULL, task->proxy->addon));
-    g_autofree char *text = problem ? describe_problem(task, problem) : NULL;
-    if (text)
-        conclude(task, ADDON_REFUSED, "%s", text);
+    if (problem)
+        task_conclude_take(task, ADDON_REFUSED, describe_problem(task, problem));
     else
-        conclude(task, ADDON_ORPHANED, "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
+        CONCLUDE(task, ADDON_ORPHANED, REASON_ADDON_ORPHANED,
+                 "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
 }
 
-void decide_addon(struct task *task)
+void addon_decide(struct task *task)
 {
     if (!task->addon && task->proxy->record.deleting)
         conclude_removing(task);

@@ -1,4 +1,4 @@
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
 
 #include <string.h>
 

@@ -8,38 +8,31 @@
 #include "capstan/capi/names.h"
 
 enum {
-    REASONS_SHOWN = 3,
+    BLOCKERS_SHOWN = 3,
 };
 
-const char *addon_state_name(enum addon_state state)
-{
-    static const char *const names[ADDON_STATE_COUNT] = {
-        [ADDON_DEPLOYED] = "deployed", [ADDON_DEPLOYING] = "deploying", [ADDON_WAITING] = "waiting",
-        [ADDON_FAILED] = "failed",     [ADDON_REFUSED] = "refused",     [ADDON_REMOVING] = "removing",
-        [ADDON_ORPHANED] = "orphaned",
-    };
-    return names[state];
-}
+/* What each state of an addon, but for ADDON_DEPLOYED, means for its Cluster. An addon that waits for a later
+ * Kubernetes version is as it should be, and so is one that has lost its entry. */
+static const struct {
+    const char *event;
+    enum event_type type;
+    enum state verdict;
+    bool holds_upgrades;
+} meanings[ADDON_STATE_COUNT] = {
+    [ADDON_DEPLOYING] = { "AddonWaiting", EVENT_NORMAL, STATE_IN_PROGRESS, true },
+    [ADDON_WAITING] = { "AddonWaiting", EVENT_NORMAL, STATE_SETTLED, false },
+    [ADDON_FAILED] = { "AddonFailed", EVENT_WARNING, STATE_FAILED, true },
+    [ADDON_REFUSED] = { "AddonRefused", EVENT_WARNING, STATE_FAILED, false },
+    [ADDON_REMOVING] = { "AddonWaiting", EVENT_NORMAL, STATE_IN_PROGRESS, false },
+    [ADDON_ORPHANED] = { "AddonOrphaned", EVENT_WARNING, STATE_SETTLED, false },
+};
 
 /* The decision on all of a Cluster's addons, while it is being made. */
 struct round {
     struct task base;
-    GPtrArray *reports;
-    GPtrArray *wrong;
-    GPtrArray *waiting;
-    GHashTable *blockers; /* from an addon to the name of one that is not deployed: itself, or one that it needs */
+    GPtrArray *waiting;  /* of blockers: what holds upgrades */
+    GHashTable *awaited; /* from an addon to the name of one that is not deployed: itself, or one that it needs */
 };
-
-static void report_free(void *element)
-{
-    struct addon_report *report = element;
-    g_free(report->name);
-    g_free(report->wanted);
-    g_free(report->deployed);
-    g_free(report->detail);
-    g_free(report->change);
-    g_free(report);
-}
 
 static struct task task_begin(struct round *round, const char *name, const struct addon *addon,
                               const struct chart_proxy *proxy)
@@ -47,42 +40,35 @@ static struct task task_begin(struct round *round, const char *name, const struc
     struct task task = round->base;
     task.addon = addon;
     task.proxy = proxy;
-    task.report = g_new0(struct addon_report, 1);
-    task.report->name = text_one_line(name, 63);
-    task.report->wanted = addon ? g_strdup(addon->release.version) : NULL;
-    task.report->deployed = deployed_version(proxy);
+    task.status = g_new0(struct addon_status, 1);
+    task.status->name = text_one_line(name, 63);
+    task.status->wanted = addon ? g_strdup(addon->release.version) : NULL;
+    task.status->deployed = proxy_deployed_version(proxy);
     EACH (const struct addon, needed, addon ? addon->depends_on : NULL)
-        if (!task.blocker)
-            task.blocker = g_hash_table_lookup(round->blockers, needed);
-    g_ptr_array_add(round->reports, task.report);
+        if (!task.awaited)
+            task.awaited = g_hash_table_lookup(round->awaited, needed);
+    g_ptr_array_add(task.all->addons, task.status);
     changes_new_chain(task.changes);
     return task;
 }
 
-static void task_end(struct round *round, struct task *task)
+static void task_end(struct round *round, const struct task *task)
 {
-    static const struct {
-        const char *reason;
-        enum event_type type;
-    } notices[ADDON_STATE_COUNT] = {
-        [ADDON_DEPLOYING] = { "AddonWaiting", EVENT_NORMAL }, [ADDON_WAITING] = { "AddonWaiting", EVENT_NORMAL },
-        [ADDON_FAILED] = { "AddonFailed", EVENT_WARNING },    [ADDON_REFUSED] = { "AddonRefused", EVENT_WARNING },
-        [ADDON_REMOVING] = { "AddonWaiting", EVENT_NORMAL },  [ADDON_ORPHANED] = { "AddonOrphaned", EVENT_WARNING },
-    };
-    const struct addon_report *report = task->report;
-    const char *blocker = report->state == ADDON_DEPLOYED ? task->blocker : report->name;
-    if (task->addon && blocker)
-        g_hash_table_insert(round->blockers, (void *)task->addon, (void *)blocker);
-    if (report->state == ADDON_DEPLOYED)
+    const enum addon_state state = task->status->state;
+    const char *awaited = state == ADDON_DEPLOYED ? task->awaited : task->status->name;
+    if (task->addon && awaited)
+        g_hash_table_insert(round->awaited, (void *)task->addon, (void *)awaited);
+    if (state == ADDON_DEPLOYED)
         return;
 
-    g_autofree char *message = g_strdup_printf("addon %s: %s", report->name, report->detail);
-    changes_notice(task->changes, &task->snapshot->cluster_resource, &task->cluster->record,
-                   notices[report->state].type, notices[report->state].reason, "%s", message);
-    if (report->state == ADDON_REFUSED)
-        g_ptr_array_add(round->wrong, g_steal_pointer(&message));
-    else if (report->state == ADDON_DEPLOYING || report->state == ADDON_FAILED || task->holds)
-        g_ptr_array_add(round->waiting, g_steal_pointer(&message));
+    struct blocker *blocker = blocker_prefix(blocker_copy(task->status->blocker), "addon %s: ", task->status->name);
+    const enum state verdict = task->holds || task->expected ? STATE_IN_PROGRESS : meanings[state].verdict;
+    verdict_raise(&task->all->verdict, verdict, blocker_copy(blocker));
+    if (state == ADDON_REFUSED)
+        blockers_add_take(task->all->refusals, blocker_copy(blocker));
+    if (meanings[state].holds_upgrades || task->holds)
+        blockers_add_take(round->waiting, blocker_copy(blocker));
+    task_notice_take(task, meanings[state].type, meanings[state].event, blocker);
 }
 
 static void decide_one(struct round *round, const char *name, const struct addon *addon,
@@ -90,11 +76,10 @@ static void decide_one(struct round *round, const char *name, const struct addon
 {
     struct task task = task_begin(round, name, addon, proxy);
     const guint writes_before = task.changes->writes->len;
-    decide_addon(&task);
-    /* A copy is recorded after it is made, so it cannot share a patch that is planned already. It gets the next pass.
-     */
+    addon_decide(&task);
+    /* A copy is recorded after it is made, so it cannot share a patch that is planned already. It waits a pass. */
     if (task.changes->writes->len == writes_before)
-        supplies_refresh(&task);
+        prerequisites_refresh(&task);
     task_end(round, &task);
 }
 
@@ -115,12 +100,12 @@ static void decide_each(struct round *round)
 {
     const struct addon_facts *facts = round->base.facts;
     EACH (const struct addon, addon, facts->resolution ? facts->resolution->addons : NULL) {
-        const struct chart_proxy *proxy = proxy_peek(facts, round->base.cluster->record.name, addon->name);
+        const struct chart_proxy *proxy = addon_facts_peek_proxy(facts, round->base.cluster->record.name, addon->name);
         if (addon->enabled || proxy || problems_peek_error(addon->problems))
             decide_one(round, addon->name, addon, proxy);
     }
-    warn_of_catalog(&round->base);
-    if (round->reports->len > 0)
+    addon_warn_of_catalog(&round->base);
+    if (round->base.all->addons->len > 0)
         label_cluster(&round->base);
     EACH (const struct chart_proxy, proxy, facts->proxies)
         if (!resolution_peek(facts->resolution, proxy->addon))
@@ -128,46 +113,49 @@ static void decide_each(struct round *round)
 }
 
 /* One cause stops every addon, and is reported once. */
-static void refuse_all_take(struct round *round, const char *reason, char *problem)
+static void refuse_all_take(struct round *round, const char *event, struct blocker *cause)
 {
-    const struct addon_facts *facts = round->base.facts;
-    WARN(&round->base, reason, "%s", problem);
-    g_ptr_array_add(round->wrong, problem);
-    EACH (const struct chart_proxy, proxy, facts->proxies) {
+    task_notice_take(&round->base, EVENT_WARNING, event, cause);
+    blockers_add_take(round->base.all->refusals, blocker_copy(cause));
+    EACH (const struct chart_proxy, proxy, round->base.facts->proxies) {
         struct task task = task_begin(round, proxy->addon, NULL, proxy);
-        conclude(&task, ADDON_REFUSED, "%s", problem);
-        supplies_refresh(&task);
+        task_conclude_take(&task, ADDON_REFUSED, blocker_copy(cause));
+        prerequisites_refresh(&task);
     }
 }
 
 static void lack_caaph(struct round *round)
 {
-    static const char problem[] = "addons need the Cluster API add-on provider for Helm (CAAPH), which is not "
-                                  "installed; run clusterctl init --addon helm";
+    g_autoptr(blocker_t) cause =
+        blocker_about("CustomResourceDefinition", CHART_PROXY_CRD, REASON_ADDON_PROVIDER_MISSING,
+                      "addons need the Cluster API add-on provider for Helm (CAAPH), which is not installed; "
+                      "run clusterctl init --addon helm");
     EACH (const struct addon, addon, round->base.facts->resolution->addons) {
         if (!addon->enabled)
             continue;
         struct task task = task_begin(round, addon->name, addon, NULL);
-        conclude(&task, ADDON_REFUSED, "%s", problem);
+        task_conclude_take(&task, ADDON_REFUSED, blocker_copy(cause));
     }
-    if (round->reports->len == 0)
+    if (round->base.all->addons->len == 0)
         return;
-    refuse_all_take(round, "AddonProviderMissing", g_strdup(problem));
+    refuse_all_take(round, "AddonProviderMissing", blocker_copy(cause));
     if (round->base.cluster->control_plane_initialized)
-        g_ptr_array_add(round->waiting, g_strdup(problem));
+        blockers_add_take(round->waiting, blocker_copy(cause));
     changes_again(round->base.changes, ADDON_RETRY_MS);
 }
 
 static void lack_facts(struct round *round)
 {
     const struct task *base = &round->base;
-    char *message = g_strconcat("the state of the addons is unknown: ", base->facts->read_error, NULL);
-    g_ptr_array_add(round->waiting, message);
+    struct blocker *error =
+        blocker_about("Cluster", base->cluster->record.name, REASON_READ_ERROR, "%s", base->facts->read_error);
+    verdict_raise(&base->all->verdict, STATE_UNKNOWN, blocker_prefix(blocker_copy(error), "cannot read the addons: "));
+    g_ptr_array_add(round->waiting, blocker_prefix(error, "the state of the addons is unknown: "));
     if (base->snapshot->source == SOURCE_CACHE) {
         base->changes->needs_live = true;
         return;
     }
-    WARN(base, "AddonsUnread", "%s", message);
+    task_notice_take(base, EVENT_WARNING, "AddonsUnread", blocker_copy(error));
     changes_again(base->changes, ADDON_RETRY_MS);
 }
 
@@ -181,50 +169,51 @@ static void decide_all(struct round *round)
     }
     if (facts->config_map_missing)
         refuse_all_take(round, "AddonConfigMapMissing",
-                        g_strdup_printf("the addon ConfigMap %s/%.253s does not exist; create it, or correct "
-                                        "addons.helmChartConfig.configMapRef.name",
-                                        cluster->namespace, cluster->index ? cluster->index : "(no name)"));
+                        blocker_new(REASON_ADDON_CONFIG_MAP_MISSING,
+                                    "the addon ConfigMap %s/%.253s does not exist; create it, or correct "
+                                    "addons.helmChartConfig.configMapRef.name",
+                                    cluster->namespace, cluster->index ? cluster->index : "(no name)"));
     else if (facts->resolution && facts->resolution->problem)
-        refuse_all_take(round, "AddonRefused", g_strdup(facts->resolution->problem));
+        refuse_all_take(round, "AddonRefused", blocker_new(REASON_ADDON_INVALID, "%s", facts->resolution->problem));
     else if (facts->resolution && facts->caaph_missing)
         lack_caaph(round);
     else
         decide_each(round);
-    decide_ownership(round->base.snapshot, round->base.changes);
+    owners_decide(round->base.snapshot, round->base.changes);
 }
 
-static char *summarize(const GPtrArray *reasons)
+/* It has the reason and the object of the first. NULL if there is none. */
+static struct blocker *summarize(const GPtrArray *blockers)
 {
-    if (reasons->len == 0)
-        return NULL;
-    GString *summary = g_string_new(NULL);
-    EACH (const char, reason, reasons)
-        if (reason_index < REASONS_SHOWN)
-            g_string_append_printf(summary, "%s%s", reason_index ? ". " : "", reason);
-    if (reasons->len > REASONS_SHOWN)
-        g_string_append_printf(summary, ". And %u more: see capstan status", reasons->len - REASONS_SHOWN);
-    return g_string_free(summary, false);
+    struct blocker *summary = blocker_copy(each_peek(blockers, 0));
+    EACH (const struct blocker, blocker, blockers)
+        if (blocker_index > 0 && blocker_index < BLOCKERS_SHOWN)
+            blocker_append(summary, ". %s", blocker->message);
+    if (blockers->len > BLOCKERS_SHOWN)
+        blocker_append(summary, ". And %u more: see capstan status", blockers->len - BLOCKERS_SHOWN);
+    return summary;
 }
 
-static struct addons_decision *decide(const struct snapshot *snapshot, GPtrArray *due_supplies)
+struct addons_status *addons_decide(const struct snapshot *snapshot)
 {
-    struct addons_decision *decision = g_new0(struct addons_decision, 1);
-    struct changes *changes = decision->changes = changes_new();
-    decision->reports = g_ptr_array_new_with_free_func(report_free);
-    g_autoptr(GPtrArray) wrong = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) waiting = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) blockers = g_hash_table_new(NULL, NULL);
-
+    struct addons_status *status = addons_status_new();
+    struct changes *changes = status->changes;
+    g_autoptr(GPtrArray) waiting = blockers_new();
+    g_autoptr(GHashTable) awaited = g_hash_table_new(NULL, NULL);
     const struct task base = {
         .snapshot = snapshot,
         .cluster = snapshot->cluster,
         .facts = snapshot->addons,
         .changes = changes,
-        .due_supplies = due_supplies,
+        .all = status,
     };
-    decide_all(&(struct round){ base, decision->reports, wrong, waiting, blockers });
-    decision->wrong = summarize(wrong);
-    decision->waiting = summarize(waiting);
+    decide_all(&(struct round){ base, waiting, awaited });
+    status->wrong = summarize(status->refusals);
+    status->waiting = summarize(waiting);
+    if (status->wrong) { /* it comes before any failure of CAAPH's */
+        status->verdict.state = STATE_FAILED;
+        blocker_set_take(&status->verdict.blocker, blocker_copy(status->wrong));
+    }
 
     if (snapshot->cluster->paused || snapshot->cluster->record.deleting) {
         g_ptr_array_set_size(changes->writes, 0);
@@ -232,28 +221,5 @@ static struct addons_decision *decide(const struct snapshot *snapshot, GPtrArray
         g_ptr_array_set_size(changes->notices, 0);
         changes->again_ms = 0;
     }
-    return decision;
-}
-
-struct addons_decision *addons_decide(const struct snapshot *snapshot)
-{
-    return decide(snapshot, NULL);
-}
-
-GPtrArray *addons_due_supplies(const struct snapshot *snapshot)
-{
-    GPtrArray *due = g_ptr_array_new_with_free_func(g_free);
-    addons_decision_free(decide(snapshot, due));
-    return due;
-}
-
-void addons_decision_free(struct addons_decision *decision)
-{
-    if (!decision)
-        return;
-    changes_free(decision->changes);
-    g_ptr_array_unref(decision->reports);
-    g_free(decision->wrong);
-    g_free(decision->waiting);
-    g_free(decision);
+    return status;
 }

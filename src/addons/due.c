@@ -5,10 +5,11 @@
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
 
-bool check_initialized(struct task *task)
+bool due_check_initialized(struct task *task)
 {
-    return task->cluster->control_plane_initialized ||
-           conclude(task, ADDON_WAITING, "waiting for the control plane to be initialized");
+    task->expected = !task->cluster->control_plane_initialized;
+    return !task->expected || CONCLUDE(task, ADDON_WAITING, REASON_CONTROL_PLANE_NOT_INITIALIZED,
+                                       "waiting for the control plane to be initialized");
 }
 
 /* A Machine gets its node only once the cloud provider, itself an addon, runs. Until then its spec has to do. */
@@ -46,25 +47,32 @@ static bool check_minimum(struct task *task, bool control_plane_only, const char
     if (snapshot->read_error) {
         task->holds = true;
         task->changes->needs_live |= snapshot->source == SOURCE_CACHE;
-        return conclude(task, ADDON_WAITING, "cannot tell which Kubernetes version runs: %s", snapshot->read_error);
+        return CONCLUDE(task, ADDON_WAITING, REASON_READ_ERROR, "cannot tell which Kubernetes version runs: %s",
+                        snapshot->read_error);
     }
 
-    const char *field = field_name(control_plane_only ? FIELD_MIN_CONTROL_PLANE_VERSION : FIELD_MIN_NODE_VERSION);
+    const char *field = field_names[control_plane_only ? FIELD_MIN_CONTROL_PLANE_VERSION : FIELD_MIN_NODE_VERSION];
     const struct machine *behind = peek_behind(snapshot, control_plane_only, minimum);
     if (behind)
-        return conclude(task, ADDON_WAITING, "waiting for Machine %s to run Kubernetes %s (%s)", behind->record.name,
-                        minimum, field);
+        return task_conclude_take(task, ADDON_WAITING,
+                                  blocker_about("Machine", behind->record.name, REASON_MINIMUM_VERSION_NOT_REACHED,
+                                                "waiting for Machine %s to run Kubernetes %s (%s)", behind->record.name,
+                                                minimum, field));
     if (!control_plane_only && pools_may_be_behind(snapshot, minimum))
-        return conclude(task, ADDON_WAITING,
+        return CONCLUDE(task, ADDON_WAITING, REASON_MINIMUM_VERSION_NOT_REACHED,
                         "waiting for the upgrade to end, as nodes of MachinePools may not run Kubernetes %s yet (%s)",
                         minimum, field);
 
-    const char *hosted = snapshot->control_plane ? snapshot->control_plane->status_version : NULL;
-    return has_control_plane_machines(snapshot) || version_text_at_least(hosted, minimum) ||
-           conclude(task, ADDON_WAITING, "waiting for the control plane to run Kubernetes %s (%s)", minimum, field);
+    const struct group *control_plane = snapshot->control_plane;
+    const char *hosted = control_plane ? control_plane->status_version : NULL;
+    if (has_control_plane_machines(snapshot) || version_text_at_least(hosted, minimum))
+        return true;
+    task->expected = !hosted && control_plane && version_text_at_least(control_plane->version, minimum);
+    return CONCLUDE(task, ADDON_WAITING, REASON_MINIMUM_VERSION_NOT_REACHED,
+                    "waiting for the control plane to run Kubernetes %s (%s)", minimum, field);
 }
 
-bool check_minimum_versions(struct task *task)
+bool due_check_versions(struct task *task)
 {
     return check_minimum(task, true, task->addon->min_control_plane_version) &&
            check_minimum(task, false, task->addon->min_node_version);

@@ -1,8 +1,9 @@
 #include "field.h"
 
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
+#include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
 
@@ -13,6 +14,70 @@ enum {
     URL_LIMIT = 2048,
 };
 
+const char *const field_names[FIELD_COUNT + 1] = {
+    [FIELD_CHART_NAME] = "ChartName",
+    [FIELD_CHART_VERSION] = "ChartVersion",
+    [FIELD_REPOSITORY_URL] = "RepositoryURL",
+    [FIELD_RELEASE_NAME] = "ReleaseName",
+    [FIELD_NAMESPACE] = "Namespace",
+    [FIELD_VALUES] = "Values",
+    [FIELD_VALUES_TEMPLATE] = "ValuesTemplate",
+    [FIELD_OPTIONS] = "Options",
+    [FIELD_DEPENDS_ON] = "DependsOn",
+    [FIELD_MIN_CONTROL_PLANE_VERSION] = "MinControlPlaneVersion",
+    [FIELD_MIN_NODE_VERSION] = "MinNodeVersion",
+    [FIELD_SECRETS] = "Secrets",
+    [FIELD_NAMESPACE_LABELS] = "NamespaceLabels",
+    [FIELD_CREDENTIALS_SECRET] = "CredentialsSecret",
+    [FIELD_CA_SECRET] = "CASecret",
+    [FIELD_ENABLED] = "Enabled",
+    [FIELD_ALLOW_REINSTALL] = "AllowReinstall",
+    [FIELD_ADOPT] = "Adopt",
+};
+
+void field_note_take(struct field_reader *reader, int line, bool warning, char *text)
+{
+    problems_add_take(reader->problems, (struct problem){ reader->layer, line, warning, text });
+}
+
+json_t *field_refuse(struct field_reader *reader, const struct node *at, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    field_note_take(reader, at->line, false, g_strconcat(reader->field, " ", text, NULL));
+    return NULL;
+}
+
+bool field_members(struct field_reader *reader, const struct node *mapping, const char *const *names,
+                   const struct node **out, int *out_lines)
+{
+    if (mapping->kind != NODE_MAPPING) {
+        field_refuse(reader, mapping, "must be a mapping; write lines such as \"%s: ...\"", names[0]);
+        return false;
+    }
+    guint32 seen = 0;
+    EACH (const struct node, key, mapping->keys) {
+        size_t distance = 0;
+        const size_t index = text_nearest(key->text, names, &distance);
+        const struct node *value = mapping->items->pdata[key_index];
+        if (distance > 0) {
+            field_note_take(
+                reader, key->line, true,
+                g_strdup_printf("unknown field \"%.64s\" is ignored; did you mean %s?", key->text, names[index]));
+        } else if (seen & 1U << index) {
+            field_refuse(reader, key, "gives %s twice; keep one", names[index]);
+        } else {
+            seen |= 1U << index;
+            out[index] = node_is_null(value) ? NULL : value;
+            if (out_lines)
+                out_lines[index] = key->line;
+        }
+    }
+    return true;
+}
+
 /* Stray spaces inside quotes, and the newline that ends a block, are not part of a word. */
 static char *read_word(const struct node *node)
 {
@@ -20,15 +85,15 @@ static char *read_word(const struct node *node)
 }
 
 static json_t *read_checked(struct field_reader *reader, const struct node *node, bool (*valid)(const char *),
-                            const char *mend)
+                            const char *fix)
 {
     g_autofree char *word = read_word(node);
     if (node->kind != NODE_SCALAR)
-        return field_refuse(reader, node, "must be one value, not a list or mapping; %s", mend);
-    return valid(word) ? json_string(word) : field_refuse(reader, node, "cannot be \"%.80s\"; %s", word, mend);
+        return field_refuse(reader, node, "must be one value, not a list or mapping; %s", fix);
+    return valid(word) ? json_string(word) : field_refuse(reader, node, "cannot be \"%.80s\"; %s", word, fix);
 }
 
-json_t *field_flag(struct field_reader *reader, const struct node *node)
+static json_t *read_flag(struct field_reader *reader, const struct node *node)
 {
     g_autofree char *word = read_word(node);
     if (json_is_boolean(node->value))
@@ -38,19 +103,19 @@ json_t *field_flag(struct field_reader *reader, const struct node *node)
     return field_refuse(reader, node, "cannot be \"%.80s\"; write true or false", word);
 }
 
-json_t *field_text(struct field_reader *reader, const struct node *node)
+static json_t *read_text(struct field_reader *reader, const struct node *node)
 {
     if (node->kind != NODE_SCALAR)
         return field_refuse(reader, node, "must be text; start it with \"%s: |\"", reader->field);
     return json_string(node->text);
 }
 
-json_t *field_object_name(struct field_reader *reader, const struct node *node)
+static json_t *read_object_name(struct field_reader *reader, const struct node *node)
 {
     return read_checked(reader, node, text_is_dns_subdomain, "give a bare name, of a-z, 0-9, '-' and '.'");
 }
 
-json_t *field_namespace(struct field_reader *reader, const struct node *node)
+static json_t *read_namespace(struct field_reader *reader, const struct node *node)
 {
     return read_checked(reader, node, text_is_dns_label, "use at most 63 of a-z, 0-9 and '-'");
 }
@@ -60,7 +125,7 @@ static bool is_release_name(const char *text)
     return text_is_dns_subdomain(text) && strlen(text) <= RELEASE_NAME_LIMIT;
 }
 
-json_t *field_release_name(struct field_reader *reader, const struct node *node)
+static json_t *read_release_name(struct field_reader *reader, const struct node *node)
 {
     return read_checked(reader, node, is_release_name, "use at most 53 of a-z, 0-9, '-' and '.'");
 }
@@ -71,7 +136,7 @@ static bool is_chart_version(const char *text)
     return chart_version_compare(text, text, &order);
 }
 
-json_t *field_chart_version(struct field_reader *reader, const struct node *node)
+static json_t *read_chart_version(struct field_reader *reader, const struct node *node)
 {
     return read_checked(reader, node, is_chart_version, "name one version, such as 1.19.4, not a range");
 }
@@ -82,7 +147,7 @@ static bool is_kubernetes_version(const char *text)
     return version_parse(text, &version);
 }
 
-json_t *field_kubernetes_version(struct field_reader *reader, const struct node *node)
+static json_t *read_kubernetes_version(struct field_reader *reader, const struct node *node)
 {
     return read_checked(reader, node, is_kubernetes_version, "name a Kubernetes version, such as \"1.33\"");
 }
@@ -98,7 +163,7 @@ static bool is_url(const char *text)
     return uri && g_uri_get_host(uri) && *g_uri_get_host(uri);
 }
 
-json_t *field_url(struct field_reader *reader, const struct node *node)
+static json_t *read_url(struct field_reader *reader, const struct node *node)
 {
     if (node_peek_text(node) && strchr(node->text, '@'))
         return field_refuse(reader, node, "must not hold a user or password; use CredentialsSecret, or %%40 for an @");
@@ -115,21 +180,21 @@ static bool check_collection(struct field_reader *reader, const struct node *nod
     return node->kind == kind && node->items->len <= ENTRY_LIST_LIMIT;
 }
 
-json_t *field_addon_names(struct field_reader *reader, const struct node *node)
+static json_t *read_addon_names(struct field_reader *reader, const struct node *node)
 {
-    static const char mend[] = "list addons by their keys, as in [cilium, metallb]";
+    static const char fix[] = "list addons by their keys, as in [cilium, metallb]";
     if (node->kind == NODE_SCALAR)
-        return json_pack("[o]", read_checked(reader, node, text_is_dns_label, mend));
+        return json_pack("[o]", read_checked(reader, node, text_is_dns_label, fix));
     if (!check_collection(reader, node, NODE_LIST, "[cilium, metallb]"))
         return NULL;
 
     json_t *names = json_array();
     EACH (const struct node, item, node->items)
-        json_array_append_new(names, read_checked(reader, item, text_is_dns_label, mend));
+        json_array_append_new(names, read_checked(reader, item, text_is_dns_label, fix));
     return names;
 }
 
-char *secret_name_expand(const char *name, const char *cluster)
+char *field_expand_secret_name(const char *name, const char *cluster)
 {
     GString *expanded = g_string_new(name);
     g_string_replace(expanded, "{cluster}", cluster, 0);
@@ -138,13 +203,13 @@ char *secret_name_expand(const char *name, const char *cluster)
 
 static bool is_secret_name(const char *text)
 {
-    g_autofree char *expanded = secret_name_expand(text, "cluster");
+    g_autofree char *expanded = field_expand_secret_name(text, "cluster");
     return text_is_dns_subdomain(expanded);
 }
 
-static void read_secret(struct field_reader *reader, const struct node *item, json_t *secrets)
+static void read_secret_item(struct field_reader *reader, const struct node *item, json_t *secrets)
 {
-    static const char mend[] = "give a Secret's bare name, in quotes if it holds {cluster}";
+    static const char fix[] = "give a Secret's bare name, in quotes if it holds {cluster}";
     const struct node *members[2] = { 0 };
     if (!field_members(reader, item, (const char *const[]){ "From", "Name", NULL }, members, NULL))
         return;
@@ -152,21 +217,21 @@ static void read_secret(struct field_reader *reader, const struct node *item, js
         field_refuse(reader, item, "has an item without From; name a Secret in the Cluster's namespace");
         return;
     }
-    json_auto_t *from = read_checked(reader, members[0], is_secret_name, mend);
-    json_auto_t *name = members[1] ? read_checked(reader, members[1], is_secret_name, mend) : json_incref(from);
+    json_auto_t *from = read_checked(reader, members[0], is_secret_name, fix);
+    json_auto_t *name = members[1] ? read_checked(reader, members[1], is_secret_name, fix) : json_incref(from);
     if (json_object_get(secrets, json_string_value(name)))
         field_refuse(reader, item, "copies two Secrets to %s; give each its own Name", json_string_value(name));
     else if (from && name)
         json_object_set(secrets, json_string_value(name), from);
 }
 
-json_t *field_secrets(struct field_reader *reader, const struct node *node)
+static json_t *read_secrets(struct field_reader *reader, const struct node *node)
 {
     if (!check_collection(reader, node, NODE_LIST, "[{From: source, Name: copy}]"))
         return NULL;
     json_t *secrets = json_object();
     EACH (const struct node, item, node->items)
-        read_secret(reader, item, secrets);
+        read_secret_item(reader, item, secrets);
     return secrets;
 }
 
@@ -186,7 +251,7 @@ static bool is_label_key(const char *text)
     return (!prefix || text_is_dns_subdomain(prefix)) && *name && is_label_value(name);
 }
 
-json_t *field_labels(struct field_reader *reader, const struct node *node)
+static json_t *read_labels(struct field_reader *reader, const struct node *node)
 {
     if (!check_collection(reader, node, NODE_MAPPING, "{key: value}"))
         return NULL;
@@ -223,7 +288,7 @@ static json_t *read_count(struct field_reader *reader, const struct node *node)
 
 static json_t *read_keep_history(struct field_reader *reader, const struct node *node)
 {
-    json_t *flag = field_flag(reader, node);
+    json_t *flag = read_flag(reader, node);
     if (json_is_true(flag))
         return field_refuse(reader, node, "would keep CAAPH from ever installing the release again; remove it");
     return flag;
@@ -251,7 +316,7 @@ static const struct helm_option upgrade_options[] = {
 
 static const struct helm_option uninstall_options[] = {
     { .name = "keepHistory", .read = read_keep_history },
-    { .name = "description", .read = field_text },
+    { .name = "description", .read = read_text },
     { 0 },
 };
 
@@ -273,7 +338,8 @@ static const struct helm_option helm_options[] = {
     { 0 },
 };
 
-static json_t *read_options(struct field_reader *reader, const struct node *node, const struct helm_option *options)
+static json_t *read_nested_options(struct field_reader *reader, const struct node *node,
+                                   const struct helm_option *options)
 {
     const char *names[G_N_ELEMENTS(helm_options)] = { 0 };
     const struct node *members[G_N_ELEMENTS(helm_options)] = { 0 };
@@ -290,13 +356,60 @@ static json_t *read_options(struct field_reader *reader, const struct node *node
         g_autofree char *path = g_strconcat(reader->field, ".", option->name, NULL);
         struct field_reader inner = { reader->problems, reader->layer, path };
         json_object_set_new(result, option->name,
-                            option->members ? read_options(&inner, members[index], option->members)
-                                            : (option->read ? option->read : field_flag)(&inner, members[index]));
+                            option->members ? read_nested_options(&inner, members[index], option->members)
+                                            : (option->read ? option->read : read_flag)(&inner, members[index]));
     }
     return result;
 }
 
-json_t *field_options(struct field_reader *reader, const struct node *node)
+static json_t *read_options(struct field_reader *reader, const struct node *node)
 {
-    return read_options(reader, node, helm_options);
+    return read_nested_options(reader, node, helm_options);
+}
+
+static json_t *read_values(struct field_reader *reader, const struct node *node)
+{
+    if (node->kind != NODE_MAPPING)
+        return field_refuse(reader, node, "must be a mapping; remove a | after it, or use ValuesTemplate for text");
+    json_auto_t *values = node_to_json(node);
+    g_autofree char *text = json_to_text(values);
+    if (strlen(text) > ENTRY_SIZE_LIMIT)
+        return field_refuse(reader, node, "expand to more than %d KiB; give only those that differ from the chart's",
+                            ENTRY_SIZE_LIMIT / 1024);
+    return json_string(text);
+}
+
+static json_t *read_template(struct field_reader *reader, const struct node *node)
+{
+    json_auto_t *template = read_text(reader, node);
+    if (!template)
+        return NULL;
+    g_autoptr(GError) error = NULL;
+    g_autofree char *outline = values_outline(json_string_value(template), &error);
+    return error ? field_refuse(reader, node, "%s", error->message) : json_incref(template);
+}
+
+json_t *field_read(struct field_reader *reader, enum field field, const struct node *node)
+{
+    static json_t *(*const readers[FIELD_COUNT])(struct field_reader *, const struct node *) = {
+        [FIELD_CHART_NAME] = read_object_name,
+        [FIELD_CHART_VERSION] = read_chart_version,
+        [FIELD_REPOSITORY_URL] = read_url,
+        [FIELD_RELEASE_NAME] = read_release_name,
+        [FIELD_NAMESPACE] = read_namespace,
+        [FIELD_VALUES] = read_values,
+        [FIELD_VALUES_TEMPLATE] = read_template,
+        [FIELD_OPTIONS] = read_options,
+        [FIELD_DEPENDS_ON] = read_addon_names,
+        [FIELD_MIN_CONTROL_PLANE_VERSION] = read_kubernetes_version,
+        [FIELD_MIN_NODE_VERSION] = read_kubernetes_version,
+        [FIELD_SECRETS] = read_secrets,
+        [FIELD_NAMESPACE_LABELS] = read_labels,
+        [FIELD_CREDENTIALS_SECRET] = read_object_name,
+        [FIELD_CA_SECRET] = read_object_name,
+        [FIELD_ENABLED] = read_flag,
+        [FIELD_ALLOW_REINSTALL] = read_flag,
+        [FIELD_ADOPT] = read_flag,
+    };
+    return readers[field](reader, node);
 }

@@ -1,4 +1,4 @@
-/* Reading the fields of an entry. Each reader returns the field in its one normal form, or NULL after a complaint. */
+/* Reading the fields of an entry. */
 #pragma once
 
 #include "capstan/addons/entry.h"
@@ -10,6 +10,8 @@ struct field_reader {
     const char *field; /* what is being read, for messages */
 };
 
+void field_note_take(struct field_reader *reader, int line, bool warning, char *text);
+
 /* Notes an error about the field, and returns NULL. */
 json_t *field_refuse(struct field_reader *reader, const struct node *at, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
@@ -18,23 +20,14 @@ json_t *field_refuse(struct field_reader *reader, const struct node *at, const c
 bool field_members(struct field_reader *reader, const struct node *mapping, const char *const *names,
                    const struct node **out, int *out_lines);
 
-json_t *field_flag(struct field_reader *reader, const struct node *node);
-json_t *field_text(struct field_reader *reader, const struct node *node);
-json_t *field_object_name(struct field_reader *reader, const struct node *node);
-json_t *field_namespace(struct field_reader *reader, const struct node *node);
-json_t *field_release_name(struct field_reader *reader, const struct node *node);
-json_t *field_chart_version(struct field_reader *reader, const struct node *node);
-json_t *field_kubernetes_version(struct field_reader *reader, const struct node *node);
-json_t *field_url(struct field_reader *reader, const struct node *node);
-json_t *field_addon_names(struct field_reader *reader, const struct node *node);
-json_t *field_secrets(struct field_reader *reader, const struct node *node);
-json_t *field_labels(struct field_reader *reader, const struct node *node);
-json_t *field_options(struct field_reader *reader, const struct node *node);
-json_t *field_values(struct field_reader *reader, const struct node *node);
-json_t *field_template(struct field_reader *reader, const struct node *node);
+/* The field in its one normal form, or NULL after a complaint. */
+json_t *field_read(struct field_reader *reader, enum field field, const struct node *node);
 
 /* A Secret's name with {cluster} filled in. */
-char *secret_name_expand(const char *name, const char *cluster);
+char *field_expand_secret_name(const char *name, const char *cluster);
+
+/* The template with a ? in place of each action: enough to see its top-level keys. NULL if it is not allowed. */
+char *values_outline(const char *template, GError **error);
 
 /* The text for CAAPH to render: the template, then the Values of both layers, merged. Any of them may be NULL. */
 char *values_compose(const char *template, const char *catalog_values, const char *own_values, GError **error);

@@ -3,6 +3,7 @@
 
 #include "capstan/addons/facts.h"
 #include "capstan/base/clock.h"
+#include "capstan/model/status.h"
 
 #define ADDON_RETRY_MS (15 * SECOND_MS) /* for what no watch will announce */
 
@@ -15,59 +16,71 @@ struct task {
     const struct chart_proxy *proxy; /* NULL if it has none yet */
     bool adopting;                   /* the proxy is still another tool's */
     bool holds;                      /* whether it is due cannot be told, which holds as if it were */
-    const char *blocker;             /* an addon that it depends on and that is not deployed, or NULL */
-    GPtrArray *due_supplies;         /* where a trial decision lists what it would supply; else NULL */
-    struct addon_report *report;
+    bool expected;                   /* it falls due as the Cluster comes up, with no upgrade */
+    const char *awaited;             /* an addon that it depends on and that is not deployed, or NULL */
+    struct addon_status *status;
+    struct addons_status *all;
 };
 
-void decide_addon(struct task *task);
+/* task.c: outcomes and Events. A blocker that names no object gets the addon's proxy, or else the Cluster. */
 
-/* Reports the entries of the catalog that are too broken to tell whether they are meant for this cluster. */
-void warn_of_catalog(const struct task *base);
+/* Sets the outcome, and returns false: a step ends with `return CONCLUDE(...)`. */
+bool task_conclude_take(struct task *task, enum addon_state state, struct blocker *blocker);
+#define CONCLUDE(task, state, ...) task_conclude_take(task, state, blocker_new(__VA_ARGS__))
 
-/* Sets the outcome, and returns false: a check ends with `return conclude(...)`. */
-bool conclude(struct task *task, enum addon_state state, const char *format, ...) G_GNUC_PRINTF(3, 4);
+void task_notice_take(const struct task *task, enum event_type type, const char *name, struct blocker *blocker);
+
+/* A notice that no outcome repeats, so that it is listed among the warnings too. */
+void task_warn_take(const struct task *task, const char *name, struct blocker *blocker);
 
 /* Tells of the last write, in an Event on the Cluster. */
-#define TELL(task, reason, ...)                                                                                        \
-    changes_event((task)->changes, &(task)->snapshot->cluster_resource, &(task)->cluster->record, EVENT_NORMAL,        \
-                  reason, __VA_ARGS__)
+#define TELL(task, name, ...)                                                                                          \
+    changes_event_take((task)->changes, &(task)->snapshot->cluster_resource, &(task)->cluster->record, EVENT_NORMAL,   \
+                       name, blocker_new(REASON_NONE, __VA_ARGS__))
 
-#define WARN(task, reason, ...)                                                                                        \
-    changes_notice((task)->changes, &(task)->snapshot->cluster_resource, &(task)->cluster->record, EVENT_WARNING,      \
-                   reason, __VA_ARGS__)
+/* addon.c: what becomes of one addon. */
 
-/* claim.c: whose a release is. */
+void addon_decide(struct task *task);
 
-char *proxy_name(const char *cluster, const char *addon);
-const struct chart_proxy *proxy_peek(const struct addon_facts *facts, const char *cluster, const char *addon);
+/* Reports the entries of the catalog that are too broken to tell whether they are meant for this cluster. */
+void addon_warn_of_catalog(const struct task *base);
+
+/* conflict.c: whose a release is. */
 
 /* Concludes unless the release is this addon's alone. It may set the task's proxy to one that is to be adopted. */
-bool claim_release(struct task *task, const struct release *release);
+bool conflict_check(struct task *task, const struct release *release);
 
 /* due.c: whether it is time. Both conclude if it is not. */
 
-bool check_minimum_versions(struct task *task);
-bool check_initialized(struct task *task);
+bool due_check_versions(struct task *task);
+bool due_check_initialized(struct task *task);
 
-/* proxy.c: the proxy's spec, and the writes to it. */
+/* desired.c: the spec that the proxy should have. */
 
-typedef struct target {
+typedef struct desired {
     json_t *spec;
     char *revision; /* a hash of what the entry asks for */
     char *version;
     bool reinstalls;
-} target_t;
+} desired_t;
 
-void target_clear(struct target *target);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(target_t, target_clear)
+void desired_clear(struct desired *desired);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(desired_t, desired_clear)
 
 /* Concludes if the change is refused. */
-bool target_build(struct task *task, struct target *out);
-char *target_describe(const struct task *task, const struct target *target);
+bool desired_build(struct task *task, struct desired *out);
+char *desired_describe(const struct task *task, const struct desired *desired);
 
-/* `supplied` is the stamp of the addon's supplies, whose writes the plan already holds. */
-void proxy_write(struct task *task, const struct target *target, const char *supplied);
+/* proxy.c: the writes to the proxy. */
+
+char *proxy_name(const char *cluster, const char *addon);
+char *proxy_deployed_version(const struct chart_proxy *proxy);
+
+/* The URL of an adopted proxy as it was found, and its access to that. */
+json_t *proxy_inheritance(const struct task *task);
+
+/* `stamp` is that of the addon's prerequisites, whose writes are planned already. */
+void proxy_write(struct task *task, const struct desired *desired, const char *stamp);
 
 /* Undoes others' edits to the spec, the labels and the owner. Returns whether there were any. */
 bool proxy_restore(struct task *task);
@@ -78,50 +91,36 @@ void proxy_record_entry(struct task *task);
 void proxy_annotate(struct task *task, const char *key, const char *current, const char *wanted);
 void proxy_delete(struct task *task);
 
-/* The merge patch that turns one object into the other. Either may be NULL. */
-json_t *merge_patch_between(const json_t *before, const json_t *after);
+/* proof.c: whether CAAPH has deployed it. */
 
-/* deployed.c: the proof. */
-
-const struct release_proxy *release_peek(const struct task *task);
-char *deployed_version(const struct chart_proxy *proxy);
+const struct release_proxy *proof_peek_release(const struct task *task);
 
 /* Whether CAAPH has failed on the proxy's spec without Helm applying any of it. */
-bool failed_before_helm(const struct task *task);
+bool proof_failed_before_helm(const struct task *task);
 
 /* Whether CAAPH has failed, and has never succeeded with any spec of this proxy. */
-bool never_ran(const struct task *task);
+bool proof_never_ran(const struct task *task);
 
 /* Concludes from what CAAPH reports of a proxy that needs no change, and remembers a proof. */
-void judge_deployment(struct task *task);
-void conclude_deploying(struct task *task, const char *version);
+void proof_judge(struct task *task);
+void proof_await(struct task *task, const char *version);
 
-/* supplies.c: what a release needs in the workload cluster before it is installed. `supplies` is NULL, or the JSON text
- * {"namespace": ..., "labels": {...}, "secrets": {copy: source}}. */
+/* prerequisites.c: what a release needs in the workload cluster before it is installed. */
 
-/* NULL for NULL, and for an annotation that someone has spoilt. */
-json_t *supplies_parse(const char *supplies);
+/* Changes with the prerequisites and their sources, and with the addon's inputs, so that each change and each upgrade
+ * also brings back what was lost. NULL if there are no prerequisites, or a source is missing. */
+char *prerequisites_stamp(const struct addon_facts *facts, const char *prerequisites, const char *inputs);
 
-/* The supplies that a decision on this snapshot would write. */
-GPtrArray *addons_due_supplies(const struct snapshot *snapshot);
-
-/* Changes with the supplies and their sources, and with the addon's inputs, so that each change and each upgrade also
- * brings back what was lost. NULL if there are no supplies, or a source is missing. */
-char *supplies_stamp(const struct addon_facts *facts, const char *supplies, const char *inputs);
-
-/* Concludes unless each Secret that the tenant names, in these supplies or for a registry, is there and labelled. */
-bool check_secrets(struct task *task, const char *supplies);
+/* Concludes unless each Secret that the tenant names, here or for a registry, is there and labelled. */
+bool prerequisites_check_secrets(struct task *task, const char *prerequisites);
 
 /* Plans the writes to the workload cluster. False if this pass cannot. */
-bool supplies_write(struct task *task, const char *supplies);
+bool prerequisites_write(struct task *task, const char *prerequisites);
 
 /* Copies again what the proxy's release already has, if its stamp has changed. */
-void supplies_refresh(struct task *task);
+void prerequisites_refresh(struct task *task);
 
-const struct secret *secret_peek(const GPtrArray *secrets, const char *namespace, const char *name);
+/* owners.c: what the Cluster owns. */
 
-/* owner.c: what the Cluster owns. `owners` is NULL or the JSON text of metadata.ownerReferences. */
-
-bool owners_include(const char *owners, const struct cluster *cluster);
 json_t *owners_with(const char *owners, const struct snapshot *snapshot);
-void decide_ownership(const struct snapshot *snapshot, struct changes *changes);
+void owners_decide(const struct snapshot *snapshot, struct changes *changes);

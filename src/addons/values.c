@@ -8,18 +8,6 @@
 
 #define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
 
-json_t *field_values(struct field_reader *reader, const struct node *node)
-{
-    if (node->kind != NODE_MAPPING)
-        return field_refuse(reader, node, "must be a mapping; remove a | after it, or use ValuesTemplate for text");
-    json_auto_t *values = node_to_json(node);
-    g_autofree char *text = json_to_text(values);
-    if (strlen(text) > ENTRY_SIZE_LIMIT)
-        return field_refuse(reader, node, "expand to more than %d KiB; give only those that differ from the chart's",
-                            ENTRY_SIZE_LIMIT / 1024);
-    return json_string(text);
-}
-
 static const char *skip_quoted(const char *at)
 {
     const char quote = *at++;
@@ -61,8 +49,7 @@ static int nesting_of(const char *action)
     return g_strv_contains(openers, word) - g_str_equal(word, "end");
 }
 
-/* The template with a ? in place of each action: enough to see its top-level keys. */
-static char *template_outline(const char *template, GError **error)
+char *values_outline(const char *template, GError **error)
 {
     g_autoptr(GString) outline = g_string_new(NULL);
     int depth = 0;
@@ -81,16 +68,6 @@ static char *template_outline(const char *template, GError **error)
     return NULL;
 }
 
-json_t *field_template(struct field_reader *reader, const struct node *node)
-{
-    json_auto_t *template = field_text(reader, node);
-    if (!template)
-        return NULL;
-    g_autoptr(GError) error = NULL;
-    g_autofree char *outline = template_outline(json_string_value(template), &error);
-    return error ? field_refuse(reader, node, "%s", error->message) : json_incref(template);
-}
-
 static char *top_level_key(const char *line)
 {
     line += strspn(line, "?");
@@ -103,7 +80,7 @@ static char *top_level_key(const char *line)
 /* Values are appended to the template, so it must be a block mapping at the margin that has none of their keys. */
 static bool check_values_can_follow(const char *template, const json_t *values, GError **error)
 {
-    g_autofree char *outline = template_outline(template, error);
+    g_autofree char *outline = values_outline(template, error);
     if (!outline)
         return false;
     g_auto(GStrv) lines = g_strsplit(outline, "\n", -1);

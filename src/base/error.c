@@ -25,7 +25,7 @@ bool fail(GError **error, enum error_code code, const char *format, ...)
 
 bool error_is(const GError *error, enum error_code code)
 {
-    return g_error_matches(error, CAPSTAN_ERROR, (int)code);
+    return error && error->code == (int)code && (error->domain == CAPSTAN_ERROR || error->domain == CAPSTAN_ANSWER);
 }
 
 bool tolerate_absence_take(GError *cause, GError **error)

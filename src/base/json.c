@@ -42,6 +42,20 @@ static int append(const char *bytes, size_t length, void *text)
     return 0;
 }
 
+json_t *json_merge_patch_between(const json_t *before, const json_t *after)
+{
+    json_t *patch = json_object();
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)before, key, value)
+        json_object_set_new(patch, key, json_null());
+    json_object_foreach ((json_t *)after, key, value)
+        json_object_set_new(patch, key,
+                            json_is_object(value) ? json_merge_patch_between(json_object_get(before, key), value)
+                                                  : json_incref(value));
+    return patch;
+}
+
 char *json_to_text(const json_t *value)
 {
     GString *text = g_string_new(NULL);

@@ -12,11 +12,19 @@ enum {
 
 static enum log_format chosen_format;
 static int chosen_verbosity;
+static void (*diversion)(const char *message);
 
 void log_configure(enum log_format format, int verbosity)
 {
     chosen_format = format;
     chosen_verbosity = verbosity;
+    diversion = NULL;
+}
+
+void log_divert(void (*tell)(const char *message))
+{
+    chosen_verbosity = -1;
+    diversion = tell;
 }
 
 G_GNUC_PRINTF(3, 0)
@@ -26,7 +34,9 @@ static void write_line(const char *level, const char *cluster, const char *forma
     g_autofree char *message = text_one_line(raw, LINE_LIMIT);
     g_autofree char *time = clock_format(clock_now_ms());
 
-    if (chosen_format == LOG_FORMAT_JSON) {
+    if (diversion) {
+        diversion(message);
+    } else if (chosen_format == LOG_FORMAT_JSON) {
         json_auto_t *line =
             json_pack("{ss ss ss* ss}", "time", time, "level", level, "cluster", cluster, "message", message);
         g_autofree char *text = json_to_text(line);
@@ -51,5 +61,5 @@ static void write_line(const char *level, const char *cluster, const char *forma
 
 DEFINE_LEVEL(debug, 1)
 DEFINE_LEVEL(info, 0)
-DEFINE_LEVEL(warning, 0)
-DEFINE_LEVEL(error, 0)
+DEFINE_LEVEL(warning, -1)
+DEFINE_LEVEL(error, -1)

@@ -29,6 +29,12 @@ char *text_shorten_name(const char *name, size_t limit)
 char *text_one_line(const char *text, size_t limit)
 {
     static const char ellipsis[] = "...";
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    if (text[plain] == '\0' && plain <= limit)
+        return g_strndup(text, plain); /* nearly every message, and a held hook makes several */
+
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     const bool cut = strlen(valid) > limit;
     const size_t room = cut ? limit - strlen(ellipsis) : limit;
@@ -60,6 +66,52 @@ static size_t label_length(const char *text)
 {
     const size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-");
     return length > 0 && text[0] != '-' && text[length - 1] != '-' ? length : 0;
+}
+
+enum {
+    COMPARED_LIMIT = 64, /* bytes of a name */
+};
+
+static size_t edit_distance(const char *a, const char *b)
+{
+    const size_t length = strnlen(b, COMPARED_LIMIT);
+    size_t row[COMPARED_LIMIT + 1];
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; i < COMPARED_LIMIT && a[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            const size_t replaced = diagonal + (g_ascii_tolower(a[i]) != g_ascii_tolower(b[j - 1]));
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+size_t text_nearest(const char *text, const char *const *names, size_t *out_distance)
+{
+    for (size_t index = 0; names[index]; index++) {
+        if (g_ascii_strcasecmp(text, names[index]) == 0) {
+            *out_distance = 0;
+            return index;
+        }
+    }
+
+    size_t nearest = 0;
+    size_t least = G_MAXSIZE;
+    for (size_t index = 0; names[index]; index++) {
+        /* Letters that are merely left out count half, so that "version" finds ChartVersion. */
+        const size_t distance = edit_distance(text, names[index]);
+        const size_t left_out = strlen(names[index]) - strnlen(text, strlen(names[index]));
+        const size_t score = distance == left_out ? distance : 2 * distance;
+        if (score >= least)
+            continue;
+        least = score;
+        nearest = index;
+        *out_distance = distance;
+    }
+    return nearest;
 }
 
 bool text_is_dns_label(const char *text)

@@ -1,6 +1,7 @@
 #include "capstan/base/version.h"
 
 #include <glib.h>
+#include <string.h>
 
 enum {
     NUMBER_LIMIT = 99999,
@@ -73,4 +74,41 @@ bool version_text_same(const char *a, const char *b)
 bool version_text_equal(const char *a, const char *b)
 {
     return a && b && g_str_equal(a + (*a == 'v'), b + (*b == 'v'));
+}
+
+static bool is_prerelease(const char *suffix)
+{
+    return g_str_has_prefix(suffix, "-alpha") || g_str_has_prefix(suffix, "-beta") || g_str_has_prefix(suffix, "-rc");
+}
+
+/* Suffixes that differ in their numbers alone, as "+k3s1" and "+k3s2" do, are ordered by those. */
+static enum version_order order_builds(const char *have, const char *want)
+{
+    enum version_order order = VERSION_UNCLEAR;
+    while (*have || *want) {
+        if (g_ascii_isdigit(*have) && g_ascii_isdigit(*want)) {
+            const guint64 a = g_ascii_strtoull(have, (char **)&have, 10);
+            const guint64 b = g_ascii_strtoull(want, (char **)&want, 10);
+            if (order == VERSION_UNCLEAR && a != b)
+                order = a < b ? VERSION_BEHIND : VERSION_REACHED;
+        } else if (*have++ != *want++) {
+            return VERSION_UNCLEAR;
+        }
+    }
+    return order == VERSION_UNCLEAR ? VERSION_REACHED : order;
+}
+
+enum version_order version_text_order(const char *kubelet, const char *wanted)
+{
+    if (!version_text_same(kubelet, wanted))
+        return version_text_at_least(kubelet, wanted) ? VERSION_REACHED : VERSION_BEHIND;
+
+    const char *have = kubelet + strcspn(kubelet, "+-");
+    const char *want = wanted + strcspn(wanted, "+-");
+    const bool names_patch = strchr(wanted, '.') != g_strrstr_len(wanted, want - wanted, ".");
+    if (is_prerelease(have) != is_prerelease(want) && names_patch)
+        return is_prerelease(have) ? VERSION_BEHIND : VERSION_REACHED;
+    if (is_prerelease(have) && is_prerelease(want) && have[1] != want[1])
+        return have[1] < want[1] ? VERSION_BEHIND : VERSION_REACHED; /* alpha, beta, rc */
+    return *want ? order_builds(have, want) : VERSION_REACHED;
 }

@@ -1,6 +1,5 @@
 #include "cache_private.h"
 
-#include "capstan/addons/decide.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
@@ -36,17 +35,14 @@ const struct options *cache_peek_options(const struct cache *cache)
     return cache->options;
 }
 
-struct pass cache_pass(struct cache *cache, const char *namespace, const char *name)
+struct api *cache_peek_api(const struct cache *cache)
 {
-    return (struct pass){
-        .api = cache->api,
-        .cache = cache,
-        .config_cache = cache->config_cache,
-        .options = cache->options,
-        .installation = cache_installation(cache),
-        .namespace = namespace,
-        .name = name,
-    };
+    return cache->api;
+}
+
+struct config_cache *cache_peek_configs(const struct cache *cache)
+{
+    return cache->config_cache;
 }
 
 static bool outside_served(const struct cache *cache, const char *namespace)

@@ -34,7 +34,7 @@ struct cache {
     struct installation installation;
     GHashTable *control_planes; /* CRD name to informer; only the discovery thread adds, and nothing is removed */
 
-    /* the discovery thread: the thread that starts watches as CRDs and Clusters call for them. */
+    /* The discovery thread starts watches as CRDs and Clusters call for them. */
     pthread_t discovery;
     struct queue *discoveries;
     char *discovered_crds; /* the resourceVersions from which the version was read */

@@ -1,7 +1,6 @@
 /* From a changed object to the Clusters that it concerns. */
 #include "cache_private.h"
 
-#include "capstan/addons/decide.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/addon_kinds.h"
@@ -13,7 +12,7 @@
 static void enqueue(struct cache *cache, const char *namespace, const char *name)
 {
     if (!atomic_load(&cache->warm))
-        return; /* every Cluster gets a look when it turns warm */
+        return; /* every Cluster is queued when the cache turns warm */
     g_autofree char *key = g_strconcat(namespace, "/", name, NULL);
     queue_add(cache->work, key);
 }

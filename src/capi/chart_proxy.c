@@ -26,6 +26,25 @@ static void release_read(struct release *release, const json_t *spec)
     release->version = json_dup_text(spec, "version");
 }
 
+static size_t length_without_slashes(const char *url)
+{
+    size_t length = strlen(url);
+    while (length > 0 && url[length - 1] == '/')
+        length--;
+    return length;
+}
+
+bool release_same_repository(const char *a, const char *b)
+{
+    return a && b && length_without_slashes(a) == length_without_slashes(b) &&
+           strncmp(a, b, length_without_slashes(a)) == 0;
+}
+
+bool release_same(const struct release *a, const struct release *b)
+{
+    return a->name && text_equal(a->name, b->name) && text_equal(a->namespace, b->namespace);
+}
+
 void release_clear(struct release *release)
 {
     g_free(release->chart);
@@ -134,8 +153,8 @@ static void chart_proxy_read(struct record *record, const json_t *object)
     proxy->owners = json_to_text(json_peek(object, "metadata.ownerReferences"));
     proxy->inputs = g_strdup(json_peek_entry(annotations, CAPSTAN_INPUTS));
     proxy->deployed = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPLOYED));
-    proxy->supplies = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIES));
-    proxy->supplied = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIED));
+    proxy->prerequisites = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIES));
+    proxy->stamp = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIED));
     proxy->adopted = g_strdup(json_peek_entry(annotations, CAPSTAN_ADOPTED));
     proxy->depends_on = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPENDS_ON));
     proxy->paused = json_peek_entry(annotations, ANNOTATION_PAUSED) != NULL;
@@ -155,8 +174,8 @@ static void chart_proxy_clear(struct record *record)
     g_free(proxy->owners);
     g_free(proxy->inputs);
     g_free(proxy->deployed);
-    g_free(proxy->supplies);
-    g_free(proxy->supplied);
+    g_free(proxy->prerequisites);
+    g_free(proxy->stamp);
     g_free(proxy->adopted);
     g_free(proxy->depends_on);
     g_free(proxy->failure);

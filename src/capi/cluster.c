@@ -1,5 +1,7 @@
 #include "capstan/capi/cluster.h"
 
+#include "capstan/base/clock.h"
+#include "capstan/base/yaml.h"
 #include "fields.h"
 
 #include <string.h>
@@ -32,6 +34,67 @@ static void read_variable(struct cluster *cluster, const json_t *object)
     cluster->record.index = json_dup_text(addons, "helmChartConfig.configMapRef.name");
 }
 
+static struct settings *parse_settings(const struct cluster *cluster, const char *annotation, GError **error)
+{
+    if (cluster->in_place) {
+        g_autofree char *path = g_strconcat("variable ", cluster->variable_name, ".upgrade.inPlace", NULL);
+        return settings_parse(json_object_get(cluster->upgrade, "inPlace"), path, error);
+    }
+
+    json_auto_t *in_place = NULL;
+    if (annotation && !(in_place = yaml_to_json(annotation, strlen(annotation), error))) {
+        g_prefix_error(error, "annotation " CAPSTAN_SETTINGS ": ");
+        return NULL;
+    }
+    return settings_parse(in_place, "annotation " CAPSTAN_SETTINGS, error);
+}
+
+static void read_settings(struct cluster *cluster, const json_t *annotations)
+{
+    g_autoptr(GError) error = NULL;
+    cluster->in_place = json_object_get(cluster->upgrade, "inPlace") != NULL;
+    cluster->settings = parse_settings(cluster, json_peek_entry(annotations, CAPSTAN_SETTINGS), &error);
+    if (error)
+        cluster->settings_error = g_strdup(error->message);
+}
+
+static void read_skip(struct cluster *cluster, const char *text)
+{
+    g_autoptr(GError) error = NULL;
+    if (text)
+        cluster->skip_text = text_one_line(text, OPTION_LIMIT);
+    if (text && !skip_parse(text, &cluster->skip, &error))
+        cluster->skip_error = g_strdup(error->message);
+}
+
+const char *const own_condition_types[CONDITION_COUNT] = { "CapstanAddonsReady", "CapstanNodesUpToDate" };
+
+guint condition_digest(const json_t *condition)
+{
+    static const char *const keys[] = { "status", "reason", "message" };
+    guint digest = (guint)json_integer_or(condition, "observedGeneration", 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        digest = digest * 31 + g_str_hash(text_or_empty(json_peek_entry(condition, keys[i])));
+    return digest ? digest : 1;
+}
+
+static void read_conditions(struct condition_list *list, const json_t *conditions)
+{
+    size_t i;
+    const json_t *condition;
+    list->exists = json_is_array(conditions);
+    json_array_foreach (conditions, i, condition) {
+        for (size_t own = 0; own < CONDITION_COUNT; own++) {
+            if (!text_equal(json_peek_entry(condition, "type"), own_condition_types[own]))
+                continue;
+            list->own[own].index = (unsigned)i;
+            list->own[own].digest = condition_digest(condition);
+            list->own[own].is_true = condition_is(condition, "True");
+            list->own[own].since_ms = clock_parse(json_peek_entry(condition, "lastTransitionTime"));
+        }
+    }
+}
+
 static void read_control_plane_ref(struct cluster *cluster, const json_t *ref)
 {
     const char *api_version = json_peek_entry(ref, "apiVersion");
@@ -44,11 +107,12 @@ static void read_control_plane_ref(struct cluster *cluster, const json_t *ref)
 static void read_annotations(struct cluster *cluster, json_t *annotations)
 {
     progress_read(&cluster->progress, annotations);
-    cluster->pending_hooks = dup_entry(annotations, ANNOTATION_PENDING_HOOKS);
+    if (*text_or_empty(json_peek_entry(annotations, ANNOTATION_PENDING_HOOKS)))
+        cluster->pending_hooks = dup_entry(annotations, ANNOTATION_PENDING_HOOKS);
     cluster->block_move = dup_entry(annotations, ANNOTATION_BLOCK_MOVE);
     cluster->retry = dup_entry(annotations, CAPSTAN_RETRY);
-    cluster->settings = dup_entry(annotations, CAPSTAN_SETTINGS);
-    cluster->skip = dup_entry(annotations, CAPSTAN_SKIP);
+    read_settings(cluster, annotations);
+    read_skip(cluster, json_peek_entry(annotations, CAPSTAN_SKIP));
     cluster->skip_noted = dup_entry(annotations, CAPSTAN_SKIP_NOTED);
 
     const char *key;
@@ -65,6 +129,7 @@ static void read_cluster(struct record *record, const json_t *object)
     const json_t *topology = json_peek(object, "spec.topology");
 
     cluster->labels = json_incref(json_peek(object, "metadata.labels"));
+    cluster->generation = json_integer_or(object, "metadata.generation", 0);
     cluster->paused = json_is_true(json_peek(object, "spec.paused")) || json_object_get(annotations, ANNOTATION_PAUSED);
     cluster->control_plane_initialized =
         json_is_true(
@@ -77,6 +142,8 @@ static void read_cluster(struct record *record, const json_t *object)
         g_strdup(json_string_value(peek_either(topology, "classRef.namespace", "classNamespace")));
 
     read_control_plane_ref(cluster, json_peek(object, "spec.controlPlaneRef"));
+    read_conditions(&cluster->conditions, json_peek(object, "status.conditions"));
+    read_conditions(&cluster->v1beta2_conditions, json_peek(object, "status.v1beta2.conditions"));
     read_variable(cluster, object);
     read_annotations(cluster, annotations);
 }
@@ -98,12 +165,15 @@ static void clear_cluster(struct record *record)
     g_free(cluster->upgrade_holder);
     g_free(cluster->block_move);
     g_free(cluster->retry);
-    g_free(cluster->settings);
-    g_free(cluster->skip);
+    settings_free(cluster->settings);
+    g_free(cluster->settings_error);
+    g_free(cluster->skip_text);
+    g_free(cluster->skip_error);
     g_free(cluster->skip_noted);
 }
 
 static const char *const kept[] = {
+    "metadata.generation",
     "metadata.labels",
     "metadata.annotations",
     "spec.paused",
@@ -111,8 +181,8 @@ static const char *const kept[] = {
     "spec.topology",
     "status.initialization",
     "status.controlPlaneReady",
-    "status.conditions.type",
-    "status.conditions.status",
+    "status.conditions",
+    "status.v1beta2.conditions",
     NULL,
 };
 

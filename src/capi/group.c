@@ -90,13 +90,14 @@ static void read_control_plane(struct record *record, const json_t *object)
     group->control_plane = true;
     group->kubeadm = text_equal(json_peek_entry(object, "kind"), "KubeadmControlPlane");
     group->has_machines = json_peek(object, "spec.machineTemplate") != NULL;
+    group->external = json_is_true(json_peek(object, "status.externalManagedControlPlane"));
     group->version = json_dup_text(object, "spec.version");
     group->status_version = json_dup_text(object, "status.version");
     if (!group->status_version) /* deprecated for this list, which starts with the oldest */
         group->status_version = json_dup_text(json_array_get(json_peek(object, "status.versions"), 0), "version");
     group->paused = dup_entry(annotations, ANNOTATION_PAUSED);
     group->pause_pending = paused && !condition_is(paused, "True");
-    group->hand_over = dup_entry(annotations, CAPSTAN_HAND_OVER);
+    group->hand_over = hand_over_parse(json_peek_entry(annotations, CAPSTAN_HAND_OVER));
     group->shape = shape_of(object);
     if (hundredths(json_peek(strategy, "rollingUpdate.maxSurge"), group->replicas, 1) == 0)
         group->rollout = ROLLOUT_IN_PLACE;
@@ -126,7 +127,7 @@ static void clear_group(struct record *record)
     g_free(group->version);
     g_free(group->status_version);
     g_free(group->paused);
-    g_free(group->hand_over);
+    hand_over_free(group->hand_over);
     g_free(group->shape);
 }
 
@@ -135,6 +136,7 @@ static const char *const kept_of_control_plane[] = {
     "metadata.labels",
     "metadata.annotations",
     "spec",
+    "status.externalManagedControlPlane",
     "status.version",
     "status.versions",
     "status.conditions",

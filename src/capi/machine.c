@@ -1,7 +1,6 @@
 #include "capstan/capi/machine.h"
 
 #include "capstan/base/clock.h"
-#include "capstan/base/version.h"
 #include "fields.h"
 
 #include <string.h>
@@ -45,6 +44,12 @@ static void read_status(struct machine *machine, const json_t *object)
     const json_t *ready = condition_peek(object, "NodeReady");
     machine->node_ready = condition_is(ready ? ready : condition_peek(object, "NodeHealthy"), "True");
 
+    /* Not every provider takes OwnerRemediated off a Machine that has recovered. */
+    const json_t *checked = condition_peek(object, "HealthCheckSucceeded");
+    machine->remediating =
+        condition_is(checked, "False") ||
+        (condition_is(condition_peek(object, "OwnerRemediated"), "False") && !condition_is(checked, "True"));
+
     const json_t *paused = condition_peek(object, "Paused");
     machine->frozen = condition_is(paused, "True");
     if (condition_is(paused, "False"))
@@ -60,11 +65,19 @@ static void read_annotations(struct machine *machine, const json_t *annotations)
     machine->updating = json_object_get(annotations, ANNOTATION_UPDATE_IN_PROGRESS) != NULL;
     machine->update_due =
         machine->updating && text_list_has(json_peek_entry(annotations, ANNOTATION_PENDING_HOOKS), "UpdateMachine");
-    machine->claim = dup_entry(annotations, CAPSTAN_CLAIM);
+    machine->claim = claim_parse(json_peek_entry(annotations, CAPSTAN_CLAIM));
+    machine->woken_ms = clock_parse(json_peek_entry(annotations, CAPSTAN_WOKEN));
+    machine->remediating |= json_object_get(annotations, ANNOTATION_REMEDIATE) != NULL;
+    machine->never_drained = json_object_get(annotations, ANNOTATION_EXCLUDE_DRAINING) != NULL;
     machine->last_upgrade = dup_entry(annotations, CAPSTAN_LAST_UPGRADE);
     machine->skip_remediation = dup_entry(annotations, ANNOTATION_SKIP_REMEDIATION);
     machine->snap_to = dup_entry(annotations, K8SD_TO);
     machine->snap_release = dup_entry(annotations, K8SD_RELEASE);
+
+    const char *change_id = json_peek_entry(annotations, K8SD_CHANGE_ID);
+    machine->snap_refreshing =
+        change_id && text_list_has("in-progress,done", text_or_empty(json_peek_entry(annotations, K8SD_STATUS)));
+    machine->snap_unchanged = machine->snap_refreshing && *change_id == '\0';
 
     /* The status says "failed" only until the provider tries again, at once. This one stays until a success. */
     machine->snap_failed = json_object_get(annotations, K8SD_LAST_FAILED) != NULL;
@@ -92,7 +105,7 @@ static void clear_machine(struct record *record)
     g_free(machine->node);
     g_free(machine->outdated_part);
     g_free(machine->sick_component);
-    g_free(machine->claim);
+    claim_free(machine->claim);
     g_free(machine->last_upgrade);
     g_free(machine->skip_remediation);
     g_free(machine->snap_to);
@@ -120,8 +133,3 @@ const struct record_type machine_type = {
     .clear = clear_machine,
     .keep = kept,
 };
-
-bool machine_ready_at(const struct machine *machine, const char *version)
-{
-    return machine->node_ready && (!version || version_text_at_least(machine->kubelet, version));
-}

@@ -1,5 +1,6 @@
 #include "capstan/capi/workload.h"
 
+#include "capstan/base/clock.h"
 #include "fields.h"
 
 static bool keeps_pods_off(const json_t *taint)
@@ -47,6 +48,7 @@ static void read_trouble(struct pod *pod, const json_t *container)
         text_set(&pod->trouble, "%s: %s", reason, text_or_empty(json_peek_text(container, "state.waiting.message")));
     else if (exit_code != 0)
         text_set(&pod->trouble, "exit code %" G_GINT64_FORMAT, exit_code);
+    pod->log = json_dup_text(container, "state.terminated.message");
 }
 
 static void read_pod(struct record *record, const json_t *object)
@@ -58,15 +60,23 @@ static void read_pod(struct record *record, const json_t *object)
                       json_object_get(json_peek(object, "metadata.labels"), LABEL_JOB);
 
     pod->ready = !record->deleting && condition_is(condition_peek(object, "Ready"), "True");
-    pod->stays =
-        mirror || ours || owned_by_daemon_set(object) || text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
+    pod->labels = json_incref(json_peek(object, "metadata.labels"));
+    const char *label = json_peek_entry(pod->labels, LABEL_DRAIN);
+    if (mirror || ours || owned_by_daemon_set(object) || text_equal(phase, "Succeeded") ||
+        text_equal(phase, "Failed") || g_ascii_strcasecmp(text_or_empty(label), "skip") == 0)
+        pod->behavior = DRAIN_SKIP;
+    else if (g_ascii_strcasecmp(text_or_empty(label), "wait-completed") == 0)
+        pod->behavior = DRAIN_WAIT_COMPLETED;
     if (ours)
         read_trouble(pod, json_array_get(json_peek(object, "status.containerStatuses"), 0));
 }
 
 static void clear_pod(struct record *record)
 {
-    g_free(((struct pod *)record)->trouble);
+    struct pod *pod = (struct pod *)record;
+    json_decref(pod->labels);
+    g_free(pod->trouble);
+    g_free(pod->log);
 }
 
 static void read_job(struct record *record, const json_t *object)
@@ -95,6 +105,18 @@ static void clear_heartbeat(struct record *record)
     g_free(((struct heartbeat *)record)->renewed);
 }
 
+static void read_event(struct record *record, const json_t *object)
+{
+    struct told *told = (struct told *)record;
+    told->message = json_dup_text(object, "message");
+    told->time_ms = clock_parse(json_peek_text(object, "lastTimestamp"));
+}
+
+static void clear_event(struct record *record)
+{
+    g_free(((struct told *)record)->message);
+}
+
 static const char *const kept_of_node[] = {
     "metadata.annotations", "spec", "status.conditions", "status.nodeInfo.kubeletVersion", NULL,
 };
@@ -112,6 +134,9 @@ static const struct record_type heartbeat_type = {
     .clear = clear_heartbeat,
 };
 
+static const struct record_type event_type = { .size = sizeof(struct told), .read = read_event, .clear = clear_event };
+
+const struct resource event_resource = { "v1", "Event", "events", &event_type, false };
 const struct resource node_resource = { "v1", "Node", "nodes", &node_type, false };
 const struct resource pod_resource = { "v1", "Pod", "pods", &pod_type, false };
 const struct resource job_resource = { "batch/v1", "Job", "jobs", &job_type, false };

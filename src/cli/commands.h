@@ -13,6 +13,7 @@ enum {
 int serve_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int retry_main(int argc, char **argv);
 int validate_main(int argc, char **argv);
 int schema_main(int argc, char **argv);
 

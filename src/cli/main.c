@@ -1,9 +1,12 @@
 #include "commands.h"
 
+#include "capstan/base/clock.h"
+#include "capstan/base/log.h"
 #include "capstan/kube/api.h"
 
 #include <locale.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,6 +27,7 @@ static const struct {
     { "serve", serve_main, "run the runtime extension" },
     { "status", status_main, "show how Clusters, their addons and their upgrades stand" },
     { "plan", plan_main, "show what an upgrade or a new ConfigMap would change" },
+    { "retry", retry_main, "resume a Cluster's failed upgrade" },
     { "validate", validate_main, "check addon ConfigMaps and Clusters, offline" },
     { "schema", schema_main, "print the ClusterClass variable's definition" },
     { "version", version_main, "print the version" },
@@ -46,6 +50,16 @@ static void *allocate_or_abort(size_t size)
     return g_malloc(MAX(size, 1));
 }
 
+/* When the API server goes away every watch fails at once, and one line says as much as ten. */
+static void tell_of_trouble(const char *message)
+{
+    static _Atomic int64_t quiet_until_ms;
+    const int64_t now_ms = clock_monotonic_ms();
+    int64_t until_ms = quiet_until_ms;
+    if (now_ms >= until_ms && atomic_compare_exchange_strong(&quiet_until_ms, &until_ms, now_ms + MINUTE_MS))
+        complain(0, "what is shown may be out of date: %s", message);
+}
+
 int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "C.UTF-8"); /* GLib converts arguments and help text by it */
@@ -53,6 +67,7 @@ int main(int argc, char **argv)
     json_set_alloc_funcs(allocate_or_abort, g_free);
     json_object_seed(0);
     api_global_init();
+    log_divert(tell_of_trouble); /* until `serve` configures its log */
 
     if (argc < 2)
         return print_usage(stderr, EXIT_USAGE);

@@ -1,6 +1,7 @@
 /* `capstan plan`: reads a Cluster, edits it in memory, and prints what would follow. */
+#include "plan.h"
+
 #include "commands.h"
-#include "forecast.h"
 #include "manifest.h"
 #include "session.h"
 
@@ -54,8 +55,7 @@ static bool observe_rest(struct pass *pass, struct snapshot *snapshot, const cha
         return false;
 
     observe_parts(pass, snapshot, PART_MACHINES | PART_CLASS);
-    snapshot->addons = addons_observe_with(pass, snapshot, config_map);
-    snapshot->parts |= PART_ADDONS;
+    observe_addons(pass, snapshot, config_map);
     const char *read_error = snapshot->read_error ? snapshot->read_error : snapshot->addons->read_error;
     return !read_error || fail(error, ERROR_UNAVAILABLE, "%s", read_error);
 }
@@ -86,16 +86,16 @@ static char *command_for(const struct proposal *proposal, const struct session_f
     return g_string_free(command, false);
 }
 
-static int print_forecast(const struct proposal *proposal, const char *command, bool as_json)
+static int print_plan(const struct proposal *proposal, const char *command, bool as_json)
 {
-    g_autoptr(forecast_t) forecast = forecast_new(proposal);
+    g_autoptr(plan_t) plan = plan_new(proposal);
     g_auto(screen_t) screen = screen_new();
-    json_auto_t *json = as_json ? forecast_to_json(forecast) : NULL;
+    json_auto_t *json = as_json ? plan_to_json(plan) : NULL;
     if (json)
         screen_add_json(&screen, json, false);
     else
-        forecast_show(&screen, forecast, command);
-    return screen_print(&screen) && forecast->refusals->len == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+        plan_show(&screen, plan, command);
+    return screen_print(&screen) && plan->notes[NOTE_REFUSAL]->len == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run(const struct session *session, const struct session_flags *flags, const char *name, const char *to,
@@ -103,17 +103,13 @@ static int run(const struct session *session, const struct session_flags *flags,
 {
     g_auto(pass_t) pass = session_pass(session, name);
     g_autoptr(GError) error = NULL;
-    g_autoptr(snapshot_t) snapshot = observe(&pass, SOURCE_LIVE, &error);
+    g_autoptr(snapshot_t) snapshot = session_observe(session, name, 0, &error);
     json_auto_t *cluster = snapshot ? get_json(&pass, KIND_CLUSTER, pass.namespace, name, &error) : NULL;
-    if (!cluster) {
-        session_explain_absence(session, name, &error);
+    if (!cluster)
         return complain(EXIT_FAILURE, "%s", error->message);
-    }
 
     g_autofree char *version_before = g_strdup(snapshot->cluster->topology_version);
-    cluster_propose(cluster, to);
-    record_unref(&snapshot->cluster->record);
-    snapshot->cluster = (struct cluster *)record_new(&cluster_type, cluster);
+    snapshot_propose(snapshot, cluster, to);
     if (!observe_rest(&pass, snapshot, file, &error))
         return complain(EXIT_FAILURE, "%s", error->message);
 
@@ -121,7 +117,6 @@ static int run(const struct session *session, const struct session_flags *flags,
     const struct proposal proposal = {
         .to = to,
         .snapshot = snapshot,
-        .cluster = cluster,
         .version_before = version_before,
         .cluster_class = class,
         .unregistered = session->unregistered,
@@ -129,7 +124,7 @@ static int run(const struct session *session, const struct session_flags *flags,
     };
     /* The edit alone would start the upgrade without the file's addons. */
     g_autofree char *command = file ? NULL : command_for(&proposal, flags);
-    return print_forecast(&proposal, command, flags->json);
+    return print_plan(&proposal, command, flags->json);
 }
 
 static const struct usage usage = {
@@ -145,7 +140,7 @@ static const struct usage usage = {
 int plan_main(int argc, char **argv)
 {
     g_auto(session_flags_t) flags = { 0 };
-    g_autofree GOptionEntry *shared = session_flags_table(&flags);
+    g_autofree GOptionEntry *shared = session_flags_table(&flags, true);
     g_autofree char *asked = NULL;
     g_autofree char *file = NULL;
     const GOptionEntry own[] = {

@@ -2,6 +2,7 @@
 
 #include "commands.h"
 
+#include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 
@@ -162,11 +163,20 @@ json_t *json_safe_text(const char *text)
     return safe ? json_string(safe) : json_null();
 }
 
-json_t *json_safe_texts(const GPtrArray *texts)
+json_t *blocker_to_json(const struct blocker *blocker)
+{
+    if (!blocker)
+        return json_null();
+    g_autofree char *until = blocker->until_ms ? clock_format(blocker->until_ms) : NULL;
+    return json_pack("{ss? so so ss?}", "reason", reason_name(blocker->reason), "object",
+                     json_safe_text(blocker->object), "message", json_safe_text(blocker->message), "until", until);
+}
+
+json_t *blocker_messages_to_json(const GPtrArray *blockers)
 {
     json_t *array = json_array();
-    EACH (const char, text, texts)
-        json_array_append_new(array, json_safe_text(text));
+    EACH (const struct blocker, blocker, blockers)
+        json_array_append_new(array, json_safe_text(blocker->message));
     return array;
 }
 

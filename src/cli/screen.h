@@ -1,9 +1,9 @@
 /* Text for people: colours, columns, bars and wrapped lines. All text that goes in is made safe for a terminal. */
 #pragma once
 
-#include <glib.h>
+#include "capstan/model/blocker.h"
+
 #include <jansson.h>
-#include <stdbool.h>
 
 enum style {
     STYLE_PLAIN,
@@ -45,7 +45,10 @@ void screen_add_json(struct screen *screen, const json_t *value, bool one_line);
 
 /* A JSON string that is safe to show, or null for NULL. */
 json_t *json_safe_text(const char *text);
-json_t *json_safe_texts(const GPtrArray *texts);
+
+/* {reason, object, message, until}, or null for NULL. */
+json_t *blocker_to_json(const struct blocker *blocker);
+json_t *blocker_messages_to_json(const GPtrArray *blockers);
 
 /* False if standard output cannot be written. It says why, unless the reader has gone. */
 bool screen_print(const struct screen *screen);

@@ -6,6 +6,7 @@
 #include "capstan/controller/reconcile.h"
 #include "capstan/handlers/table.h"
 #include "capstan/hooks/server.h"
+#include "capstan/kube/event.h"
 #include "capstan/kube/lease.h"
 #include "serve_flags.h"
 

@@ -15,9 +15,9 @@
 #define API_TIMEOUT_MS (30 * SECOND_MS)
 #define USUAL_NAMESPACE "capstan-system"
 
-GOptionEntry *session_flags_table(struct session_flags *flags)
+GOptionEntry *session_flags_table(struct session_flags *flags, bool reads_addons)
 {
-    const GOptionEntry table[] = {
+    GOptionEntry table[] = {
         { "namespace", 'n', 0, G_OPTION_ARG_STRING, (void *)&flags->namespace, "The namespace (default: the context's)",
           "NAME" },
         { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&flags->output, "text or json", "FORMAT" },
@@ -30,6 +30,8 @@ GOptionEntry *session_flags_table(struct session_flags *flags)
           "NAME" },
         { 0 },
     };
+    if (!reads_addons)
+        table[G_N_ELEMENTS(table) - 3] = (GOptionEntry){ 0 }; /* it ends before the catalog's two */
     return g_memdup2(table, sizeof table);
 }
 
@@ -158,6 +160,17 @@ struct pass session_pass(const struct session *session, const char *name)
         .namespace = session->namespace,
         .name = name,
     };
+}
+
+struct snapshot *session_observe(const struct session *session, const char *name, unsigned parts, GError **error)
+{
+    g_auto(pass_t) pass = session_pass(session, name);
+    struct snapshot *snapshot = observe(&pass, SOURCE_LIVE, error);
+    if (snapshot)
+        observe_parts(&pass, snapshot, parts);
+    else
+        session_explain_absence(session, name, error);
+    return snapshot;
 }
 
 void session_explain_absence(const struct session *session, const char *name, GError **error)

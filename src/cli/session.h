@@ -1,7 +1,7 @@
-/* How `status` and `plan` reach the management cluster, by kubectl's habits. A session only ever reads. */
+/* How the commands reach the management cluster, by kubectl's habits. */
 #pragma once
 
-#include "capstan/controller/pass.h"
+#include "capstan/controller/observe.h"
 
 typedef struct session_flags {
     char *kubeconfig;
@@ -13,8 +13,8 @@ typedef struct session_flags {
     bool json; /* set by session_flags_check */
 } session_flags_t;
 
-/* The flags that both commands take, for flags_parse. Free the table with g_free. */
-GOptionEntry *session_flags_table(struct session_flags *flags);
+/* The flags that those commands take, for flags_parse. Free the table with g_free. */
+GOptionEntry *session_flags_table(struct session_flags *flags, bool reads_addons);
 
 /* Prints one line and returns false if a flag, or the Cluster's name (which may be NULL), is wrong. */
 bool session_flags_check(struct session_flags *flags, const char *cluster);
@@ -38,6 +38,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(session_t, session_free)
 
 /* A pass that reads live, over a Cluster in the session's namespace. */
 struct pass session_pass(const struct session *session, const char *name);
+
+/* A live snapshot of such a Cluster. A part that cannot be read says so itself. */
+struct snapshot *session_observe(const struct session *session, const char *name, unsigned parts, GError **error);
 
 /* Turns the API server's 404 for a Cluster into a line that says where it was looked for. */
 void session_explain_absence(const struct session *session, const char *name, GError **error);

@@ -1,5 +1,6 @@
 /* `capstan status`: once, or following the cache's watches. */
 #include "commands.h"
+#include "status_print.h"
 #include "status_read.h"
 
 #include "capstan/base/clock.h"
@@ -39,7 +40,7 @@ struct viewer {
 
 static void render(struct screen *screen, const struct viewer *viewer, const GPtrArray *statuses)
 {
-    const struct status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
+    const struct cluster_status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
     if (viewer->json) {
         json_auto_t *json = one ? status_to_json(one) : statuses_to_json(statuses);
         screen_add_json(screen, json, viewer->watch);
@@ -73,26 +74,27 @@ static bool show(struct viewer *viewer, const GPtrArray *statuses, bool last)
 }
 
 /* NULL if there is none. */
-static const struct status *peek_foremost(const GPtrArray *statuses)
+static const struct cluster_status *peek_foremost(const GPtrArray *statuses)
 {
-    const struct status *foremost = NULL;
-    EACH (const struct status, status, statuses)
-        if (!foremost || status->state > foremost->state)
+    const struct cluster_status *foremost = NULL;
+    EACH (const struct cluster_status, status, statuses)
+        if (!foremost || status->verdict.state > foremost->verdict.state)
             foremost = status;
     return foremost;
 }
 
 static enum state state_of(const GPtrArray *statuses)
 {
-    const struct status *foremost = peek_foremost(statuses);
-    return foremost ? foremost->state : STATE_SETTLED;
+    const struct cluster_status *foremost = peek_foremost(statuses);
+    return foremost ? foremost->verdict.state : STATE_SETTLED;
 }
 
-static char *describe(const struct status *status)
+static char *describe(const struct cluster_status *status)
 {
     const struct record *cluster = &status->snapshot->cluster->record;
-    g_autofree char *line = g_strdup_printf("%s/%s %s: %s", cluster->namespace, cluster->name,
-                                            state_name(status->state), status->message ? status->message : "");
+    g_autofree char *line =
+        g_strdup_printf("%s/%s %s: %s", cluster->namespace, cluster->name, state_name(status->verdict.state),
+                        status->verdict.blocker ? status->verdict.blocker->message : "");
     return text_one_line(line, PROGRESS_LIMIT);
 }
 
@@ -178,8 +180,8 @@ static void on_change(struct viewer *viewer, const char *namespace, const char *
         return;
 
     g_autofree char *key = g_strconcat(namespace, "/", name, NULL);
-    struct status *status = status_recall(viewer->cache, namespace, name);
-    if (status && status->state == STATE_UNKNOWN) /* no watch tells when a failed read would succeed */
+    struct cluster_status *status = status_recall(viewer->cache, namespace, name);
+    if (status && status->verdict.state == STATE_UNKNOWN) /* no watch tells when a failed read would succeed */
         queue_add_backoff(viewer->work, key);
     else
         queue_forget(viewer->work, key);
@@ -212,15 +214,10 @@ static int follow_changes(struct viewer *viewer)
     return result;
 }
 
-static void free_status(void *status)
-{
-    status_free(status);
-}
-
 static int follow(struct viewer *viewer)
 {
     viewer->work = queue_new();
-    viewer->statuses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_status);
+    viewer->statuses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)cluster_status_free);
     if (viewer->timeout_ms > 0)
         queue_add_after(viewer->work, KEY_TIMEOUT, viewer->timeout_ms);
 
@@ -235,7 +232,7 @@ static int follow(struct viewer *viewer)
     return result;
 }
 
-static int look_once(struct viewer *viewer)
+static int show_once(struct viewer *viewer)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) statuses = statuses_read(viewer->session, viewer->name, &error);
@@ -244,7 +241,7 @@ static int look_once(struct viewer *viewer)
 
     if (statuses->len == 0 && !viewer->json)
         return tell_of_no_clusters(viewer, EXIT_SUCCESS);
-    const struct status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
+    const struct cluster_status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
     if (one && one->snapshot->read_error)
         return complain(EXIT_FAILURE, "%s", one->snapshot->read_error);
     return finish(viewer, statuses);
@@ -263,7 +260,7 @@ static const struct usage usage = {
 int status_main(int argc, char **argv)
 {
     g_auto(session_flags_t) flags = { 0 };
-    g_autofree GOptionEntry *shared = session_flags_table(&flags);
+    g_autofree GOptionEntry *shared = session_flags_table(&flags, true);
     g_autofree char *timeout = NULL;
     gboolean all = false;
     gboolean watch = false;
@@ -294,5 +291,5 @@ int status_main(int argc, char **argv)
         return complain(EXIT_FAILURE, "%s", error->message);
     viewer.session = session;
     viewer.json = flags.json;
-    return watch || wait ? follow(&viewer) : look_once(&viewer);
+    return watch || wait ? follow(&viewer) : show_once(&viewer);
 }

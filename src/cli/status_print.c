@@ -1,6 +1,6 @@
-/* A status as text for people, and as JSON for scripts. docs/cli.md fixes the JSON's shape. */
-#include "status.h"
+#include "status_print.h"
 
+#include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 
@@ -39,6 +39,29 @@ static const char *or_dash(const char *text)
     return text ? text : "-";
 }
 
+static const char *message_of(const struct blocker *blocker)
+{
+    return blocker ? blocker->message : NULL;
+}
+
+static const char *reason_of(const struct blocker *blocker)
+{
+    return blocker ? reason_name(blocker->reason) : NULL;
+}
+
+static bool gate_is_open(const struct upgrade_status *upgrade)
+{
+    return !upgrade->gate || upgrade->gate_skipped;
+}
+
+static char *describe_gate(const struct upgrade_status *upgrade)
+{
+    if (!upgrade->gate)
+        return g_strconcat("the control plane is ready at ", upgrade->control_plane_version, NULL);
+    return g_strconcat(upgrade->gate_skipped ? "capstan/skip lets workers by, though " : "", upgrade->gate->message,
+                       NULL);
+}
+
 static void add_heading_row(struct table *table, const char *const *titles)
 {
     table_add_row(table);
@@ -54,40 +77,50 @@ static void add_fact(struct screen *screen, const char *label, enum style style,
     screen_add_wrapped(screen, STYLE_PLAIN, text_or_empty(text));
 }
 
-static char *describe_version(const struct screen *screen, const struct status *status)
+/* The word to look up, the object to look at, and when the wait ends. */
+static void show_reason(struct screen *screen, const struct blocker *blocker)
 {
-    return status->target ? g_strjoin(" ", or_dash(status->version), screen_arrow(screen), status->target, NULL)
-                          : g_strdup(or_dash(status->version));
+    if (!reason_of(blocker))
+        return;
+    g_autofree char *until = blocker->until_ms ? clock_format(blocker->until_ms) : NULL;
+    g_autofree char *text = g_strconcat(reason_of(blocker), blocker->object ? ", " : "", text_or_empty(blocker->object),
+                                        until ? ", until " : NULL, until, NULL);
+    add_fact(screen, "Reason", STYLE_PLAIN, "", text);
 }
 
-static void show_summary(struct screen *screen, const struct status *status)
+static void show_summary(struct screen *screen, const struct cluster_status *status)
 {
     const struct cluster *cluster = status->snapshot->cluster;
+    const struct upgrade_status *upgrade = status->upgrade;
+    const struct verdict *verdict = &status->verdict;
+    const bool open = gate_is_open(upgrade);
     g_autofree char *name = g_strconcat(cluster->record.namespace, "/", cluster->record.name, NULL);
-    g_autofree char *version = describe_version(screen, status);
+    g_autofree char *gate = describe_gate(upgrade);
+    g_autofree char *version =
+        g_strjoin(" ", or_dash(upgrade->version), upgrade->target ? screen_arrow(screen) : NULL, upgrade->target, NULL);
     add_fact(screen, "Cluster", STYLE_BOLD, name, cluster->paused ? "paused" : NULL);
     add_fact(screen, "Version", STYLE_PLAIN, version, NULL);
-    add_fact(screen, "State", state_style(status->state), state_name(status->state), status->message);
-    if (status->managed)
-        add_fact(screen, "Gate", status->gate_open ? STYLE_GOOD : STYLE_WARNING, status->gate_open ? "open" : "shut",
-                 status->gate_reason);
+    add_fact(screen, "State", state_style(verdict->state), state_name(verdict->state), message_of(verdict->blocker));
+    show_reason(screen, verdict->blocker);
+    if (upgrade->managed)
+        add_fact(screen, "Gate", open ? STYLE_GOOD : STYLE_WARNING, open ? "open" : "shut", gate);
     else
         add_fact(screen, "Gate", STYLE_PLAIN, "none", "the Cluster has neither Capstan's variable nor a request");
 }
 
-static void show_addons(struct screen *screen, const GPtrArray *reports)
+static void show_addons(struct screen *screen, const GPtrArray *addons)
 {
-    if (reports->len == 0)
+    if (addons->len == 0)
         return;
     g_autoptr(table_t) table = table_new();
     add_heading_row(table, (const char *const[]){ "NAME", "WANTED", "DEPLOYED", "STATE", "", NULL });
-    EACH (const struct addon_report, report, reports) {
+    EACH (const struct addon_status, addon, addons) {
         table_add_row(table);
-        table_add_cell(table, STYLE_PLAIN, "%s", report->name);
-        table_add_cell(table, STYLE_PLAIN, "%s", or_dash(report->wanted));
-        table_add_cell(table, STYLE_PLAIN, "%s", or_dash(report->deployed));
-        table_add_cell(table, addon_style(report->state), "%s", addon_state_name(report->state));
-        table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(report->detail));
+        table_add_cell(table, STYLE_PLAIN, "%s", addon->name);
+        table_add_cell(table, STYLE_PLAIN, "%s", or_dash(addon->wanted));
+        table_add_cell(table, STYLE_PLAIN, "%s", or_dash(addon->deployed));
+        table_add_cell(table, addon_style(addon->state), "%s", addon_state_name(addon->state));
+        table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(message_of(addon->blocker)));
     }
     screen_end_line(screen);
     screen_add_wrapped(screen, STYLE_BOLD, "Addons");
@@ -97,7 +130,7 @@ static void show_addons(struct screen *screen, const GPtrArray *reports)
 static void add_machine_row(struct table *table, const struct machine_status *status, const char *topology)
 {
     const struct machine *machine = status->machine;
-    g_autoptr(GString) notes = g_string_new(status->detail);
+    g_autoptr(GString) notes = g_string_new(message_of(status->blocker));
     if (status->ahead)
         g_string_append_printf(notes, "%sahead of the topology's %s", notes->len ? "; " : "", topology);
     if (status->differs && !(status->ahead && version_text_same(machine->version, topology)))
@@ -107,35 +140,34 @@ static void add_machine_row(struct table *table, const struct machine_status *st
     table_add_cell(table, STYLE_PLAIN, "%s", machine->record.name);
     table_add_cell(table, status->ahead ? STYLE_WARNING : STYLE_PLAIN, "%s", or_dash(machine->kubelet));
     table_add_cell(table, activity_style(status->activity), "%s", activity_name(status->activity));
-    table_add_cell(table, status->detail || status->ahead ? STYLE_PLAIN : STYLE_DIM, "%s", notes->str);
+    table_add_cell(table, status->blocker || status->ahead ? STYLE_PLAIN : STYLE_DIM, "%s", notes->str);
 }
 
 /* What a Machine's own row, or the bar, says already is not said again. */
 static bool message_adds_something(const struct group_status *group)
 {
     EACH (const struct machine_status, machine, group->machines)
-        if (machine->detail && group->state != STATE_HELD && !group->by_provider)
+        if (machine->blocker && group->verdict.state != STATE_HELD && !group->by_provider)
             return false;
-    return group->message != NULL;
+    return group->verdict.blocker != NULL;
 }
 
 static void show_group_heading(struct screen *screen, const struct group_status *group)
 {
-    const struct holder *holder = group->holder;
     screen_end_line(screen);
-    screen_add(screen, STYLE_BOLD, "%s %s", holder->group->control_plane ? "Control plane" : holder->resource.kind,
-               holder->record->name);
-    if (holder->group->control_plane)
-        screen_add(screen, STYLE_DIM, " (%s)", holder->resource.kind);
+    screen_add(screen, STYLE_BOLD, "%s %s", group->group->control_plane ? "Control plane" : group->kind,
+               group->group->record.name);
+    if (group->group->control_plane)
+        screen_add(screen, STYLE_DIM, " (%s)", group->kind);
     screen_end_line(screen);
 
     screen_add(screen, STYLE_PLAIN, "  ");
     if (group->hosted) {
-        screen_add(screen, STYLE_PLAIN, "hosted, at %s", or_dash(holder->group->status_version));
+        screen_add(screen, STYLE_PLAIN, "hosted, at %s", or_dash(group->group->status_version));
     } else {
-        screen_add_bar(screen, state_style(group->state), group->done, group->total);
+        screen_add_bar(screen, state_style(group->verdict.state), group->done, group->total);
         screen_add(screen, STYLE_PLAIN, " %d/%d", group->done, group->total);
-        if (group->state == STATE_SETTLED && !holder->owner && group->done == group->total)
+        if (group->verdict.state == STATE_SETTLED && !group->operation.means && group->done == group->total)
             screen_add(screen, STYLE_PLAIN, " ready");
         else if (group->target)
             screen_add(screen, STYLE_PLAIN, " at %s", group->target);
@@ -144,44 +176,44 @@ static void show_group_heading(struct screen *screen, const struct group_status 
 
     if (message_adds_something(group)) {
         screen_add(screen, STYLE_PLAIN, "  ");
-        screen_add_wrapped(screen, state_style(group->state), group->message);
+        screen_add_wrapped(screen, state_style(group->verdict.state), group->verdict.blocker->message);
     }
 }
 
-static void show_groups(struct screen *screen, const struct status *status)
+static void show_groups(struct screen *screen, const struct cluster_status *status)
 {
     g_autoptr(table_t) table = table_new();
-    EACH (const struct group_status, group, status->groups)
+    EACH (const struct group_status, group, status->upgrade->groups)
         EACH (const struct machine_status, machine, group->machines)
             add_machine_row(table, machine, status->snapshot->cluster->topology_version);
 
-    EACH (const struct machine_status, machine, status->other_machines)
+    EACH (const struct machine_status, machine, status->upgrade->other_machines)
         add_machine_row(table, machine, status->snapshot->cluster->topology_version);
 
     guint row = 0;
-    EACH (const struct group_status, group, status->groups) {
+    EACH (const struct group_status, group, status->upgrade->groups) {
         show_group_heading(screen, group);
         screen_add_rows(screen, table, row, group->machines->len, 2);
         row += group->machines->len;
     }
-    if (status->other_machines->len == 0)
+    if (status->upgrade->other_machines->len == 0)
         return;
     screen_end_line(screen);
     screen_add(screen, STYLE_BOLD, "Other Machines");
     screen_add_wrapped(screen, STYLE_DIM, " (Capstan does not upgrade these)");
-    screen_add_rows(screen, table, row, status->other_machines->len, 2);
+    screen_add_rows(screen, table, row, status->upgrade->other_machines->len, 2);
 }
 
-void status_show(struct screen *screen, const struct status *status)
+void status_show(struct screen *screen, const struct cluster_status *status)
 {
     show_summary(screen, status);
-    show_addons(screen, status->addons->reports);
+    show_addons(screen, status->addons->addons);
     show_groups(screen, status);
     if (status->warnings->len > 0)
         screen_end_line(screen);
-    EACH (const char, warning, status->warnings) {
+    EACH (const struct blocker, warning, status->warnings) {
         screen_add(screen, STYLE_WARNING, "Warning: ");
-        screen_add_wrapped(screen, STYLE_PLAIN, warning);
+        screen_add_wrapped(screen, STYLE_PLAIN, warning->message);
     }
 }
 
@@ -193,12 +225,12 @@ static void add_fraction(struct table *table, int done, int total)
         table_add_cell(table, done < total ? STYLE_BUSY : STYLE_PLAIN, "%d/%d", done, total);
 }
 
-static void add_machine_count(struct table *table, const struct status *status, bool control_plane)
+static void add_machine_count(struct table *table, const struct cluster_status *status, bool control_plane)
 {
     int done = 0;
     int total = 0;
-    EACH (const struct group_status, group, status->groups) {
-        if (group->holder->group->control_plane != control_plane)
+    EACH (const struct group_status, group, status->upgrade->groups) {
+        if (group->group->control_plane != control_plane)
             continue;
         if (group->hosted) {
             table_add_cell(table, STYLE_PLAIN, "hosted");
@@ -210,27 +242,28 @@ static void add_machine_count(struct table *table, const struct status *status, 
     add_fraction(table, done, total);
 }
 
-static void add_cluster_row(struct table *table, const struct status *status, bool with_namespace)
+static void add_cluster_row(struct table *table, const struct cluster_status *status, bool with_namespace)
 {
     const struct record *cluster = &status->snapshot->cluster->record;
     int deployed = 0;
-    EACH (const struct addon_report, report, status->addons->reports)
-        deployed += report->state == ADDON_DEPLOYED;
+    EACH (const struct addon_status, addon, status->addons->addons)
+        deployed += addon->state == ADDON_DEPLOYED;
 
     table_add_row(table);
     if (with_namespace)
         table_add_cell(table, STYLE_PLAIN, "%s", cluster->namespace);
     table_add_cell(table, STYLE_PLAIN, "%s", cluster->name);
-    table_add_cell(table, state_style(status->state), "%s", state_name(status->state));
-    table_add_cell(table, STYLE_PLAIN, "%s", or_dash(status->version));
+    table_add_cell(table, state_style(status->verdict.state), "%s", state_name(status->verdict.state));
+    table_add_cell(table, STYLE_PLAIN, "%s", or_dash(status->upgrade->version));
     add_machine_count(table, status, true);
     add_machine_count(table, status, false);
-    add_fraction(table, deployed, (int)status->addons->reports->len);
-    if (status->managed)
-        table_add_cell(table, status->gate_open ? STYLE_PLAIN : STYLE_WARNING, status->gate_open ? "open" : "shut");
+    add_fraction(table, deployed, (int)status->addons->addons->len);
+    if (status->upgrade->managed)
+        table_add_cell(table, gate_is_open(status->upgrade) ? STYLE_PLAIN : STYLE_WARNING,
+                       gate_is_open(status->upgrade) ? "open" : "shut");
     else
         table_add_cell(table, STYLE_DIM, "-");
-    table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(status->message));
+    table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(message_of(status->verdict.blocker)));
 }
 
 void status_show_table(struct screen *screen, const GPtrArray *statuses, bool with_namespace)
@@ -240,69 +273,79 @@ void status_show_table(struct screen *screen, const GPtrArray *statuses, bool wi
     };
     g_autoptr(table_t) table = table_new();
     add_heading_row(table, with_namespace ? titles : titles + 1);
-    EACH (const struct status, status, statuses)
+    EACH (const struct cluster_status, status, statuses)
         add_cluster_row(table, status, with_namespace);
     screen_add_table(screen, table, 0);
 }
 
-static json_t *machine_to_json(const struct machine_status *status)
+/* Adds the blocker to the object three times: whole, as its reason, and as its message under `message_key`. */
+static json_t *with_blocker(json_t *object, const char *message_key, const struct blocker *blocker)
 {
-    const struct machine *machine = status->machine;
-    return json_pack("{so ss so so so sb sb}", "name", json_safe_text(machine->record.name), "state",
-                     activity_name(status->activity), "detail", json_safe_text(status->detail), "kubeletVersion",
-                     json_safe_text(machine->kubelet), "specVersion", json_safe_text(machine->version), "nodeReady",
-                     machine->node_ready, "ahead", status->ahead);
+    json_object_update_new(object, json_pack("{so ss? so}", message_key, json_safe_text(message_of(blocker)), "reason",
+                                             reason_of(blocker), "blocker", blocker_to_json(blocker)));
+    return object;
 }
 
 static json_t *machines_to_json(const GPtrArray *machines)
 {
     json_t *array = json_array();
-    EACH (const struct machine_status, machine, machines)
-        json_array_append_new(array, machine_to_json(machine));
+    EACH (const struct machine_status, status, machines) {
+        const struct machine *machine = status->machine;
+        json_t *json = json_pack("{so ss so so sb sb}", "name", json_safe_text(machine->record.name), "state",
+                                 activity_name(status->activity), "kubeletVersion", json_safe_text(machine->kubelet),
+                                 "specVersion", json_safe_text(machine->version), "nodeReady", machine->node_ready,
+                                 "ahead", status->ahead);
+        json_array_append_new(array, with_blocker(json, "detail", status->blocker));
+    }
     return array;
 }
 
 static json_t *group_to_json(const struct group_status *group)
 {
-    const struct holder *holder = group->holder;
-    return json_pack("{so so sb sb sb ss so so si si so}", "kind", json_safe_text(holder->resource.kind), "name",
-                     json_safe_text(holder->record->name), "controlPlane", holder->group->control_plane, "hosted",
-                     group->hosted, "upgradedByProvider", group->by_provider, "state", state_name(group->state),
-                     "message", json_safe_text(group->message), "target", json_safe_text(group->target), "done",
-                     group->done, "total", group->total, "machines", machines_to_json(group->machines));
+    json_t *json = json_pack("{so so sb sb sb ss so si si so}", "kind", json_safe_text(group->kind), "name",
+                             json_safe_text(group->group->record.name), "controlPlane", group->group->control_plane,
+                             "hosted", group->hosted, "upgradedByProvider", group->by_provider, "state",
+                             state_name(group->verdict.state), "target", json_safe_text(group->target), "done",
+                             group->done, "total", group->total, "machines", machines_to_json(group->machines));
+    return with_blocker(json, "message", group->verdict.blocker);
 }
 
-static json_t *addon_to_json(const struct addon_report *report)
+static json_t *addon_to_json(const struct addon_status *addon)
 {
-    return json_pack("{so ss so so so}", "name", json_safe_text(report->name), "state", addon_state_name(report->state),
-                     "wanted", json_safe_text(report->wanted), "deployed", json_safe_text(report->deployed), "detail",
-                     json_safe_text(report->detail));
+    json_t *json =
+        json_pack("{so ss so so}", "name", json_safe_text(addon->name), "state", addon_state_name(addon->state),
+                  "wanted", json_safe_text(addon->wanted), "deployed", json_safe_text(addon->deployed));
+    return with_blocker(json, "detail", addon->blocker);
 }
 
-json_t *status_to_json(const struct status *status)
+json_t *status_to_json(const struct cluster_status *status)
 {
     const struct cluster *cluster = status->snapshot->cluster;
+    const struct upgrade_status *upgrade = status->upgrade;
     json_t *addons = json_array();
     json_t *groups = json_array();
-    EACH (const struct addon_report, report, status->addons->reports)
-        json_array_append_new(addons, addon_to_json(report));
-    EACH (const struct group_status, group, status->groups)
+    EACH (const struct addon_status, addon, status->addons->addons)
+        json_array_append_new(addons, addon_to_json(addon));
+    EACH (const struct group_status, group, upgrade->groups)
         json_array_append_new(groups, group_to_json(group));
 
-    json_t *gate = json_pack("{sb so}", "open", status->gate_open, "reason", json_safe_text(status->gate_reason));
-    return json_pack("{so so ss so sb sb so so so so so so so so}", "namespace",
-                     json_safe_text(cluster->record.namespace), "name", json_safe_text(cluster->record.name), "state",
-                     state_name(status->state), "message", json_safe_text(status->message), "managed", status->managed,
-                     "paused", cluster->paused, "version", json_safe_text(status->version), "topologyVersion",
-                     json_safe_text(cluster->topology_version), "target", json_safe_text(status->target), "gate", gate,
-                     "addons", addons, "groups", groups, "otherMachines", machines_to_json(status->other_machines),
-                     "warnings", json_safe_texts(status->warnings));
+    g_autofree char *why = describe_gate(upgrade);
+    json_t *gate = json_pack("{sb so so}", "open", gate_is_open(upgrade), "reason", json_safe_text(why), "blocker",
+                             blocker_to_json(upgrade->gate));
+    json_t *json =
+        json_pack("{so so ss sb sb so so so so so so so so}", "namespace", json_safe_text(cluster->record.namespace),
+                  "name", json_safe_text(cluster->record.name), "state", state_name(status->verdict.state), "managed",
+                  upgrade->managed, "paused", cluster->paused, "version", json_safe_text(upgrade->version),
+                  "topologyVersion", json_safe_text(cluster->topology_version), "target",
+                  json_safe_text(upgrade->target), "gate", gate, "addons", addons, "groups", groups, "otherMachines",
+                  machines_to_json(upgrade->other_machines), "warnings", blocker_messages_to_json(status->warnings));
+    return with_blocker(json, "message", status->verdict.blocker);
 }
 
 json_t *statuses_to_json(const GPtrArray *statuses)
 {
     json_t *items = json_array();
-    EACH (const struct status, status, statuses)
+    EACH (const struct cluster_status, status, statuses)
         json_array_append_new(items, status_to_json(status));
     return json_pack("{so}", "items", items);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "session.h"
-#include "status.h"
 
 #include "capstan/cache/cache.h"
 
@@ -10,10 +9,7 @@
 struct cache *status_cache_open(const struct session *session, struct queue *work, GError **error);
 
 /* NULL if the cache has no such Cluster. */
-struct status *status_recall(struct cache *cache, const char *namespace, const char *name);
-
-/* Of every Cluster in the cache, in order. */
-GPtrArray *statuses_recall(struct cache *cache);
+struct cluster_status *status_recall(struct cache *cache, const char *namespace, const char *name);
 
 /* Read afresh: the named Cluster's, or for NULL those of all in the session's namespace. */
 GPtrArray *statuses_read(const struct session *session, const char *name, GError **error);

@@ -2,25 +2,22 @@
 #include "findings.h"
 #include "manifest.h"
 
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/cluster.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/request.h"
-#include "capstan/engine/settings.h"
 #include "capstan/handlers/variables.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_CATALOG_NAME "default-helm-addons-config"
-
 static const struct usage usage = {
     .arguments = "FILE...",
     .summary = "Check addon ConfigMaps and Clusters offline, with the checks that the server runs.\n"
-               "Each problem is a line \"file:line: addon: problem; mend\". Any error makes the exit status 1.",
+               "Each problem is a line \"file:line: addon: problem; fix\". Any error makes the exit status 1.",
     .examples = "  capstan validate addons.yaml cluster.yaml\n"
                 "  kubectl get configmaps,clusters -o yaml | capstan validate --catalog catalog.yaml -\n",
     .most_arguments = -1,
@@ -99,7 +96,7 @@ static bool is_misspelt(const char *kind)
 {
     static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
     size_t distance = 0;
-    nearest_name(kind, kinds, &distance);
+    text_nearest(kind, kinds, &distance);
     return !g_str_is_ascii(kind) || (distance <= 1 && !g_strv_contains(kinds, kind));
 }
 
@@ -126,7 +123,7 @@ static void sort_objects(struct check *check, const struct manifest *file)
 
 static bool is_catalog(const struct origin *map)
 {
-    return text_equal(peek_metadata(map, "name"), DEFAULT_CATALOG_NAME);
+    return text_equal(peek_metadata(map, "name"), DEFAULT_CATALOG);
 }
 
 /* A ConfigMap, or its data alone, which is how the Helm chart ships it. */
@@ -193,7 +190,7 @@ static void check_addons(struct check *check, struct origin *map, struct origin 
 {
     json_auto_t *members =
         charts && charts->entries && charts->entries->kind == NODE_MAPPING ? node_to_json(charts->entries) : NULL;
-    g_autoptr(resolution_t) resolution = resolve(&(struct layers){
+    g_autoptr(resolution_t) resolution = resolution_new(&(struct layers){
         .catalog = peek_config(check, check->catalog),
         .config_map = peek_config(check, map),
         .charts = members,
@@ -250,13 +247,15 @@ static void check_variable(struct check *check, const struct origin *origin, con
     check_addons(check, map, &charts, *cluster->record.name ? cluster->record.name : "cluster");
 }
 
+/* On a Cluster of its own, as the variable's settings would hide the annotation's. */
 static void check_annotation(const char *key, const char *text, GError **error)
 {
+    json_auto_t *object = json_pack("{s{s{ss}}}", "metadata", "annotations", key, text);
+    g_autoptr(record_t) record = record_new(&cluster_type, object);
+    const struct cluster *cluster = (const struct cluster *)record;
     struct option option = { 0 };
-    if (text_equal(key, CAPSTAN_SKIP))
-        skip_parse(text, &(struct skip){ 0 }, error);
-    else if (text_equal(key, CAPSTAN_SETTINGS))
-        settings_free(settings_of(&(struct cluster){ .settings = (char *)text }, error));
+    if (cluster->skip_error || cluster->settings_error)
+        fail(error, ERROR_INVALID, "%s", cluster->skip_error ? cluster->skip_error : cluster->settings_error);
     else if ((text_equal(key, K8SD_TO) || text_equal(key, CAPSTAN_TO)) && option_parse(text, &option, error))
         g_free(option.text);
 }
@@ -297,7 +296,7 @@ static void check_cluster(struct check *check, const struct origin *origin)
 static bool mentions_a_chart(const char *text)
 {
     for (enum field field = FIELD_CHART_NAME; text && field <= FIELD_REPOSITORY_URL; field++)
-        if (strcasestr(text, field_name(field)))
+        if (strcasestr(text, field_names[field]))
             return true;
     return false;
 }

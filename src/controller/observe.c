@@ -1,10 +1,8 @@
-#include "capstan/model/snapshot.h"
+#include "capstan/controller/observe.h"
 
 #include "capstan/addons/decide.h"
-#include "capstan/base/error.h"
-#include "capstan/cache/cache.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/workload.h"
+#include "capstan/engine/decide.h"
 
 #include <string.h>
 
@@ -21,6 +19,7 @@ struct snapshot *observe(struct pass *pass, enum source source, GError **error)
     struct snapshot *snapshot = g_new0(struct snapshot, 1);
     snapshot->source = source;
     snapshot->installation = pass->installation;
+    snapshot->in_place_hooks_served = pass->options->in_place_hooks;
     snapshot->in_place_hooks = pass->options->in_place_hooks && pass->installation.in_place_hooks_listed;
     snapshot->cluster_resource = kind_resource(KIND_CLUSTER, &pass->installation);
     snapshot->cluster = (struct cluster *)cluster;
@@ -108,34 +107,11 @@ void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
         snapshot->read_error = g_strdup(error->message);
     if (parts & PART_CLASS)
         snapshot->cluster_class = observe_class(pass, snapshot->cluster);
-    if (parts & PART_WORKLOAD)
-        snapshot->workload = workload_observe(pass, snapshot->machines);
     if (parts & PART_ADDONS)
-        snapshot->addons = addons_observe(pass, snapshot);
+        observe_addons(pass, snapshot, NULL);
 }
 
-void snapshot_inherit_workload(struct snapshot *snapshot, struct snapshot *earlier)
+struct cluster_status *observe_status_take(struct snapshot *snapshot, int64_t now_ms)
 {
-    if (!earlier->workload || !workload_serves(earlier->workload, snapshot->machines))
-        return;
-    snapshot->workload = g_steal_pointer(&earlier->workload);
-    snapshot->parts |= PART_WORKLOAD;
-    earlier->parts &= ~(unsigned)PART_WORKLOAD;
-}
-
-void snapshot_free(struct snapshot *snapshot)
-{
-    if (!snapshot)
-        return;
-    record_unref((struct record *)snapshot->cluster);
-    record_unref((struct record *)snapshot->control_plane);
-    record_unref((struct record *)snapshot->cluster_class);
-    g_clear_pointer(&snapshot->deployments, g_ptr_array_unref);
-    g_clear_pointer(&snapshot->machines, g_ptr_array_unref);
-    g_clear_pointer(&snapshot->workload, workload_free);
-    g_clear_pointer(&snapshot->addons, addon_facts_free);
-    g_free(snapshot->control_plane_api_version);
-    g_free(snapshot->control_plane_plural);
-    g_free(snapshot->read_error);
-    g_free(snapshot);
+    return cluster_status_new_take(snapshot, engine_decide(snapshot, now_ms), addons_decide(snapshot));
 }

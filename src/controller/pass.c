@@ -3,7 +3,6 @@
 #include "capstan/base/clock.h"
 #include "capstan/base/error.h"
 #include "capstan/base/json.h"
-#include "capstan/cache/cache.h"
 #include "capstan/capi/names.h"
 
 #include <string.h>
@@ -11,9 +10,23 @@
 /* Short, since a worker waits it out for each cluster that hangs. */
 #define WORKLOAD_TIMEOUT_MS (5 * SECOND_MS)
 
+struct pass pass_begin(struct cache *cache, const char *namespace, const char *name)
+{
+    return (struct pass){
+        .api = cache_peek_api(cache),
+        .cache = cache,
+        .config_cache = cache_peek_configs(cache),
+        .options = cache_peek_options(cache),
+        .installation = cache_installation(cache),
+        .namespace = namespace,
+        .name = name,
+    };
+}
+
 void pass_clear(struct pass *pass)
 {
     g_clear_pointer(&pass->workload, api_free);
+    g_clear_pointer(&pass->evictions, g_hash_table_unref);
 }
 
 static bool check_synced(struct store *store, const struct resource *resource, GError **error)

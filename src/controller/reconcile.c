@@ -1,226 +1,180 @@
-#include "capstan/controller/reconcile.h"
-
+/* One pass over one Cluster: decide from the cache, decide again live if that would write, apply, report. */
+#include "capstan/addons/decide.h"
 #include "capstan/base/clock.h"
-#include "capstan/base/error.h"
 #include "capstan/base/log.h"
-#include "capstan/base/metrics.h"
-#include "capstan/base/thread.h"
-#include "memo.h"
+#include "capstan/controller/observe.h"
+#include "capstan/engine/decide.h"
+#include "capstan/model/conditions.h"
+#include "memory.h"
 
-enum {
-    /* Far more than the work needs. A worker waits out each workload cluster that hangs, and those must leave enough
-     * for the rest; an idle one costs a few pages of stack. */
-    WORKER_COUNT = 32,
-};
-
-struct reconciler {
-    struct cache *cache;
-    struct queue *work;
-    struct actor actor;
-    pthread_t workers[WORKER_COUNT];
-    pthread_mutex_t lock; /* for the table; a memo belongs to the worker that has its key */
-    GHashTable *memos;
-};
-
-/* One pass of the reconciler over one Cluster. */
-struct visit {
+struct reconciliation {
     const struct actor *actor;
     struct pass pass;
-    struct memo *memo;
+    struct reconcile_memory *memory;
     struct snapshot *cached;
-    struct snapshot *live; /* NULL until a plan wants it */
+    struct snapshot *live; /* NULL until a decision wants it */
+    struct verdict verdicts[CONDITION_COUNT];
+    const struct verdict *decided[CONDITION_COUNT]; /* those of the above that this pass has come to */
     int64_t again_ms;
     GError *error; /* the first */
 };
 
-static void note_error(struct visit *visit, GError *error)
+static void note_error(struct reconciliation *r, GError *error)
 {
-    if (!visit->error)
-        visit->error = error;
+    if (!r->error)
+        r->error = error;
     else if (error)
         g_error_free(error);
 }
 
+static void note_verdict(struct reconciliation *r, enum own_condition type, const struct verdict *verdict)
+{
+    r->verdicts[type] = (struct verdict){ verdict->state, blocker_copy(verdict->blocker) };
+    r->decided[type] = &r->verdicts[type];
+}
+
 /* A cache may say no; only a live read says yes. NULL if there is none to be had. */
-static struct snapshot *observe_live(struct visit *visit, unsigned parts)
+static struct snapshot *observe_live(struct reconciliation *r, unsigned parts)
 {
     GError *error = NULL;
-    if (!visit->live)
-        visit->live = observe(&visit->pass, SOURCE_LIVE, &error);
-    if (visit->live)
-        observe_parts(&visit->pass, visit->live, parts);
-    if (visit->live && visit->live->read_error)
-        fail(&error, ERROR_UNAVAILABLE, "%s", visit->live->read_error);
-    note_error(visit, error);
-    return visit->live;
+    if (!r->live)
+        r->live = observe(&r->pass, SOURCE_LIVE, &error);
+    if (r->live)
+        observe_parts(&r->pass, r->live, parts);
+    if (r->live && r->live->read_error)
+        fail(&error, ERROR_UNAVAILABLE, "%s", r->live->read_error);
+    note_error(r, error);
+    return r->live;
 }
 
-static void carry_out(struct visit *visit, enum topic topic, const struct changes *changes)
+static void apply(struct reconciliation *r, const struct changes *changes)
 {
     GError *error = NULL;
-    changes_apply(&visit->pass, changes, visit->actor, &error);
-    note_error(visit, error);
+    changes_apply(&r->pass, changes, r->actor, &error);
+    note_error(r, error);
     if (changes->again_ms > 0)
-        visit->again_ms = visit->again_ms > 0 ? MIN(visit->again_ms, changes->again_ms) : changes->again_ms;
+        r->again_ms = r->again_ms > 0 ? MIN(r->again_ms, changes->again_ms) : changes->again_ms;
     if (changes->writes->len > 0)
-        g_clear_pointer(&visit->live, snapshot_free);
-    if (!visit->cached->cluster->paused)
-        memo_notice(visit->memo, topic, &visit->pass, changes, visit->actor);
+        g_clear_pointer(&r->live, snapshot_free);
 }
 
-static struct upgrade *decide_upgrade(struct pass *pass, struct snapshot *snapshot)
+static void carry_out(struct reconciliation *r, enum topic topic, const struct changes *changes)
 {
-    struct upgrade *upgrade = upgrade_decide(snapshot, clock_now_ms());
-    if (!upgrade->changes->needs_live)
-        return upgrade;
-    upgrade_free(upgrade);
-    observe_parts(pass, snapshot, PART_WORKLOAD);
-    return upgrade_decide(snapshot, clock_now_ms());
+    apply(r, changes);
+    if (!r->cached->cluster->paused)
+        memory_notice(r->memory, topic, &r->pass, changes, r->actor);
 }
 
-static void visit_upgrade(struct visit *visit)
+/* Every read is answered with a view, if only of an error, so this ends. */
+static struct upgrade_status *decide_upgrade(struct reconciliation *r, struct snapshot *snapshot)
 {
-    /* A Job is looked at every second for minutes. Until that calls for a write, the caches do for the rest. */
-    g_autoptr(upgrade_t) upgrade = decide_upgrade(&visit->pass, visit->cached);
-    if (changes_wants_live(upgrade->changes)) {
-        g_clear_pointer(&upgrade, upgrade_free);
-        struct snapshot *live = observe_live(visit, PART_MACHINES | PART_CLASS);
-        if (!live || live->read_error)
-            return;
-        snapshot_inherit_workload(live, visit->cached);
-        upgrade = decide_upgrade(&visit->pass, live);
+    for (;;) {
+        g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, clock_now_ms());
+        if (upgrade->changes->reads->len == 0)
+            return g_steal_pointer(&upgrade);
+        observe_nodes(&r->pass, snapshot, upgrade->changes->reads, r->memory->evictions);
     }
-
-    memo_count_upgrade(visit->memo, upgrade_foremost(upgrade)->standing);
-    carry_out(visit, TOPIC_UPGRADE, upgrade->changes);
 }
 
-static void visit_addons(struct visit *visit)
+static void reconcile_nodes(struct reconciliation *r)
 {
-    addons_fetch_configs(&visit->pass, visit->cached->cluster);
-    observe_parts(&visit->pass, visit->cached, PART_ADDONS);
-    g_autoptr(addons_decision_t) addons = addons_decide(visit->cached);
-    if (changes_wants_live(addons->changes)) {
-        const struct snapshot *live = observe_live(visit, PART_MACHINES | PART_ADDONS);
+    /* A Job is looked at every second for minutes. Until that calls for a write, the cache does for the rest. A kind
+     * that the cache lacks is read live, which either works or says what is wrong. */
+    g_autoptr(upgrade_status_t) upgrade = decide_upgrade(r, r->cached);
+    if (changes_want_live(upgrade->changes) || (r->cached->read_error && upgrade->managed)) {
+        g_clear_pointer(&upgrade, upgrade_status_free);
+        struct snapshot *live = observe_live(r, PART_MACHINES | PART_CLASS);
         if (!live)
             return;
-        addons_decision_free(addons);
-        addons = addons_decide(live);
+        live->node_views = g_steal_pointer(&r->cached->node_views);
+        upgrade = decide_upgrade(r, live);
     }
-    memo_count_addons(visit->memo, addons->reports);
-    carry_out(visit, TOPIC_ADDONS, addons->changes);
+
+    note_verdict(r, CONDITION_NODES_UP_TO_DATE, &upgrade->versions);
+    if (upgrade->versions.state != STATE_UNKNOWN)
+        memory_count_upgrade(r->memory, upgrade->managed ? upgrade->operations.state : STATE_SETTLED);
+    carry_out(r, TOPIC_UPGRADE, upgrade->changes);
+}
+
+static void reconcile_addons(struct reconciliation *r)
+{
+    observe_addon_configs(&r->pass, r->cached->cluster);
+    observe_parts(&r->pass, r->cached, PART_ADDONS);
+    g_autoptr(addons_status_t) addons = addons_decide(r->cached);
+    if (changes_want_live(addons->changes)) {
+        struct snapshot *live = observe_live(r, PART_MACHINES | PART_ADDONS);
+        if (!live)
+            return;
+        addons_status_free(addons);
+        addons = addons_decide(live);
+        if (observe_prerequisites(&r->pass, live, addons->reads)) {
+            addons_status_free(addons);
+            addons = addons_decide(live);
+        }
+    }
+    note_verdict(r, CONDITION_ADDONS_READY, &addons->verdict);
+    memory_count_addons(r->memory, addons->addons);
+    carry_out(r, TOPIC_ADDONS, addons->changes);
+}
+
+/* They are locked to the Cluster as cached. If this pass has changed it, the pass that the change brings writes them.
+ */
+static void reconcile_conditions(struct reconciliation *r)
+{
+    const struct cluster *cluster = r->cached->cluster;
+    if (cluster->paused || cluster->record.deleting || r->pass.cluster_written ||
+        !(conditions_present(cluster) || engine_manages(r->cached)))
+        return;
+    g_autoptr(changes_t) changes = changes_new();
+    conditions_update(changes, r->cached, r->decided, clock_now_ms());
+    apply(r, changes);
 }
 
 /* Losing a race for an object is no trouble: the next pass sees what won. */
-static void tell_of_error(struct visit *visit, const char *key)
+static void tell_of_error(struct reconciliation *r)
 {
-    const GError *error = visit->error;
-    const struct snapshot *snapshot = visit->cached;
+    const GError *error = r->error;
+    const struct snapshot *snapshot = r->cached;
+    g_autofree char *key = error ? g_strconcat(r->pass.namespace, "/", r->pass.name, NULL) : NULL;
     if (error)
         log_debug(key, "the pass failed: %s", error->message);
     if (error_is(error, ERROR_CONFLICT) || error_is(error, ERROR_NOT_FOUND) || snapshot->cluster->paused ||
-        api_interrupted(visit->pass.api))
+        api_interrupted(r->pass.api))
         return;
+    if (error_is(error, ERROR_UNAVAILABLE) && r->memory->noticed[TOPIC_ERRORS])
+        return; /* its text differs from try to try */
 
     g_autoptr(changes_t) changes = changes_new();
-    if (error_is(error, ERROR_UNAVAILABLE) && visit->memo->noticed[TOPIC_ERRORS])
-        return; /* its text differs from try to try */
     if (error)
-        changes_notice(changes, &snapshot->cluster_resource, &snapshot->cluster->record, EVENT_WARNING, "RequestFailed",
-                       "%s; Capstan keeps trying%s", error->message,
-                       error_is(error, ERROR_FORBIDDEN) ? ": grant it that permission, or mend its credentials" : "");
-    memo_notice(visit->memo, TOPIC_ERRORS, &visit->pass, changes, visit->actor);
+        changes_notice_take(
+            changes, &snapshot->cluster_resource, &snapshot->cluster->record, EVENT_WARNING, "RequestFailed",
+            blocker_new(REASON_REQUEST_FAILED, "%s; Capstan keeps trying%s", error->message,
+                        error_is(error, ERROR_FORBIDDEN) ? ": grant it that permission, or fix its credentials" : ""));
+    memory_notice(r->memory, TOPIC_ERRORS, &r->pass, changes, r->actor);
 }
 
-static struct memo *memo_of(struct reconciler *reconciler, const char *key)
+struct reconcile_result reconcile_cluster(struct cache *cache, const struct actor *actor,
+                                          struct reconcile_memory *memory, const char *namespace, const char *name)
 {
-    pthread_mutex_lock(&reconciler->lock);
-    struct memo *memo = g_hash_table_lookup(reconciler->memos, key);
-    if (!memo) {
-        memo = g_new0(struct memo, 1);
-        g_hash_table_insert(reconciler->memos, g_strdup(key), memo);
-    }
-    pthread_mutex_unlock(&reconciler->lock);
-    return memo;
-}
+    struct reconciliation r = { .actor = actor, .pass = pass_begin(cache, namespace, name), .memory = memory };
+    r.pass.may_call_workload = true;
+    g_autoptr(snapshot_t) cached = r.cached = observe(&r.pass, SOURCE_CACHE, NULL);
+    if (!cached)
+        return (struct reconcile_result){ .gone = true };
 
-static void forget(struct reconciler *reconciler, const char *key)
-{
-    pthread_mutex_lock(&reconciler->lock);
-    g_hash_table_remove(reconciler->memos, key);
-    pthread_mutex_unlock(&reconciler->lock);
-    queue_forget(reconciler->work, key);
-}
+    observe_parts(&r.pass, cached, PART_MACHINES | PART_CLASS);
+    reconcile_nodes(&r);
+    reconcile_addons(&r);
+    reconcile_conditions(&r);
+    tell_of_error(&r);
 
-static void reconcile(struct reconciler *reconciler, const char *key)
-{
-    g_auto(GStrv) name = g_strsplit(key, "/", 2);
-    struct visit visit = { .actor = &reconciler->actor, .pass = cache_pass(reconciler->cache, name[0], name[1]) };
-    visit.pass.may_call_workload = true;
-
-    g_autoptr(snapshot_t) cached = visit.cached = observe(&visit.pass, SOURCE_CACHE, NULL);
-    if (!cached) {
-        forget(reconciler, key);
-        return;
-    }
-    observe_parts(&visit.pass, cached, PART_MACHINES | PART_CLASS);
-    visit.memo = memo_of(reconciler, key);
-    if (!cached->read_error) /* else the watch that is behind asks for a pass when it has caught up */
-        visit_upgrade(&visit);
-    visit_addons(&visit);
-    tell_of_error(&visit, key);
-
-    if (visit.error)
-        queue_add_backoff(reconciler->work, key);
-    else
-        queue_forget(reconciler->work, key);
-    if (visit.again_ms > 0)
-        queue_add_after(reconciler->work, key, visit.again_ms);
-
-    g_clear_error(&visit.error);
-    snapshot_free(visit.live);
-    pass_clear(&visit.pass);
-}
-
-static void *run_worker(void *context)
-{
-    struct reconciler *reconciler = context;
-    for (char *key; (key = queue_next(reconciler->work)) != NULL; g_free(key)) {
-        metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, (double)queue_depth(reconciler->work));
-        reconcile(reconciler, key);
-        queue_done(reconciler->work, key);
-    }
-    return NULL;
-}
-
-static void free_memo(void *memo)
-{
-    memo_free(memo);
-}
-
-struct reconciler *reconciler_start(struct cache *cache, struct queue *work, struct actor actor)
-{
-    struct reconciler *reconciler = g_new(struct reconciler, 1);
-    *reconciler = (struct reconciler){
-        .cache = cache,
-        .work = work,
-        .actor = actor,
-        .memos = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_memo),
-    };
-    pthread_mutex_init(&reconciler->lock, NULL);
-    memo_declare_gauges();
-    metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, 0);
-
-    for (size_t i = 0; i < WORKER_COUNT; i++)
-        reconciler->workers[i] = thread_start("reconciler", run_worker, reconciler);
-    return reconciler;
-}
-
-void reconciler_stop(struct reconciler *reconciler)
-{
-    for (size_t i = 0; i < WORKER_COUNT; i++)
-        pthread_join(reconciler->workers[i], NULL);
-    g_hash_table_unref(reconciler->memos);
-    pthread_mutex_destroy(&reconciler->lock);
-    g_free(reconciler);
+    const struct reconcile_result result = { .failed = r.error != NULL, .again_ms = r.again_ms };
+    g_clear_pointer(&memory->evictions, g_hash_table_unref);
+    memory->evictions = g_steal_pointer(&r.pass.evictions);
+    for (size_t i = 0; i < CONDITION_COUNT; i++)
+        blocker_free(r.verdicts[i].blocker);
+    g_clear_error(&r.error);
+    snapshot_free(r.live);
+    pass_clear(&r.pass);
+    return result;
 }

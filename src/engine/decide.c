@@ -1,234 +1,118 @@
-#include "engine.h"
+/* One decision, in order: the nodes that are claimed, the operations, then what belongs to none of them. */
+#include "capstan/engine/decide.h"
 
-#include "capstan/engine/marks.h"
+#include "handover.h"
+#include "marks.h"
+#include "node.h"
+#include "operation.h"
+#include "report.h"
+#include "status.h"
+#include "triggers/trigger.h"
+#include "warnings.h"
 
-const struct holder *holder_of_run(const struct upgrade *upgrade, const struct machine_state *state)
+/* A new operation takes over a failed Machine, still cordoned, rather than put it back into service in between. */
+static bool is_still_wanted(const struct engine *engine, const struct node *node)
 {
-    const struct holder *holders[] = { upgrade->cluster, state->group };
-    for (size_t i = 0; i < G_N_ELEMENTS(holders) && holders[i]; i++) {
-        const struct run *runs[] = { holders[i]->step, holders[i]->request };
-        for (size_t j = 0; j < G_N_ELEMENTS(runs); j++)
-            if (runs[j] && runs[j]->turn != TURN_CANCEL && text_equal(runs[j]->id, state->claim->run))
-                return holders[i];
-    }
-    return NULL;
+    const struct subject *group = node->group;
+    if (engine->not_understood || engine_operation_of(engine, node->claim, group))
+        return true;
+    return group && (operation_is_active(engine->cluster->request) || operation_is_active(group->request) ||
+                     operation_is_active(group->step) ||
+                     (group == engine->control_plane && operation_is_active(engine->cluster->step)));
 }
 
-static bool step_wanted(const struct upgrade *upgrade, const char *version)
+static void advance_nodes(struct engine *engine)
 {
-    const struct cluster *cluster = upgrade->snapshot->cluster;
-    return wants_in_place(cluster) && !upgrade->skip.in_place &&
-           version_text_at_least(cluster->topology_version, version);
-}
-
-static bool all_at(const struct holder *group, const char *version)
-{
-    EACH (const struct machine_state, state, group->machines)
-        if (!state->machine->record.deleting && !version_text_equal(state->machine->version, version))
-            return false;
-    return true;
-}
-
-static bool topology_step_stands(const struct upgrade *upgrade, const char *version)
-{
-    const struct holder *holder = upgrade->control_plane;
-    if (!holder || upgrade->skip.in_place || !upgrade->snapshot->cluster->topology_version)
-        return false;
-    if (!version_taken(holder->group, version))
-        return step_wanted(upgrade, version);
-
-    /* The provider has the version. Unless we hold it paused, or are done, it is replacing the Machines. */
-    return hand_over_begun(holder->group, version) || all_at(holder, version);
-}
-
-static const char *version_being_rolled_out(const struct holder *group)
-{
-    EACH (const struct machine_state, state, group->machines)
-        if (state->machine->update_due && state->machine->version && !state->machine->record.deleting &&
-            (state->claim || step_wants(state->machine, state->machine->version)))
-            return state->machine->version;
-    return NULL;
-}
-
-/* A rollout begins when Cluster API first calls for a Machine, which it records on that Machine. */
-static void reconsider_rollout(const struct upgrade *upgrade, struct holder *group)
-{
-    const char *due = version_being_rolled_out(group);
-    struct run *step = group->step;
-    if (step && (step->way != WAY_ROLLOUT || !step_wanted(upgrade, step->value) ||
-                 (!text_equal(due, step->value) && !version_text_equal(group->group->version, step->value))))
-        step->turn = TURN_CANCEL;
-    else if (!step && due && upgrade->snapshot->in_place_hooks && step_wanted(upgrade, due))
-        group->step = run_begin_step(WAY_ROLLOUT, due);
-}
-
-static void reconsider_steps(struct upgrade *upgrade)
-{
-    struct run *step = upgrade->cluster->step;
-    if (step && (step->way != WAY_TOPOLOGY || !topology_step_stands(upgrade, step->value)))
-        step->turn = TURN_CANCEL;
-    EACH (struct holder, group, upgrade->groups)
-        reconsider_rollout(upgrade, group);
-}
-
-/* A new request takes over a failed Machine, still cordoned, rather than put it back into service in between. */
-static bool will_be_adopted(const struct upgrade *upgrade, const struct machine_state *state)
-{
-    const struct holder *group = state->group;
-    if (!group)
-        return false;
-    return run_active(upgrade->cluster->request) || run_active(group->request) || run_active(group->step) ||
-           (group == upgrade->control_plane && run_active(upgrade->cluster->step));
-}
-
-static void advance_machines(struct upgrade *upgrade)
-{
-    EACH (struct machine_state, state, upgrade->machines) {
-        if (!state->claim)
+    EACH (struct node, node, engine->nodes) {
+        if (!node->claim)
             continue;
-        if (state->machine->record.deleting || upgrade->cluster->record->deleting)
-            machine_abandon(upgrade, state);
-        else if (state->stage == STAGE_UNDER_WAY)
-            machine_advance(upgrade, state);
-        else if (!holder_of_run(upgrade, state) && !will_be_adopted(upgrade, state))
-            machine_withdraw(upgrade, state);
+        if (node->machine->record.deleting || engine->cluster->record->deleting)
+            node_abandon(engine, node);
+        else if (node_is_under_way(node))
+            node_advance(engine, node);
+        else if (!is_still_wanted(engine, node))
+            node_withdraw(engine, node);
     }
 }
 
-/* If someone has removed a claim by hand, its exemption is still ours to take back. */
-static void sweep_exemptions(struct upgrade *upgrade)
+/* The pause stays until no Machine is in our hands, lest two go down. */
+static void end_orphaned_hand_over(struct engine *engine)
 {
-    EACH (const struct machine_state, state, upgrade->machines)
-        if (!state->claim && text_equal(state->machine->skip_remediation, MARK_OURS))
-            patch_annotate(machine_patch(upgrade, state->machine), ANNOTATION_SKIP_REMEDIATION, NULL);
+    const struct operation *step = engine->cluster->step;
+    if (engine->control_plane && (!step || step->transition == TRANSITION_CANCEL) &&
+        !group_node_under_way(engine->control_plane) && (!engine->not_understood || engine->cluster->record->deleting))
+        hand_over_end(engine);
 }
 
-static void sweep_releases(struct upgrade *upgrade)
+static void advance_if_any(struct engine *engine, struct operation *operation)
 {
-    EACH (const struct holder, group, upgrade->groups)
-        if (release_left_behind(upgrade->snapshot, group->group))
-            holder_annotate(upgrade, group, K8SD_RELEASE, group->progress->release, NULL);
+    if (operation)
+        operation_advance(engine, operation);
 }
 
-/* In order of precedence: where two runs want one group, the later waits. */
-static void conduct_runs(struct upgrade *upgrade)
+/* In order of precedence: where two want one group, the later waits. */
+static void advance_operations(struct engine *engine)
 {
-    struct holder *cluster = upgrade->cluster;
-    if (cluster->step)
-        run_conduct(upgrade, cluster, cluster->step);
-    EACH (struct holder, group, upgrade->groups)
-        if (group->step)
-            run_conduct(upgrade, group, group->step);
-    if (cluster->request)
-        run_conduct(upgrade, cluster, cluster->request);
-    EACH (struct holder, group, upgrade->groups)
-        if (group->request)
-            run_conduct(upgrade, group, group->request);
-}
-
-static void cancel_for_deletion(struct holder *holder)
-{
-    if (holder->step)
-        holder->step->turn = TURN_CANCEL;
-    if (holder->request && holder->request->turn == TURN_BEGIN)
-        g_clear_pointer(&holder->request, run_free);
-    else if (holder->request)
-        holder->request->turn = TURN_CANCEL;
-}
-
-static bool has_active_run(const struct holder *holder)
-{
-    return run_active(holder->step) || run_active(holder->request);
-}
-
-static bool at_work(const struct upgrade *upgrade)
-{
-    EACH (const struct machine_state, state, upgrade->machines)
-        if (state->stage == STAGE_UNDER_WAY)
-            return true;
-    EACH (const struct holder, group, upgrade->groups)
-        if (has_active_run(group))
-            return true;
-    return has_active_run(upgrade->cluster);
-}
-
-static void set_block_move(struct upgrade *upgrade, bool wanted)
-{
-    const char *current = upgrade->snapshot->cluster->block_move;
-    if (wanted ? !current : text_equal(current, MARK_OURS))
-        holder_annotate(upgrade, upgrade->cluster, ANNOTATION_BLOCK_MOVE, current, wanted ? MARK_OURS : NULL);
-}
-
-/* Work that no run reports: a Machine that finishes after a cancel, and what the provider does by itself. */
-static void describe_the_rest(const struct upgrade *upgrade, struct holder *group)
-{
-    if (group->standing != STANDING_IDLE || group->owner)
-        return;
-    if (provider_has_request(upgrade, group))
-        holder_tell(group, text_equal(group->progress->status, STATUS_FAILED) ? STANDING_FAILED : STANDING_WORKING,
-                    "the provider itself is upgrading this group to %s, ungated", group->progress->k8sd_to);
-    EACH (const struct machine_state, state, group->machines)
-        if (state->stage == STAGE_UNDER_WAY || state->stage == STAGE_FAILED)
-            holder_tell(group, state->stage == STAGE_FAILED ? STANDING_FAILED : STANDING_WORKING, "Machine %s: %s",
-                        state->machine->record.name, state->detail);
-}
-
-static void decide(struct upgrade *upgrade)
-{
-    reconsider_steps(upgrade);
-    if (upgrade->cluster->record->deleting) {
-        cancel_for_deletion(upgrade->cluster);
-        EACH (struct holder, group, upgrade->groups)
-            cancel_for_deletion(group);
-    }
-
-    advance_machines(upgrade);
-
-    /* A hand-over without its step is over. The pause stays until no Machine is in our hands, lest two go down. */
-    const struct run *step = upgrade->cluster->step;
-    if (upgrade->control_plane && (!step || step->turn == TURN_CANCEL) && !group_under_way(upgrade->control_plane))
-        hand_over_end(upgrade);
-
-    conduct_runs(upgrade);
-    sweep_exemptions(upgrade);
-    sweep_releases(upgrade);
-    set_block_move(upgrade, at_work(upgrade));
-    note_skip(upgrade);
-    warn_of_topology(upgrade);
-    EACH (struct holder, group, upgrade->groups)
-        describe_the_rest(upgrade, group);
+    advance_if_any(engine, engine->cluster->step);
+    EACH (const struct subject, group, engine->groups)
+        advance_if_any(engine, group->step);
+    advance_if_any(engine, engine->cluster->request);
+    EACH (const struct subject, group, engine->groups)
+        advance_if_any(engine, group->request);
 }
 
 /* `clusterctl move` pauses the Cluster and then waits for block-move to go, so that is the one write allowed. */
-static void withhold_for_pause(struct upgrade *upgrade)
+static void withhold_for_pause(struct engine *engine)
 {
-    g_autoptr(changes_t) withheld = upgrade->changes;
-    upgrade->changes = changes_new();
-    if (upgrade_foremost(upgrade)->standing > STANDING_DONE)
-        holder_tell(upgrade->cluster, STANDING_HELD, "the Cluster is paused");
-    if (!text_equal(upgrade->snapshot->cluster->block_move, MARK_OURS))
+    g_autoptr(changes_t) withheld = engine->changes;
+    engine->changes = changes_new();
+    if (!text_equal(engine->snapshot->cluster->block_move, MARK_OURS))
         return;
 
-    upgrade->changes->needs_live = withheld->needs_live;
+    EACH (const struct node_read, read, withheld->reads)
+        g_ptr_array_add(engine->changes->reads, g_memdup2(read, sizeof *read));
     bool executing = false;
-    EACH (const struct machine_state, state, upgrade->machines) {
-        if (state->executing && upgrade->now_ms < machine_deadline_ms(state)) {
-            changes_again(upgrade->changes,
-                          state->claim->job ? WORKLOAD_RETRY_MS : machine_deadline_ms(state) - upgrade->now_ms);
-            executing = true;
-        }
-    }
-    set_block_move(upgrade, executing);
+    EACH (const struct node, node, engine->nodes)
+        executing |= node->executing && node_is_under_way(node) && engine->now_ms < node_deadline_ms(node);
+    if (executing)
+        changes_again(engine->changes, MAX(withheld->again_ms, WORKLOAD_RETRY_MS));
+    marks_set_block_move(engine, executing);
 }
 
-struct upgrade *upgrade_decide(const struct snapshot *snapshot, int64_t now_ms)
+static struct upgrade_status *decide(const struct snapshot *snapshot, int64_t now_ms, bool dry_run, const char *step)
 {
-    struct upgrade *upgrade = upgrade_new(snapshot, now_ms);
-    if (snapshot->read_error || !cluster_is_ours(snapshot))
-        return upgrade;
+    g_autoptr(engine_t) engine = triggers_read(snapshot, now_ms, step);
+    engine->changes = changes_new();
+    engine->dry_run = dry_run;
 
-    decide(upgrade);
-    if (snapshot->cluster->paused)
-        withhold_for_pause(upgrade);
-    return upgrade;
+    const bool managed = engine_manages(snapshot);
+    if (managed && !snapshot->read_error) {
+        advance_nodes(engine);
+        end_orphaned_hand_over(engine);
+        advance_operations(engine);
+        marks_update(engine);
+        warnings_add(engine);
+        topology_report(engine);
+        if (snapshot->cluster->paused && !dry_run)
+            withhold_for_pause(engine);
+    }
+
+    struct upgrade_status *status = engine_status(engine, managed);
+    status->changes = g_steal_pointer(&engine->changes);
+    return status;
+}
+
+struct upgrade_status *engine_decide(const struct snapshot *snapshot, int64_t now_ms)
+{
+    return decide(snapshot, now_ms, false, NULL);
+}
+
+struct upgrade_status *engine_dry_run(const struct snapshot *snapshot, int64_t now_ms, const char *step)
+{
+    return decide(snapshot, now_ms, true, step);
+}
+
+bool engine_would_upgrade(const struct machine *machine, const char *version)
+{
+    return goal_version_needs(version, machine);
 }

@@ -1,14 +1,16 @@
-/* The engine's parts, as they call one another. decide.c goes through the runs (conduct.c), which walk their groups
- * (group.c), which start Machines (machine.c), which drain and execute (drain.c, snap.c, job.c). */
+/* The engine's working state for one decision: the snapshot sorted into groups, and what is being made of it.
+ *
+ * Calls go one way. decide.c and holds.c ask triggers/ for the operations. An operation (operation.c) walks its groups
+ * (group.c), whose nodes (node.c) are drained (drain.c) and handed to executors/. All of them ask checks/ whether it is
+ * safe to go on. */
 #pragma once
 
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/decide.h"
-#include "capstan/engine/gate.h"
-#include "capstan/engine/workload.h"
+#include "capstan/model/status.h"
+#include "goal.h"
 
 #define EVENT_IN_PROGRESS "InPlaceUpgradeInProgress"
 #define EVENT_DONE "InPlaceUpgradeDone"
@@ -21,107 +23,158 @@
 #define STATUS_DONE "done"
 #define STATUS_FAILED "failed"
 
-/* Workload clusters are not watched, so drains, Jobs and heartbeats are looked at this often. */
+/* Workload clusters are not watched, so a node that is being worked on is read this often. */
 #define WORKLOAD_POLL_MS SECOND_MS
 #define WORKLOAD_RETRY_MS (5 * SECOND_MS)
 
-enum {
-    MESSAGE_LIMIT = 900,
+/* A provider reads from a cache, and offers no way to ask what it has seen. So it gets this long. */
+#define PROVIDER_CATCH_UP_MS (3 * SECOND_MS)
+
+/* node.c has the table. */
+enum node_state {
+    NODE_IDLE, /* no operation concerns it */
+    NODE_PENDING,
+    NODE_DRAINING,
+    NODE_EXECUTING,
+    NODE_VERIFYING,
+    NODE_DONE,
+    NODE_FAILED,
+    NODE_UNKNOWN, /* its claim is not understood */
 };
 
-/* What a run installs. */
-typedef struct target {
-    const struct run *run;
-    char *option;    /* NULL for the job executor */
-    char *version;   /* the least kubelet version that counts, or NULL if the option names none */
-    bool local_path; /* the same option can be another build each time */
-} target_t;
+/* A Machine's place in an operation. */
+struct node {
+    const struct machine *machine;
+    struct subject *group; /* NULL if it is in none */
+    struct claim *claim;   /* as the changes leave it; or NULL */
+    enum node_state state;
+    struct blocker *blocker; /* what it does, waits for or failed on; or NULL */
+    bool released;           /* the changes take its claim off */
+    bool awaits_read;        /* nothing more can be said of it until the reconciler has read what it asked for */
+    bool executing;          /* its executor may be changing it at this moment */
+};
 
-/* How one part of a Machine's upgrade stands. Its reason goes into the machine_state's detail. */
+/* In rising order of how much they call for attention. */
+enum subject_state {
+    SUBJECT_IDLE,
+    SUBJECT_DONE,
+    SUBJECT_HELD,
+    SUBJECT_WORKING,
+    SUBJECT_FAILED,
+};
+
+/* The Cluster or one of its groups: what an operation is asked of, and reported on. */
+struct subject {
+    struct resource resource;
+    const struct record *record;
+    const struct progress *progress;
+    const struct group *group;     /* NULL for the Cluster */
+    GPtrArray *nodes;              /* a group's, in name order */
+    struct operation *step;        /* for a version that Cluster API asks for; or NULL */
+    struct operation *request;     /* for an annotation; or NULL */
+    const struct operation *owner; /* the one that it is reporting, which may be the Cluster's; or NULL */
+    enum subject_state state;
+    struct blocker *blocker; /* its message, with REASON_NONE once it is done; or NULL */
+};
+
+/* How an operation differs from its record. */
+enum transition {
+    TRANSITION_NONE,
+    TRANSITION_BEGIN,
+    TRANSITION_RESUME,
+    TRANSITION_CANCEL,
+};
+
+struct pace {
+    int max_unavailable; /* of a group's workers; 0 where Cluster API's rollout chooses each Machine */
+    bool yields;         /* its workers also wait for requests on the control plane that have yet to begin */
+    bool hands_over;     /* it ends by handing the version to the control plane's provider */
+};
+
+/* One upgrade, from its trigger to its end. */
+struct operation {
+    struct operation_record *record; /* as the changes leave it */
+    enum transition transition;
+    struct subject *subject;
+    const struct trigger *trigger;
+    struct goal goal;
+    const struct executor *executor; /* NULL until it is advanced */
+    GPtrArray *groups;               /* of subjects, in the order of upgrading */
+    struct pace pace;
+    struct blocker *refusal; /* why it cannot be carried out, or NULL */
+};
+
+typedef struct engine {
+    const struct snapshot *snapshot; /* borrowed, as are all records here */
+    int64_t now_ms;
+    struct changes *changes;
+    struct subject *cluster;
+    struct subject *control_plane; /* or NULL */
+    GPtrArray *groups;             /* the control plane, then MachineDeployments by name */
+    GPtrArray *nodes;
+    struct skip skip;
+    struct blocker *not_understood; /* the first stored record that is not, or NULL */
+    struct blocker *step_refusal;   /* why the topology's version cannot be installed in place, or NULL */
+    bool dry_run;
+    bool cordoning; /* the changes cordon a node, which the snapshot does not show yet */
+} engine_t;
+
+/* How one part of a node's upgrade stands. The node's blocker says why it waits or has failed. */
 enum outcome {
     OUTCOME_WAITING,
     OUTCOME_DONE,
     OUTCOME_FAILED,
+    OUTCOME_NOT_STARTED, /* only from an executor */
 };
 
-/* state.c */
-struct upgrade *upgrade_new(const struct snapshot *snapshot, int64_t now_ms);
-const struct machine_state *group_under_way(const struct holder *group); /* the first such Machine, or NULL */
+struct engine *engine_new(const struct snapshot *snapshot, int64_t now_ms);
+void engine_free(struct engine *engine);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(engine_t, engine_free)
 
-/* target.c */
-bool target_read(const struct upgrade *upgrade, const struct run *run, struct target *target, char **refusal);
-void upgrade_target_clear(struct target *target);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(target_t, upgrade_target_clear)
-bool target_wants(const struct target *target, const struct machine *machine);
-bool step_wants(const struct machine *machine, const char *version);
-char *target_refusal(const struct upgrade *upgrade, const struct target *target, const struct holder *group);
+/* Takes the record. The trigger goes on to set the goal, the groups and the pace. */
+struct operation *operation_new_take(struct subject *subject, const struct trigger *trigger,
+                                     struct operation_record *record, enum transition transition);
+void operation_free(struct operation *operation);
 
-/* conduct.c: takes a run one pass further. */
-void run_conduct(struct upgrade *upgrade, struct holder *holder, struct run *run);
+/* Whether it wants Machines upgraded now. Takes NULL. */
+bool operation_is_active(const struct operation *operation);
 
-/* report.c */
-void holder_tell(struct holder *holder, enum standing standing, const char *format, ...) G_GNUC_PRINTF(3, 4);
-void holder_annotate(struct upgrade *upgrade, const struct holder *holder, const char *key, const char *current,
-                     const char *wanted);
-void holder_report(struct upgrade *upgrade, const struct holder *holder, const char *option);
-void run_store(struct upgrade *upgrade, const struct holder *holder, const struct run *run);
-bool provider_has_request(const struct upgrade *upgrade, const struct holder *holder);
+/* Whether it has failed and is still asked for. Takes NULL. */
+bool operation_has_failed(const struct operation *operation);
 
-/* group.c */
-enum leave {
-    LEAVE_START,   /* Machines may start */
-    LEAVE_PREPARE, /* this plan writes what must be in place first */
-};
-void group_queue(const struct target *target, struct holder *group);
-void group_walk(struct upgrade *upgrade, const struct target *target, struct holder *group, enum leave leave);
-char *peer_trouble(const struct upgrade *upgrade, const struct machine_state *state);
+/* Whether capstan/retry has a new value since a failure. */
+bool engine_retry_asked(const struct engine *engine, const char *at_failure);
 
-/* machine.c */
-void machine_start(struct upgrade *upgrade, const struct target *target, struct machine_state *state, bool first);
-void machine_advance(struct upgrade *upgrade, struct machine_state *state);
-/* Three ways to let a Machine go: upgraded; failed and no longer asked for; being deleted. The first two wait for the
- * workload cluster if it has a mark to take back. */
-bool machine_finish(struct upgrade *upgrade, struct machine_state *state);
-void machine_withdraw(struct upgrade *upgrade, struct machine_state *state);
-void machine_abandon(struct upgrade *upgrade, struct machine_state *state);
-void machine_enter(struct upgrade *upgrade, struct machine_state *state, enum phase phase);
-int64_t machine_deadline_ms(const struct machine_state *state);
-json_t *machine_patch(struct upgrade *upgrade, const struct machine *machine);
-/* The workload cluster's side of a claimed Machine. If it is not at hand, sets the detail and returns NULL. */
-const struct node_view *machine_view(struct upgrade *upgrade, struct machine_state *state);
-enum outcome machine_verify(struct machine_state *state);
+/* The operation that made the node's claim, unless that is gone or being cancelled. */
+const struct operation *engine_operation_of(const struct engine *engine, const struct claim *claim,
+                                            const struct subject *group);
 
-/* drain.c */
-enum outcome drain_advance(struct upgrade *upgrade, struct machine_state *state);
-struct write *drain_uncordon(struct upgrade *upgrade,
-                             const struct workload_node *node); /* NULL if the cordon is not ours */
+bool node_is_under_way(const struct node *node);
 
-/* snap.c */
-void snap_ask(json_t *patch, const char *option);
-enum outcome snap_judge(struct upgrade *upgrade, struct machine_state *state);
-const char *peek_renewal(const struct node_view *view);
-bool seen_alive(const struct node_view *view, const struct claim *claim);
-bool snap_owes_heartbeat(const struct machine *machine, const struct claim *claim);
-/* When the status of a Machine that owes a heartbeat is sure to date from after its refresh; else 0. */
-int64_t snap_status_fresh_ms(const struct machine_state *state);
+/* Whether the Machine had or has a claim of this operation's, in this decision. */
+bool node_claimed_by(const struct node *node, const struct operation *operation);
 
-/* job_spec.c */
-char *job_name(const struct machine *machine, const struct claim *claim);
-json_t *job_object(const json_t *settings, const struct machine *machine, const struct claim *claim, int64_t left_ms);
+/* The first node of the operation's groups that is under way, or whose failure stops it; or NULL. */
+const struct node *operation_node_under_way(const struct operation *operation);
+const struct node *group_failed_node(const struct engine *engine, const struct operation *operation,
+                                     const struct subject *group);
+const struct node *group_node_under_way(const struct subject *group);
 
-/* job.c */
-enum outcome job_advance(struct upgrade *upgrade, struct machine_state *state);
-void job_clean_up(struct upgrade *upgrade, const struct job *job);
+/* Whether Canonical Kubernetes' own orchestrator has a request on this group. */
+bool provider_has_request(const struct engine *engine, const struct subject *subject);
 
-/* handover.c */
-void hand_over_advance(struct upgrade *upgrade, const char *version);
-void hand_over_end(struct upgrade *upgrade);
-bool hand_over_begun(const struct group *control_plane, const char *version);
-bool version_taken(const struct group *control_plane, const char *version);
+#define MACHINE_BLOCKER(machine, ...) blocker_about("Machine", (machine)->record.name, __VA_ARGS__)
+#define SUBJECT_BLOCKER(subject, ...) blocker_about((subject)->resource.kind, (subject)->record->name, __VA_ARGS__)
 
-/* warnings.c */
-void warn_of_topology(struct upgrade *upgrade);
-void note_skip(struct upgrade *upgrade);
+/* Sets the node's blocker, and gives OUTCOME_WAITING. */
+enum outcome node_wait_take(struct node *node, struct blocker *blocker);
+#define NODE_WAIT(node, ...) node_wait_take(node, MACHINE_BLOCKER((node)->machine, __VA_ARGS__))
 
-/* decide.c: the Cluster or group whose run made the Machine's claim, unless that run is gone or being cancelled. */
-const struct holder *holder_of_run(const struct upgrade *upgrade, const struct machine_state *state);
+/* The Machine's one patch. */
+json_t *node_patch(struct engine *engine, const struct node *node);
+
+/* These parts of the node, read live; or NULL, having asked for them. The view may hold a read error. */
+const struct node_view *node_read(struct engine *engine, struct node *node, unsigned parts);
+
+/* The same, but on a read error it sets the node's blocker and gives NULL. */
+const struct node_view *node_read_workload(struct engine *engine, struct node *node, unsigned parts);

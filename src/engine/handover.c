@@ -1,152 +1,184 @@
-/* Handing a version over to the control-plane provider, so that it replaces no Machine.
- *
- * The provider replaces each Machine whose spec.version differs from its own, and Cluster API writes the provider's
- * version even while that is paused. So: pause it; let the hook go; when the new version is there, and nothing else has
- * changed, copy it to the Machines; unpause. The Cluster is never paused, as that would stop Cluster API too. */
-#include "engine.h"
+#include "handover.h"
 
-#include "capstan/base/json.h"
+#include "checks/check.h"
+#include "report.h"
 
-/* The provider reads Machines from a cache, and one pass over a stale copy would start a rollout. It offers no way to
- * ask what it has seen, so it gets this long. */
-#define PROVIDER_CATCH_UP_MS (3 * SECOND_MS)
+/* A paused provider can neither remediate a Machine nor say that it has recovered, so it is let run again after this.
+ * Not at once: Cluster API may be about to write the version on a yes that the hook gave a moment ago. */
+#define UNHEALTHY_LIMIT_MS MINUTE_MS
 
-bool version_taken(const struct group *control_plane, const char *version)
+static bool has_taken(const struct group *control_plane, const char *version)
 {
     return version_text_equal(control_plane->version, version) ||
            (version_text_at_least(control_plane->version, version) &&
             !version_text_same(control_plane->version, version));
 }
 
-static json_t *parse_record(const struct group *control_plane)
+/* What would have the provider replace the Machines even at its version, or NULL. */
+static char *other_change(const struct group *control_plane, const char *version)
 {
-    return control_plane->hand_over ? json_loads(control_plane->hand_over, 0, NULL) : NULL;
+    if (!version_text_equal(control_plane->version, version))
+        return g_strdup("spec.version, to a later one,");
+    return shape_difference(control_plane->hand_over->shape, control_plane->shape);
 }
 
-bool hand_over_begun(const struct group *control_plane, const char *version)
+bool hand_over_copied(const struct subject *group, const char *version)
 {
-    json_auto_t *record = parse_record(control_plane);
-    return control_plane->paused && text_equal(json_peek_text(record, "version"), version) &&
-           json_peek_text(record, "shape");
+    EACH (const struct node, node, group->nodes)
+        if (!node->machine->record.deleting && !version_text_equal(node->machine->version, version))
+            return false;
+    return true;
 }
 
-static void store_record(struct upgrade *upgrade, const json_t *record)
+enum hand_over_state hand_over_state(const struct engine *engine, const char *version)
 {
-    const struct holder *holder = upgrade->control_plane;
-    g_autofree char *text = json_to_text(record);
-    holder_annotate(upgrade, holder, CAPSTAN_HAND_OVER, holder->group->hand_over, text);
+    const struct group *control_plane = engine->control_plane->group;
+    const struct hand_over *record = control_plane->hand_over;
+    const bool begun =
+        control_plane->paused && record && record->stored.understood && text_equal(record->version, version);
+    if (!has_taken(control_plane, version))
+        return begun ? HAND_OVER_PAUSED : HAND_OVER_PENDING;
+    if (!begun)
+        return HAND_OVER_OVER;
+
+    g_autofree char *changed = other_change(control_plane, version);
+    if (changed)
+        return HAND_OVER_CHANGED;
+    return hand_over_copied(engine->control_plane, version) && !control_plane->pause_pending ? HAND_OVER_SETTLING
+                                                                                             : HAND_OVER_COPYING;
 }
 
-void hand_over_end(struct upgrade *upgrade)
+static void store(struct engine *engine, const struct hand_over *record)
 {
-    const struct holder *holder = upgrade->control_plane;
-    holder_annotate(upgrade, holder, CAPSTAN_HAND_OVER, holder->group->hand_over, NULL);
-    if (text_equal(holder->group->paused, MARK_OURS))
-        holder_annotate(upgrade, holder, ANNOTATION_PAUSED, MARK_OURS, NULL);
+    const struct subject *subject = engine->control_plane;
+    const struct hand_over *stored = subject->group->hand_over;
+    g_autofree char *text = record ? hand_over_format(record) : NULL;
+    subject_annotate(engine, subject, CAPSTAN_HAND_OVER, stored ? stored->stored.text : NULL, text);
 }
 
-/* A paused KubeadmControlPlane cannot finish deleting a Machine, nor remediate one. */
-static char *unsettled_machine(const struct holder *holder)
+void hand_over_end(struct engine *engine)
 {
-    EACH (const struct machine_state, state, holder->machines) {
-        const struct machine *machine = state->machine;
-        if (machine->record.deleting || !machine->node_ready)
-            return g_strdup_printf("Machine %s is %s", machine->record.name,
-                                   machine->record.deleting ? "being deleted" : "not ready");
-        if (machine->sick_component)
-            return g_strdup_printf("Machine %s has %s", machine->record.name, machine->sick_component);
-    }
-    return NULL;
+    store(engine, NULL);
+    if (text_equal(engine->control_plane->group->paused, MARK_OURS))
+        subject_annotate(engine, engine->control_plane, ANNOTATION_PAUSED, MARK_OURS, NULL);
 }
 
-static void pause_provider(struct upgrade *upgrade, const char *version)
+#define SAY(engine, state, ...)                                                                                        \
+    subject_set_take((engine)->control_plane, state, SUBJECT_BLOCKER((engine)->control_plane, __VA_ARGS__))
+
+static void pause_provider(struct engine *engine, const char *version)
 {
-    struct holder *holder = upgrade->control_plane;
-    g_autofree char *unsettled = unsettled_machine(holder);
-    if (unsettled) {
-        holder_tell(holder, STANDING_HELD, "the hand-over waits: %s", unsettled);
+    struct subject *subject = engine->control_plane;
+    struct blocker *unhealthy = checks_run(POINT_HAND_OVER, &(struct query){ .engine = engine });
+    if (unhealthy) {
+        subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
         return;
     }
 
-    json_auto_t *record = json_pack("{ss ss}", "version", version, "shape", holder->group->shape);
-    store_record(upgrade, record);
-    if (!holder->group->paused)
-        holder_annotate(upgrade, holder, ANNOTATION_PAUSED, NULL, MARK_OURS);
-    holder_tell(holder, STANDING_WORKING, "its Machines run %s; pausing it for the hand-over", version);
+    store(engine, &(struct hand_over){ .version = (char *)version, .shape = subject->group->shape });
+    if (!subject->group->paused)
+        subject_annotate(engine, subject, ANNOTATION_PAUSED, NULL, MARK_OURS);
+    SAY(engine, SUBJECT_WORKING, REASON_HANDING_OVER, "its Machines run %s; pausing it for the hand-over", version);
 }
 
-static bool copy_version(struct upgrade *upgrade, const struct holder *holder)
+static void await_version(struct engine *engine, const char *version)
 {
-    const char *version = holder->group->version;
-    bool copied = false;
-    EACH (const struct machine_state, state, holder->machines) {
-        const struct machine *machine = state->machine;
-        if (machine->record.deleting || version_text_equal(machine->version, version))
-            continue;
-        json_object_set_new(machine_patch(upgrade, machine), "spec", json_pack("{ss}", "version", version));
-        copied = true;
-    }
-    return copied;
-}
-
-static void unpause_when_seen(struct upgrade *upgrade, json_t *record)
-{
-    struct holder *holder = upgrade->control_plane;
-    holder_tell(holder, STANDING_WORKING, "handing %s over to its Machines", holder->group->version);
-
-    if (copy_version(upgrade, holder)) {
-        json_object_del(record, "copied");
-        store_record(upgrade, record);
+    struct subject *subject = engine->control_plane;
+    struct hand_over record = *subject->group->hand_over;
+    struct blocker *unhealthy = checks_run(POINT_HAND_OVER, &(struct query){ .engine = engine });
+    if (!unhealthy) {
+        record.unhealthy_ms = 0;
+        store(engine, &record);
+        if (subject->state == SUBJECT_DONE)
+            SAY(engine, SUBJECT_HELD, REASON_WAITING_FOR_CLUSTER_API, "paused, until Cluster API gives it version %s",
+                version);
         return;
     }
 
-    const int64_t copied_ms = clock_parse(json_peek_text(record, "copied"));
-    if (copied_ms == 0) {
-        g_autofree char *now = clock_format(upgrade->now_ms);
-        json_object_set_new(record, "copied", json_string(now));
-        store_record(upgrade, record);
-    } else if (upgrade->now_ms < copied_ms + PROVIDER_CATCH_UP_MS) {
-        changes_again(upgrade->changes, copied_ms + PROVIDER_CATCH_UP_MS - upgrade->now_ms);
+    if (record.unhealthy_ms == 0)
+        record.unhealthy_ms = engine->now_ms;
+    unhealthy->until_ms =
+        record.unhealthy_ms + MIN(UNHEALTHY_LIMIT_MS, engine->snapshot->cluster->settings->machine_timeout_ms);
+    if (engine->now_ms >= unhealthy->until_ms) {
+        hand_over_end(engine);
     } else {
-        hand_over_end(upgrade);
+        store(engine, &record);
+        changes_again(engine->changes, unhealthy->until_ms - engine->now_ms);
     }
+    subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
 }
 
-static void complete(struct upgrade *upgrade, const char *version)
+static void stay_paused(struct engine *engine, const char *version)
 {
-    struct holder *holder = upgrade->control_plane;
-    const struct group *control_plane = holder->group;
-    json_auto_t *record = parse_record(control_plane);
-    g_autofree char *changed = version_text_equal(control_plane->version, version)
-                                   ? shape_difference(json_peek_text(record, "shape"), control_plane->shape)
-                                   : g_strdup("spec.version, to a later one,");
+    const struct group *control_plane = engine->control_plane->group;
+    g_autofree char *changed = other_change(control_plane, version);
+    g_autofree char *skip = report_skip_command(engine->snapshot);
 
     /* Cluster API gives an infrastructure template a new name at each change, an undoing too. */
     const bool can_be_undone = !control_plane->topology_owned || !text_list_has(changed, "spec.machineTemplate");
-    if (changed)
-        holder_tell(holder, STANDING_HELD,
-                    "it stays paused: %s changed beside the version, so the provider would replace every Machine. %s "
-                    "the Cluster " CAPSTAN_SKIP "=%s:in-place to let them roll",
-                    changed, can_be_undone ? "Undo that change, or annotate" : "Annotate",
-                    upgrade->snapshot->cluster->topology_version);
-    else if (control_plane->pause_pending)
-        holder_tell(holder, STANDING_HELD, "waiting for the provider to set its Paused condition");
-    else
-        unpause_when_seen(upgrade, record);
+    SAY(engine, SUBJECT_HELD, REASON_TEMPLATE_CHANGED,
+        "it stays paused: %s changed beside the version, so the provider would replace every Machine. %s %s to let it",
+        changed, can_be_undone ? "Undo that change, or run" : "Run", skip);
 }
 
-void hand_over_advance(struct upgrade *upgrade, const char *version)
+static void copy_version(struct engine *engine, const char *version)
 {
-    struct holder *holder = upgrade->control_plane;
-    const bool begun = hand_over_begun(holder->group, version);
-    const bool taken = version_taken(holder->group, version);
+    const struct subject *subject = engine->control_plane;
+    if (subject->group->pause_pending) {
+        SAY(engine, SUBJECT_HELD, REASON_HANDING_OVER, "waiting for the provider to set its Paused condition");
+        return;
+    }
 
-    if (!begun && !taken)
-        pause_provider(upgrade, version);
-    else if (!taken)
-        holder_tell(holder, STANDING_HELD, "paused, until Cluster API gives it version %s", version);
-    else if (begun)
-        complete(upgrade, version);
-    else
-        hand_over_end(upgrade); /* of what is left, if someone else has unpaused it */
+    EACH (const struct node, node, subject->nodes)
+        if (!node->machine->record.deleting && !version_text_equal(node->machine->version, version))
+            json_object_set_new(node_patch(engine, node), "spec",
+                                json_pack("{ss}", "version", subject->group->version));
+    struct hand_over record = *subject->group->hand_over;
+    record.copied_ms = 0;
+    store(engine, &record);
+    SAY(engine, SUBJECT_WORKING, REASON_HANDING_OVER, "handing %s over to its Machines", version);
+}
+
+/* One pass of the provider over a stale copy of the Machines would start a rollout. */
+static void settle(struct engine *engine, const char *version)
+{
+    struct hand_over record = *engine->control_plane->group->hand_over;
+    if (record.copied_ms == 0) {
+        record.copied_ms = engine->now_ms;
+        store(engine, &record);
+    } else if (engine->now_ms < record.copied_ms + PROVIDER_CATCH_UP_MS) {
+        changes_again(engine->changes, record.copied_ms + PROVIDER_CATCH_UP_MS - engine->now_ms);
+    } else {
+        hand_over_end(engine);
+    }
+    SAY(engine, SUBJECT_WORKING, REASON_HANDING_OVER, "handing %s over to its Machines", version);
+}
+
+/* Of what is left, if someone else has unpaused it. */
+static void tidy_up(struct engine *engine, const char *version)
+{
+    (void)version;
+    hand_over_end(engine);
+}
+
+// clang-format off
+static const struct {
+    void (*advance)(struct engine *engine, const char *version);
+    bool while_held; /* it goes on even if a Machine that joined late cannot start */
+} states[] = {
+    [HAND_OVER_PENDING]  = { pause_provider, false },
+    [HAND_OVER_PAUSED]   = { await_version,  true },
+    [HAND_OVER_CHANGED]  = { stay_paused,    false },
+    [HAND_OVER_COPYING]  = { copy_version,   false },
+    [HAND_OVER_SETTLING] = { settle,         false },
+    [HAND_OVER_OVER]     = { tidy_up,        false },
+};
+// clang-format on
+
+void hand_over_advance(struct engine *engine, const char *version)
+{
+    const enum hand_over_state state = hand_over_state(engine, version);
+    const enum subject_state machines = engine->control_plane->state;
+    if (machines == SUBJECT_DONE || (machines == SUBJECT_HELD && states[state].while_held && !engine->not_understood))
+        states[state].advance(engine, version);
 }

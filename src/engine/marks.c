@@ -1,23 +1,14 @@
-#include "capstan/engine/marks.h"
+#include "marks.h"
 
-#include "engine.h"
+#include "capstan/engine/decide.h"
+#include "report.h"
 
-/* A build that missed the provider wrote the release together with its own message, which names it, or with the same
- * release on the Cluster. The provider writes neither. */
-bool release_left_behind(const struct snapshot *snapshot, const struct group *group)
-{
-    const struct progress *progress = &group->progress;
-    if (!snapshot->installation.provider || !progress->release || !progress->message || progress->k8sd_to)
-        return false;
-    g_autofree char *done = g_strdup_printf("upgraded to %s (", progress->release);
-    return g_str_has_prefix(progress->message, done) ||
-           text_equal(snapshot->cluster->progress.release, progress->release);
-}
+#define WAKE_INTERVAL_MS (15 * SECOND_MS)
 
-char *marked_object(const struct snapshot *snapshot)
+char *marks_find(const struct snapshot *snapshot)
 {
     EACH (const struct machine, machine, snapshot->machines)
-        if (machine->claim || text_equal(machine->skip_remediation, MARK_OURS))
+        if (machine->claim || machine->woken_ms || text_equal(machine->skip_remediation, MARK_OURS))
             return g_strconcat("Machine ", machine->record.name, NULL);
 
     const struct group *control_plane = snapshot->control_plane;
@@ -30,26 +21,97 @@ char *marked_object(const struct snapshot *snapshot)
     return NULL;
 }
 
-static bool has_request(const struct progress *progress)
+/* A release that Capstan wrote while it had not detected the provider, which takes that for a standing order. Format 1
+ * has no proof of it but the message that names it, or the same release on the Cluster. The provider writes neither. */
+static bool has_release_of_ours(const struct snapshot *snapshot, const struct progress *group)
 {
-    if (progress->k8sd_to || progress->capstan_to || progress->step)
-        return true;
-    g_autoptr(run_t) unfinished = run_requested(progress, false, NULL, 0);
-    return unfinished != NULL;
+    if (!snapshot->installation.provider || !group->release || !group->message || group->k8sd_to)
+        return false;
+    g_autofree char *done = g_strdup_printf("upgraded to %s", group->release);
+    g_autofree char *counted = g_strconcat(done, " (", NULL);
+    return text_equal(group->message, done) || g_str_has_prefix(group->message, counted) ||
+           text_equal(snapshot->cluster->progress.release, group->release);
 }
 
-bool cluster_is_ours(const struct snapshot *snapshot)
+static bool has_request(const struct progress *progress)
+{
+    const struct operation_record *request = progress->request;
+    return progress->k8sd_to || progress->capstan_to || progress->step ||
+           (request && (!request->stored.understood || request->state != OPERATION_DONE));
+}
+
+static bool concerns_us(const struct snapshot *snapshot, const struct group *group)
+{
+    return group && (has_request(&group->progress) || has_release_of_ours(snapshot, &group->progress));
+}
+
+bool engine_manages(const struct snapshot *snapshot)
 {
     const struct cluster *cluster = snapshot->cluster;
-    if (cluster->addons || cluster->upgrade || has_request(&cluster->progress))
-        return true;
-    const struct group *control_plane = snapshot->control_plane;
-    if (control_plane && (has_request(&control_plane->progress) || release_left_behind(snapshot, control_plane)))
+    if (cluster->addons || cluster->upgrade || has_request(&cluster->progress) ||
+        concerns_us(snapshot, snapshot->control_plane))
         return true;
     EACH (const struct group, deployment, snapshot->deployments)
-        if (has_request(&deployment->progress) || release_left_behind(snapshot, deployment))
+        if (concerns_us(snapshot, deployment))
             return true;
 
-    g_autofree char *marked = marked_object(snapshot);
+    g_autofree char *marked = marks_find(snapshot);
     return marked != NULL;
+}
+
+static bool at_work(const struct engine *engine)
+{
+    EACH (const struct node, node, engine->nodes)
+        if (node_is_under_way(node))
+            return true;
+    EACH (const struct subject, group, engine->groups)
+        if (operation_is_active(group->step) || operation_is_active(group->request))
+            return true;
+    return operation_is_active(engine->cluster->step) || operation_is_active(engine->cluster->request);
+}
+
+void marks_set_block_move(struct engine *engine, bool wanted)
+{
+    const char *current = engine->snapshot->cluster->block_move;
+    if (wanted ? !current : text_equal(current, MARK_OURS))
+        subject_annotate(engine, engine->cluster, ANNOTATION_BLOCK_MOVE, current, wanted ? MARK_OURS : NULL);
+}
+
+/* After a Cluster's pause, Cluster API can leave a Machine Paused=True, and its status stale, until it next changes. */
+static void wake(struct engine *engine, const struct node *node, bool awaited)
+{
+    const struct machine *machine = node->machine;
+    if (!awaited || !machine->frozen || machine->paused || engine->cluster->record->deleting) {
+        if (machine->woken_ms)
+            patch_annotate(node_patch(engine, node), CAPSTAN_WOKEN, NULL);
+    } else if (engine->now_ms < machine->woken_ms + WAKE_INTERVAL_MS) {
+        changes_again(engine->changes, machine->woken_ms + WAKE_INTERVAL_MS - engine->now_ms);
+    } else {
+        g_autofree char *now = clock_format(engine->now_ms);
+        patch_annotate(node_patch(engine, node), CAPSTAN_WOKEN, now);
+    }
+}
+
+void marks_update(struct engine *engine)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    const bool deleting = snapshot->cluster->record.deleting;
+    const bool working = at_work(engine);
+    const bool awaited = working || snapshot_topology_pending(snapshot);
+    EACH (const struct node, node, engine->nodes) {
+        /* If someone has removed a claim by hand, its exemption is still ours to take back. */
+        if (!node->claim && text_equal(node->machine->skip_remediation, MARK_OURS))
+            patch_annotate(node_patch(engine, node), ANNOTATION_SKIP_REMEDIATION, NULL);
+        wake(engine, node, awaited);
+    }
+    EACH (const struct subject, group, engine->groups)
+        if (has_release_of_ours(snapshot, group->progress))
+            subject_annotate(engine, group, K8SD_RELEASE, group->progress->release, NULL);
+
+    /* A step that is not understood has no operation to cancel it. */
+    const struct operation_record *step = snapshot->cluster->progress.step;
+    if (deleting && step)
+        subject_annotate(engine, engine->cluster, CAPSTAN_STEP, step->stored.text, NULL);
+    if (working || deleting || !engine->not_understood)
+        marks_set_block_move(engine, working);
 }

@@ -1,156 +1,193 @@
-/* What users should hear of though no run is at work on it. */
-#include "engine.h"
+#include "warnings.h"
 
-#include "capstan/capi/cluster_class.h"
-#include "capstan/engine/step.h"
+#include "capstan/engine/holds.h"
+#include "checks/check.h"
+#include "report.h"
+#include "triggers/trigger.h"
 
 #define EVENT_WILL_REPLACE "MachinesWillBeReplaced"
+#define EVENT_INVALID "InvalidSettings"
 
-static void warn(struct upgrade *upgrade, const char *reason, const char *message)
+static void warn_take(struct engine *engine, const char *name, struct blocker *blocker)
 {
-    changes_notice(upgrade->changes, &upgrade->cluster->resource, upgrade->cluster->record, EVENT_WARNING, reason, "%s",
-                   message);
+    if (blocker)
+        subject_notice_take(engine, engine->cluster, EVENT_WARNING, name, blocker);
 }
 
-static void warn_of_rollout(struct upgrade *upgrade, const struct group *deployment)
+static void hold_if_idle(struct subject *subject, const struct blocker *blocker)
 {
-    const struct snapshot *snapshot = upgrade->snapshot;
+    if (blocker && subject->state == SUBJECT_IDLE)
+        subject_set_take(subject, SUBJECT_HELD, blocker_copy(blocker));
+}
+
+/* Work that no operation reports: a Machine that finishes after a cancel, what the provider does by itself, and a
+ * Machine that Cluster API's rollout waits for in vain. */
+static void describe_other_work(struct engine *engine, struct subject *group)
+{
+    if (group->state != SUBJECT_IDLE || group->owner)
+        return;
+    if (provider_has_request(engine, group))
+        subject_set_take(group, text_equal(group->progress->status, STATUS_FAILED) ? SUBJECT_FAILED : SUBJECT_WORKING,
+                         SUBJECT_BLOCKER(group, REASON_PROVIDER_UPGRADING,
+                                         "the provider itself is upgrading this group to %s, ungated",
+                                         group->progress->k8sd_to));
+    EACH (const struct node, node, group->nodes)
+        if (node_is_under_way(node) || node->state == NODE_FAILED)
+            subject_set_take(group, node->state == NODE_FAILED ? SUBJECT_FAILED : SUBJECT_WORKING,
+                             blocker_prefix(blocker_copy(node->blocker), "Machine %s: ", node->machine->record.name));
+
+    EACH (const struct node, node, engine->snapshot->in_place_hooks ? group->nodes : NULL) {
+        if (group->state != SUBJECT_IDLE || !node->machine->update_due || node->machine->record.deleting)
+            continue;
+        g_autoptr(blocker_t) stranded = rollout_stranded(engine->snapshot, node->machine);
+        hold_if_idle(group, stranded);
+        warn_take(engine, EVENT_HELD, g_steal_pointer(&stranded));
+    }
+}
+
+static struct blocker *replaces_machines(const struct snapshot *snapshot, const struct subject *deployment)
+{
     const char *strategy = snapshot->installation.v1beta2 ? "rollout.strategy" : "strategy";
-    const char *name = deployment->record.name;
-    g_autofree char *declined =
-        rollout_declined(snapshot, false, deployment->version, snapshot->cluster->topology_version);
-    g_autofree char *message = NULL;
-
+    const char *name = deployment->record->name;
+    g_autoptr(blocker_t) declined =
+        rollout_declined(snapshot, false, deployment->group->version, snapshot->cluster->topology_version);
     if (declined)
-        message = g_strdup_printf("MachineDeployment %s may have its Machines replaced: %s", name, declined);
-    else if (deployment->rollout == ROLLOUT_ON_DELETE)
-        message = g_strdup_printf("MachineDeployment %s is not upgraded in place: set its %s.type to RollingUpdate",
-                                  name, strategy);
-    else if (deployment->rollout == ROLLOUT_SURGES)
-        message = g_strdup_printf("MachineDeployment %s will create a Machine before it upgrades any in place: set its "
-                                  "%s.rollingUpdate.maxUnavailable to 1 or more",
-                                  name, strategy);
-    if (message)
-        warn(upgrade, EVENT_WILL_REPLACE, message);
+        return SUBJECT_BLOCKER(deployment, REASON_WILL_BE_REPLACED,
+                               "MachineDeployment %s may have its Machines replaced: %s", name, declined->message);
+    if (deployment->group->rollout == ROLLOUT_ON_DELETE)
+        return SUBJECT_BLOCKER(deployment, REASON_WILL_BE_REPLACED,
+                               "MachineDeployment %s is not upgraded in place: set its %s.type to RollingUpdate", name,
+                               strategy);
+    if (deployment->group->rollout == ROLLOUT_SURGES)
+        return SUBJECT_BLOCKER(deployment, REASON_WILL_BE_REPLACED,
+                               "MachineDeployment %s will create a Machine before it upgrades any in place: set its "
+                               "%s.rollingUpdate.maxUnavailable to 1 or more",
+                               name, strategy);
+    return NULL;
 }
 
-static void warn_of_control_plane(struct upgrade *upgrade)
+static void warn_of_control_plane(struct engine *engine)
 {
-    const struct snapshot *snapshot = upgrade->snapshot;
+    const struct snapshot *snapshot = engine->snapshot;
     const char *topology = snapshot->cluster->topology_version;
     struct version from;
     struct version to;
     if (!version_parse(snapshot->control_plane->version, &from) || !version_parse(topology, &to))
         return;
 
-    /* In a chain the next step's patch is Cluster API's to choose, and no obstacle depends on it. */
+    /* In a chain the next step's patch is Cluster API's to choose, and no refusal depends on it. */
     g_autofree char *next = version_minors_between(from, to) > 1
                                 ? g_strdup_printf("v%d.%d.0", from.major, from.minor + 1)
                                 : g_strdup(topology);
-    g_autofree char *obstacle = snapshot->cluster->progress.step ? NULL : step_obstacle(snapshot, next);
-    if (obstacle) {
-        upgrade->refusal = g_strdup(obstacle);
-        warn(upgrade, EVENT_HELD, obstacle);
-        if (upgrade->cluster->standing == STANDING_IDLE)
-            holder_tell(upgrade->cluster, STANDING_HELD, "%s", obstacle);
-    }
+    if (!snapshot->cluster->progress.step)
+        engine->step_refusal = checks_run(POINT_STEP_ADMIT, &(struct query){ engine, .version = next });
+    hold_if_idle(engine->cluster, engine->step_refusal);
+    warn_take(engine, EVENT_HELD, blocker_copy(engine->step_refusal));
 
     const struct cluster_class *class = snapshot->cluster_class;
-    if (class && class->version_patches) {
-        g_autofree char *message = g_strdup_printf(
-            "ClusterClass %s writes the Kubernetes version into a template, in the patch %s. Machines made from that "
-            "template cannot be kept; take the version out of the patch",
-            class->record.name, class->version_patches);
-        warn(upgrade, EVENT_WILL_REPLACE, message);
-    }
+    if (class && class->version_patches)
+        warn_take(engine, EVENT_WILL_REPLACE,
+                  blocker_about("ClusterClass", class->record.name, REASON_WILL_BE_REPLACED,
+                                "ClusterClass %s writes the Kubernetes version into a template, in the patch %s. "
+                                "Machines made from that "
+                                "template cannot be kept; take the version out of the patch",
+                                class->record.name, class->version_patches));
 }
 
 /* Why CanUpdateMachine fails for the control plane, going by what its provider reports; or NULL. */
-static char *rollout_held(const struct upgrade *upgrade)
+static struct blocker *rollout_held(const struct engine *engine)
 {
-    const struct snapshot *snapshot = upgrade->snapshot;
+    const struct snapshot *snapshot = engine->snapshot;
     const struct group *control_plane = snapshot->control_plane;
     if (!snapshot->in_place_hooks || control_plane->rollout != ROLLOUT_IN_PLACE)
         return NULL;
 
-    EACH (const struct machine_state, state, upgrade->control_plane->machines) {
-        const struct machine *machine = state->machine;
-        g_autofree char *declined = rollout_declined(snapshot, true, machine->version, control_plane->version);
-        if (machine->outdated_part && !declined)
-            return rollout_held_by(snapshot, machine->outdated_part);
+    EACH (const struct node, node, engine->control_plane->nodes) {
+        g_autoptr(blocker_t) declined =
+            rollout_declined(snapshot, true, node->machine->version, control_plane->version);
+        if (node->machine->outdated_part && !declined)
+            return rollout_held_by(snapshot, node->machine->outdated_part);
     }
     return NULL;
 }
 
 /* Taking the message off again also wakes the provider, which by then waits minutes between its calls. */
-static void tell_of_held_rollout(struct upgrade *upgrade)
+static void tell_of_held_rollout(struct engine *engine)
 {
-    struct holder *holder = upgrade->control_plane;
-    g_autofree char *held = rollout_held(upgrade);
-    const char *message = holder->progress->message;
-    if (held)
-        changes_notice(upgrade->changes, &upgrade->cluster->resource, upgrade->cluster->record, EVENT_WARNING,
-                       EVENT_HELD, "%s %s: %s", holder->resource.kind, holder->record->name, held);
-    if (held && upgrade->cluster->standing == STANDING_IDLE)
-        holder_tell(upgrade->cluster, STANDING_HELD, "%s %s: %s", holder->resource.kind, holder->record->name, held);
-    if (!holder->owner && (held || (message && g_str_has_prefix(message, ROLLOUT_HELD))))
-        holder_annotate(upgrade, holder, CAPSTAN_MESSAGE, message, held);
+    const struct subject *subject = engine->control_plane;
+    const struct progress *progress = subject->progress;
+    g_autoptr(blocker_t) held = rollout_held(engine);
+
+    /* No other message stands without a status or an operation, so that is how this one is known later. */
+    if (!subject->owner && !subject->request && !provider_has_request(engine, subject) && (held || !progress->status)) {
+        subject_annotate(engine, subject, CAPSTAN_MESSAGE, progress->message, held ? held->message : NULL);
+        subject_annotate(engine, subject, K8SD_STATUS, progress->status, NULL);
+    }
+    blocker_prefix(held, "%s %s: ", subject->resource.kind, subject->record->name);
+    hold_if_idle(engine->cluster, held);
+    warn_take(engine, EVENT_HELD, g_steal_pointer(&held));
 }
 
-static void tell_of_gate(struct upgrade *upgrade)
+static void tell_of_gate(struct engine *engine)
 {
-    const struct cluster *cluster = upgrade->snapshot->cluster;
-    if (upgrade->skip.gate || !(text_list_has(cluster->pending_hooks, "AfterControlPlaneUpgrade") ||
-                                text_list_has(cluster->pending_hooks, "BeforeWorkersUpgrade")))
+    const char *pending = engine->snapshot->cluster->pending_hooks;
+    if (engine->skip.gate ||
+        !(text_list_has(pending, "AfterControlPlaneUpgrade") || text_list_has(pending, "BeforeWorkersUpgrade")))
         return;
 
-    g_autofree char *reason = gate_shut(upgrade->snapshot, upgrade->snapshot->control_plane->version);
-    if (!reason)
+    g_autoptr(blocker_t) shut =
+        checks_run(POINT_GATE, &(struct query){ engine, .version = engine->control_plane->group->version });
+    if (!shut)
         return;
-    changes_notice(upgrade->changes, &upgrade->cluster->resource, &cluster->record, EVENT_NORMAL, "WorkersHeld",
-                   "Workers wait: %s", reason);
-    if (upgrade->cluster->standing == STANDING_IDLE)
-        holder_tell(upgrade->cluster, STANDING_HELD, "workers wait: %s", reason);
+    subject_notice_take(engine, engine->cluster, EVENT_NORMAL, "WorkersHeld",
+                        blocker_prefix(blocker_copy(shut), "Workers wait: "));
+    hold_if_idle(engine->cluster, blocker_prefix(shut, "workers wait: "));
 }
 
-void warn_of_topology(struct upgrade *upgrade)
+static void warn_of_topology(struct engine *engine)
 {
-    const struct snapshot *snapshot = upgrade->snapshot;
-    const char *topology = snapshot->cluster->topology_version;
-    if (!topology || !snapshot->control_plane)
+    const struct snapshot *snapshot = engine->snapshot;
+    const struct cluster *cluster = snapshot->cluster;
+    tell_of_held_rollout(engine);
+    tell_of_gate(engine);
+    if (!snapshot_in_place(snapshot))
         return;
 
-    tell_of_held_rollout(upgrade);
-    tell_of_gate(upgrade);
-    if (!wants_in_place(snapshot->cluster) || upgrade->skip.in_place)
-        return;
-
-    if (!upgrade->settings)
-        warn(upgrade, "InvalidSettings", upgrade->settings_problem);
-    if (!version_text_equal(snapshot->control_plane->version, topology) && !control_plane_hosted(snapshot))
-        warn_of_control_plane(upgrade);
-    EACH (const struct group, deployment, snapshot->deployments)
-        if (snapshot->in_place_hooks && deployment->topology_owned &&
-            !version_text_equal(deployment->version, topology))
-            warn_of_rollout(upgrade, deployment);
+    if (!cluster->settings)
+        warn_take(engine, EVENT_INVALID, blocker_new(REASON_INVALID_SETTINGS, "%s", cluster->settings_error));
+    if (!version_text_equal(snapshot->control_plane->version, cluster->topology_version) &&
+        !snapshot_is_hosted(snapshot))
+        warn_of_control_plane(engine);
+    EACH (const struct subject, group, snapshot->in_place_hooks ? engine->groups : NULL)
+        if (!group->group->control_plane && group->group->topology_owned &&
+            !version_text_equal(group->group->version, cluster->topology_version))
+            warn_take(engine, EVENT_WILL_REPLACE, replaces_machines(snapshot, group));
 }
 
-void note_skip(struct upgrade *upgrade)
+static void note_skip(struct engine *engine)
 {
-    const struct cluster *cluster = upgrade->snapshot->cluster;
-    const struct holder *holder = upgrade->cluster;
-    g_autofree char *value = cluster->skip ? text_one_line(cluster->skip, OPTION_LIMIT) : NULL;
-    if (!changes_annotate(upgrade->changes, &holder->resource, holder->record, CAPSTAN_SKIP_NOTED, cluster->skip_noted,
-                          value) ||
-        !value)
+    const struct cluster *cluster = engine->snapshot->cluster;
+    if (text_equal(cluster->skip_noted, cluster->skip_text))
         return;
 
-    struct skip skip;
-    g_autoptr(GError) error = NULL;
-    if (skip_parse(cluster->skip, &skip, &error))
-        changes_event(upgrade->changes, &holder->resource, holder->record, EVENT_WARNING, "ChecksSkipped",
-                      CAPSTAN_SKIP "=%s: these checks are off while the Cluster names that version", value);
-    else
-        changes_event(upgrade->changes, &holder->resource, holder->record, EVENT_WARNING, "InvalidSettings",
-                      CAPSTAN_SKIP " is ignored: %s", error->message);
+    subject_annotate(engine, engine->cluster, CAPSTAN_SKIP_NOTED, cluster->skip_noted, cluster->skip_text);
+    if (cluster->skip_error)
+        subject_event_take(engine, engine->cluster, EVENT_WARNING, EVENT_INVALID,
+                           blocker_new(REASON_INVALID_SETTINGS, CAPSTAN_SKIP " is ignored: %s", cluster->skip_error));
+    else if (cluster->skip_text)
+        subject_event_take(engine, engine->cluster, EVENT_WARNING, "ChecksSkipped",
+                           blocker_new(REASON_CHECKS_SKIPPED,
+                                       CAPSTAN_SKIP "=%s: these checks are off while the Cluster names that version",
+                                       cluster->skip_text));
+}
+
+void warnings_add(struct engine *engine)
+{
+    note_skip(engine);
+    hold_if_idle(engine->cluster, engine->not_understood);
+    warn_take(engine, EVENT_HELD, blocker_copy(engine->not_understood));
+    if (engine->snapshot->cluster->topology_version && engine->control_plane)
+        warn_of_topology(engine);
+    EACH (struct subject, group, engine->groups)
+        describe_other_work(engine, group);
 }

@@ -1,9 +1,7 @@
 #include "answer.h"
 
-#include "capstan/base/error.h"
-#include "capstan/cache/cache.h"
 #include "capstan/controller/apply.h"
-#include "capstan/engine/marks.h"
+#include "capstan/engine/decide.h"
 
 static const struct hook_response pass_now = { .outcome = HOOK_PASS };
 static const struct hook_response defer = { .outcome = HOOK_DEFER };
@@ -16,37 +14,35 @@ static struct hook_response hold_take(char *message)
 static struct hook_response from_memory(struct call *call, const struct question *question)
 {
     if (!call->snapshot || call->snapshot->read_error ||
-        !(question->of_every_cluster || cluster_is_ours(call->snapshot)))
+        !(question->of_every_cluster || engine_manages(call->snapshot)))
         return defer;
 
-    g_autofree char *reason = question->why_hold(call);
-    return reason && !changes_wants_live(call->changes) ? hold_take(g_steal_pointer(&reason)) : defer;
+    g_autoptr(blocker_t) blocker = question->why_hold(call);
+    return blocker && !changes_want_live(call->changes) ? hold_take(g_steal_pointer(&blocker->message)) : defer;
 }
 
 static struct hook_response from_live_read(struct call *call, const struct question *question)
 {
-    if (!question->of_every_cluster && !cluster_is_ours(call->snapshot))
+    if (!question->of_every_cluster && !engine_manages(call->snapshot))
         return pass_now;
     if (call->snapshot->read_error)
         return hold_take(g_strconcat("Capstan cannot read the Cluster's Machines: ", call->snapshot->read_error, NULL));
 
-    char *reason = question->why_hold(call);
-    if (!reason)
+    g_autoptr(blocker_t) blocker = question->why_hold(call);
+    if (!blocker)
         return pass_now;
 
     /* If the write loses a race, Cluster API's next call makes it. */
     g_autoptr(GError) error = NULL;
-    if (!changes_apply(call->pass, call->changes, &(struct actor){ 0 }, &error) && !error_is(error, ERROR_CONFLICT)) {
-        g_free(reason);
+    if (!changes_apply(call->pass, call->changes, &(struct actor){ 0 }, &error) && !error_is(error, ERROR_CONFLICT))
         return hold_take(g_strconcat("Capstan cannot record the step: ", error->message, NULL));
-    }
-    return hold_take(reason);
+    return hold_take(g_steal_pointer(&blocker->message));
 }
 
 struct hook_response answer(struct cache *cache, const struct question *question, const char *namespace,
                             const char *name, const char *argument, enum hook_thread thread)
 {
-    g_auto(pass_t) pass = cache_pass(cache, namespace, name);
+    g_auto(pass_t) pass = pass_begin(cache, namespace, name);
     if (!pass_serves(&pass))
         return question->of_every_cluster ? hold_take(g_strdup("this Capstan does not serve that namespace"))
                                           : pass_now;

@@ -1,9 +1,8 @@
 /* The one way from a hook's call to its answer. */
 #pragma once
 
+#include "capstan/controller/observe.h"
 #include "capstan/hooks/hook.h"
-#include "capstan/model/changes.h"
-#include "capstan/model/snapshot.h"
 
 /* A call, with the Cluster as one source shows it. The snapshot has PART_MACHINES, read whole. */
 struct call {
@@ -14,8 +13,8 @@ struct call {
 };
 
 struct question {
-    char *(*why_hold)(struct call *call); /* NULL to let the hook pass */
-    bool of_every_cluster;                /* ask it also of a Cluster that is not Capstan's */
+    struct blocker *(*why_hold)(struct call *call); /* NULL to let the hook pass */
+    bool of_every_cluster;                          /* ask it also of a Cluster that is not Capstan's */
     bool passes_if_absent;
 };
 

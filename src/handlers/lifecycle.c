@@ -3,55 +3,50 @@
 
 #include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
-#include "capstan/base/text.h"
-#include "capstan/cache/cache.h"
 #include "capstan/cache/discovery.h"
-#include "capstan/engine/gate.h"
-#include "capstan/engine/marks.h"
-#include "capstan/engine/settings.h"
-#include "capstan/engine/step.h"
+#include "capstan/engine/holds.h"
 
 enum addon_check {
     CHECK_CONFIGURATION = 1 << 0,
     CHECK_DEPLOYED = 1 << 1,
 };
 
-static char *hold_for_addons(struct call *call, unsigned checks)
+static struct blocker *hold_for_addons(struct call *call, unsigned checks)
 {
-    if (skip_now(call->snapshot).addons)
+    if (snapshot_skip(call->snapshot).addons)
         return NULL;
 
     observe_parts(call->pass, call->snapshot, PART_ADDONS);
-    g_autoptr(addons_decision_t) addons = addons_decide(call->snapshot);
+    g_autoptr(addons_status_t) addons = addons_decide(call->snapshot);
     call->changes->needs_live |= addons->changes->needs_live;
     if ((checks & CHECK_CONFIGURATION) && addons->wrong)
-        return g_strdup(addons->wrong);
-    return (checks & CHECK_DEPLOYED) || call->snapshot->addons->read_error ? g_strdup(addons->waiting) : NULL;
+        return g_steal_pointer(&addons->wrong);
+    return (checks & CHECK_DEPLOYED) || call->snapshot->addons->read_error ? g_steal_pointer(&addons->waiting) : NULL;
 }
 
-static char *why_not_create(struct call *call)
+static struct blocker *why_not_create(struct call *call)
 {
     return hold_for_addons(call, CHECK_CONFIGURATION);
 }
 
-static char *why_not_step(struct call *call)
+static struct blocker *why_not_step(struct call *call)
 {
-    char *reason = hold_for_addons(call, CHECK_DEPLOYED);
-    return reason ? reason : hold_for_step(call->snapshot, call->argument, call->changes);
+    struct blocker *blocker = hold_for_addons(call, CHECK_DEPLOYED);
+    return blocker ? blocker : hold_for_step(call->snapshot, call->argument, call->changes);
 }
 
-static char *why_not_upgrade(struct call *call)
+static struct blocker *why_not_upgrade(struct call *call)
 {
     struct snapshot *snapshot = call->snapshot;
-    char *reason = hold_for_addons(call, CHECK_CONFIGURATION | CHECK_DEPLOYED);
-    if (reason || (reason = hold_for_requests(snapshot)))
-        return reason;
+    struct blocker *blocker = hold_for_addons(call, CHECK_CONFIGURATION | CHECK_DEPLOYED);
+    if (blocker || (blocker = hold_for_requests(snapshot)))
+        return blocker;
 
     /* Leaving the step to a later hook is a yes, so it too needs a live read. */
     g_autoptr(GError) error = NULL;
     if (snapshot->source == SOURCE_LIVE && snapshot->cluster->upgrade) {
         if (!discovery_read_extensions(call->pass->api, &snapshot->installation, &error))
-            return g_strconcat("Capstan cannot read the ExtensionConfigs: ", error->message, NULL);
+            return blocker_new(REASON_READ_ERROR, "Capstan cannot read the ExtensionConfigs: %s", error->message);
         snapshot->in_place_hooks &= snapshot->installation.in_place_hooks_listed;
     }
     return snapshot->installation.step_hook_listed ? NULL : hold_for_step(snapshot, call->argument, call->changes);
@@ -63,39 +58,26 @@ static const char *gate_version(const struct call *call)
     const struct group *control_plane = call->snapshot->control_plane;
     const char *own =
         control_plane && control_plane->version ? control_plane->version : call->snapshot->cluster->topology_version;
-    return !own || version_text_at_least(call->argument, own) ? call->argument : own;
+    return !own || (version_text_at_least(call->argument, own) && !version_text_same(call->argument, own))
+               ? call->argument
+               : own;
 }
 
-/* A discovery that came before Capstan knew Cluster API's version lists none of them, and the workers would roll. */
-static char *hold_for_discovery(const struct call *call)
+static struct blocker *why_not_workers(struct call *call)
 {
-    const struct snapshot *snapshot = call->snapshot;
-    if (!call->pass->options->in_place_hooks || snapshot->in_place_hooks ||
-        snapshot->installation.minor < CAPI_STEP_HOOKS || !wants_in_place(snapshot->cluster) ||
-        skip_now(snapshot).in_place)
-        return NULL;
-    return g_strdup("Cluster API has not discovered the in-place hooks yet; it looks again every 10 minutes, and when "
-                    "the ExtensionConfig changes");
+    struct blocker *blocker = hold_for_workers(call->snapshot, gate_version(call));
+    return blocker ? blocker : hold_for_addons(call, CHECK_DEPLOYED);
 }
 
-static char *why_not_workers(struct call *call)
-{
-    g_autofree char *shut = skip_now(call->snapshot).gate ? NULL : gate_shut(call->snapshot, gate_version(call));
-    if (!shut)
-        shut = hold_for_discovery(call);
-    return shut ? g_strconcat("workers wait: ", shut, NULL) : hold_for_addons(call, CHECK_DEPLOYED);
-}
-
-static char *why_not_go_on(struct call *call)
+static struct blocker *why_not_go_on(struct call *call)
 {
     return hold_for_addons(call, CHECK_DEPLOYED);
 }
 
 /* The reconciler takes the marks back when it sees the deletion, and skips those on a cluster that it cannot reach. */
-static char *why_not_delete(struct call *call)
+static struct blocker *why_not_delete(struct call *call)
 {
-    g_autofree char *marked = marked_object(call->snapshot);
-    return marked ? g_strconcat("Capstan is taking back its marks from ", marked, NULL) : NULL;
+    return hold_for_marks(call->snapshot);
 }
 
 static struct hook_response ask(void *cache, struct question question, const struct hook_request *request,

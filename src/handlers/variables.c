@@ -6,7 +6,7 @@
 #include "capstan/base/text.h"
 #include "capstan/base/yaml.h"
 #include "capstan/capi/cluster.h"
-#include "capstan/engine/settings.h"
+#include "capstan/capi/settings.h"
 
 #include <string.h>
 
@@ -132,7 +132,7 @@ static void check_mapping(GPtrArray *problems, const json_t *value, const char *
     const json_t *member;
     json_object_foreach (mapping, key, member) {
         size_t distance = 0;
-        const char *nearest = names[nearest_name(key, names, &distance)];
+        const char *nearest = names[text_nearest(key, names, &distance)];
         g_autofree char *where = g_strconcat(path, *path ? "." : "", key, NULL);
         if (distance <= SLIP_DISTANCE && !text_equal(key, nearest))
             add_take(problems, where, true, g_strdup_printf("%s is ignored; did you mean %s?", where, nearest));

@@ -48,6 +48,7 @@ static const struct {
     [API_GET] = { "GET", "get", NULL, NULL },
     [API_CREATE] = { "POST", "create", "application/json", "&fieldManager=capstan" },
     [API_MERGE_PATCH] = { "PATCH", "patch", "application/merge-patch+json", "&fieldManager=capstan" },
+    [API_JSON_PATCH] = { "PATCH", "patch", "application/json-patch+json", "&fieldManager=capstan" },
     [API_DELETE] = { "DELETE", "delete", "application/json", NULL },
 };
 
@@ -144,7 +145,9 @@ static bool fail_with_status(const struct call *call, const GString *body, GErro
         return fail(error, code_for(call->status), "HTTP %ld", call->status);
 
     g_autofree char *line = text_one_line(message, SERVER_MESSAGE_LIMIT);
-    return fail(error, code_for(call->status), "%s (HTTP %ld)", line, call->status);
+    const GQuark domain = call->status == 500 ? CAPSTAN_ANSWER : CAPSTAN_ERROR;
+    g_set_error(error, domain, (int)code_for(call->status), "%s (HTTP %ld)", line, call->status);
+    return false;
 }
 
 static bool exchange(struct api *api, struct call *call, const struct credential *credential,

@@ -110,13 +110,15 @@ static char *name_for(const struct record *about)
 }
 
 void recorder_add(struct recorder *recorder, const struct resource *resource, const struct record *about,
-                  enum event_type type, const char *reason, const char *message)
+                  enum event_type type, const char *reason, const char *message, const char *cause)
 {
     g_autofree char *name = name_for(about);
     g_autofree char *now = clock_format(clock_now_ms());
     g_autofree char *line = text_one_line(message, MESSAGE_LIMIT);
     json_t *metadata =
         json_pack("{ss ss}", "name", name, "namespace", *about->namespace ? about->namespace : "default");
+    if (cause)
+        json_object_set_new(metadata, "labels", json_pack("{ss}", "capstan/reason", cause));
     json_t *involved = json_pack("{ss ss ss ss ss}", "apiVersion", resource->api_version, "kind", resource->kind,
                                  "namespace", about->namespace, "name", about->name, "uid", about->uid);
     json_auto_t *event =

@@ -3,31 +3,30 @@
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 
-static void write_free(void *element)
+static void write_free(struct write *write)
 {
-    struct write *write = element;
     g_free(write->path);
     json_decref(write->body);
+    g_free(write->pod);
     g_free(write);
 }
 
-static void event_free(void *element)
+static void event_free(struct event *event)
 {
-    struct event *event = element;
     g_free(event->api_version);
     g_free(event->kind);
     record_unref(event->about);
-    g_free(event->reason);
-    g_free(event->message);
+    blocker_free(event->blocker);
     g_free(event);
 }
 
 struct changes *changes_new(void)
 {
     struct changes *changes = g_new0(struct changes, 1);
-    changes->writes = g_ptr_array_new_with_free_func(write_free);
-    changes->events = g_ptr_array_new_with_free_func(event_free);
-    changes->notices = g_ptr_array_new_with_free_func(event_free);
+    changes->writes = ARRAY_OWNING(write_free);
+    changes->events = ARRAY_OWNING(event_free);
+    changes->notices = ARRAY_OWNING(event_free);
+    changes->reads = ARRAY_OWNING(g_free);
     return changes;
 }
 
@@ -38,6 +37,7 @@ void changes_free(struct changes *changes)
     g_ptr_array_unref(changes->writes);
     g_ptr_array_unref(changes->events);
     g_ptr_array_unref(changes->notices);
+    g_ptr_array_unref(changes->reads);
     g_free(changes);
 }
 
@@ -99,38 +99,26 @@ bool changes_annotate(struct changes *changes, const struct resource *resource, 
     return true;
 }
 
-G_GNUC_PRINTF(5, 0)
 static struct event *event_new(const struct resource *resource, const struct record *about, enum event_type type,
-                               const char *reason, const char *format, va_list arguments)
+                               const char *name, struct blocker *blocker, guint after)
 {
-    struct event *event = g_new0(struct event, 1);
-    event->api_version = g_strdup(resource->api_version);
-    event->kind = g_strdup(resource->kind);
-    event->about = record_ref(about);
-    event->type = type;
-    event->reason = g_strdup(reason);
-    event->message = g_strdup_vprintf(format, arguments);
+    struct event *event = g_new(struct event, 1);
+    *event = (struct event){
+        g_strdup(resource->api_version), g_strdup(resource->kind), record_ref(about), type, name, blocker, after
+    };
     return event;
 }
 
-void changes_event(struct changes *changes, const struct resource *resource, const struct record *about,
-                   enum event_type type, const char *reason, const char *format, ...)
+void changes_event_take(struct changes *changes, const struct resource *resource, const struct record *about,
+                        enum event_type type, const char *name, struct blocker *blocker)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    struct event *event = event_new(resource, about, type, reason, format, arguments);
-    va_end(arguments);
-    event->after = changes->last_write;
-    g_ptr_array_add(changes->events, event);
+    g_ptr_array_add(changes->events, event_new(resource, about, type, name, blocker, changes->last_write));
 }
 
-void changes_notice(struct changes *changes, const struct resource *resource, const struct record *about,
-                    enum event_type type, const char *reason, const char *format, ...)
+void changes_notice_take(struct changes *changes, const struct resource *resource, const struct record *about,
+                         enum event_type type, const char *name, struct blocker *blocker)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_ptr_array_add(changes->notices, event_new(resource, about, type, reason, format, arguments));
-    va_end(arguments);
+    g_ptr_array_add(changes->notices, event_new(resource, about, type, name, blocker, 0));
 }
 
 void changes_again(struct changes *changes, int64_t delay_ms)
@@ -140,7 +128,7 @@ void changes_again(struct changes *changes, int64_t delay_ms)
         changes->again_ms = delay_ms;
 }
 
-bool changes_wants_live(const struct changes *changes)
+bool changes_want_live(const struct changes *changes)
 {
     return changes->needs_live || changes->writes->len > 0;
 }

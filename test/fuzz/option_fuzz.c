@@ -1,9 +1,9 @@
 /* One line that a user typed, as everything that such a line can be. */
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/settings.h"
 #include "capstan/engine/request.h"
-#include "capstan/engine/settings.h"
 #include "fuzz.h"
 
 static void read_option(const char *text)

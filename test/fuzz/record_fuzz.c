@@ -1,13 +1,13 @@
 /* An API object as every kind, and then a Cluster's variable and annotations. */
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
 #include "capstan/base/scan.h"
 #include "capstan/capi/cluster_class.h"
 #include "capstan/capi/group.h"
 #include "capstan/capi/installation.h"
 #include "capstan/capi/machine.h"
+#include "capstan/capi/settings.h"
 #include "capstan/capi/workload.h"
 #include "capstan/engine/request.h"
-#include "capstan/engine/settings.h"
 #include "fuzz.h"
 
 static void read_variable(const struct cluster *cluster)
@@ -17,9 +17,9 @@ static void read_variable(const struct cluster *cluster)
     ASSERT_EITHER(settings, error);
     g_assert(!settings || (settings->machine_timeout_ms > 0 && settings->max_unavailable > 0));
     skip_at(cluster, cluster->topology_version);
-    resolution_free(resolve(&(struct layers){ .charts = json_object_get(cluster->addons, "charts"),
-                                              .cluster = cluster->record.name,
-                                              .topology_version = cluster->topology_version }));
+    resolution_free(resolution_new(&(struct layers){ .charts = json_object_get(cluster->addons, "charts"),
+                                                     .cluster = cluster->record.name,
+                                                     .topology_version = cluster->topology_version }));
 }
 
 static void fuzz(const char *bytes, size_t length)

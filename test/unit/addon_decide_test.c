@@ -93,7 +93,8 @@ static void the_catalog_is_taken_with_the_next_version_and_never_downwards(void 
     expect_write(scene, "");
     expect_idle(scene, ADDON_DEPLOYED, NULL);
     assert_string_equal(json_peek_text(scene->proxy, "spec.version"), "2.0.0");
-    assert_non_null(strstr(((struct event *)scene->decision->changes->notices->pdata[0])->message, "stays at 2.0.0"));
+    assert_non_null(
+        strstr(((struct event *)scene->decision->changes->notices->pdata[0])->blocker->message, "stays at 2.0.0"));
 }
 
 static void what_caaph_adds_to_a_spec_is_no_edit(void **state)
@@ -141,7 +142,7 @@ static void doubt_changes_nothing_and_only_enabled_false_uninstalls(void **state
     scene->read_error = "timeout";
     assert_null(scene_decide(scene));
     assert_int_equal(scene->decision->changes->writes->len, 0);
-    assert_string_equal(scene->decision->waiting, "the state of the addons is unknown: timeout");
+    assert_string_equal(scene->decision->waiting->message, "the state of the addons is unknown: timeout");
     scene->read_error = NULL;
     scene->paused = true;
     expect_idle(scene, ADDON_REMOVING, NULL);
@@ -220,9 +221,9 @@ static void a_dependency_outlasts_its_dependant_whatever_becomes_of_that_entry(v
     static const char *const fates[] = { "DependsOn: [", NULL, "Enabled: false" };
     for (size_t index = 0; index < G_N_ELEMENTS(fates); index++) {
         scene->dependant = fates[index];
-        const struct addon_report *report = scene_decide(scene);
+        const struct addon_status *report = scene_decide(scene);
         assert_null(report->change);
-        assert_non_null(strstr(report->detail, "it stays while dependant depends on it"));
+        assert_non_null(strstr(report->blocker->message, "it stays while dependant depends on it"));
     }
     g_clear_pointer(&scene->dependant_proxy, json_decref);
     expect_write(scene, "uninstall");
@@ -271,7 +272,7 @@ static void the_catalog_does_not_undercut_a_version_without_a_patch(void **state
     expect_deployment(scene, "upgrade from 1.19 to 1.20.0");
 }
 
-static void a_mended_catalog_reaches_an_addon_that_never_ran(void **state)
+static void a_fixed_catalog_reaches_an_addon_that_never_ran(void **state)
 {
     struct scene *scene = *state;
     scene->catalog = AT("1.91.4") "Enabled: true";
@@ -294,7 +295,8 @@ static void a_deleted_proxy_is_a_warning(void **state)
     scene_edit(scene->proxy, "metadata: {deletionTimestamp: now}");
     expect_idle(scene, ADDON_DEPLOYING, "was deleted");
     expect_warning(scene, "AddonProxyDeleted");
-    expect_part(((struct event *)scene->decision->changes->notices->pdata[0])->message, "uninstalls version 1.0.0");
+    expect_part(((struct event *)scene->decision->changes->notices->pdata[0])->blocker->message,
+                "uninstalls version 1.0.0");
 }
 
 static void selectors_match_as_kubernetes_does(void **state G_GNUC_UNUSED)
@@ -349,7 +351,7 @@ int main(void)
         IN_A_SCENE(a_broken_catalog_entry_does_not_vanish),
         IN_A_SCENE(a_version_that_never_ran_is_no_floor),
         IN_A_SCENE(the_catalog_does_not_undercut_a_version_without_a_patch),
-        IN_A_SCENE(a_mended_catalog_reaches_an_addon_that_never_ran),
+        IN_A_SCENE(a_fixed_catalog_reaches_an_addon_that_never_ran),
         IN_A_SCENE(a_deleted_proxy_is_a_warning),
         IN_A_SCENE(what_is_stored_keeps_its_form),
         cmocka_unit_test(selectors_match_as_kubernetes_does),

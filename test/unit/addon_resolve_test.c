@@ -1,8 +1,8 @@
-#include "capstan/addons/decide.h"
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/yaml.h"
+#include "capstan/cache/config_cache.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -26,14 +26,14 @@ static struct resolution *resolve_app(const char *catalog_entry, const char *own
     json_auto_t *charts = parse(charts_text);
     g_autoptr(config_t) catalog = config_parse(catalog_data, true);
     g_autoptr(config_t) own = config_parse(own_data, false);
-    return resolve(&(struct layers){ catalog, own, charts, "prod", "v1.33.1" });
+    return resolution_new(&(struct layers){ catalog, own, charts, "prod", "v1.33.1" });
 }
 
 static struct resolution *resolve_data(const char *data_text)
 {
     json_auto_t *data = parse(data_text);
     g_autoptr(config_t) own = config_parse(data, false);
-    return resolve(&(struct layers){ .config_map = own, .cluster = "prod" });
+    return resolution_new(&(struct layers){ .config_map = own, .cluster = "prod" });
 }
 
 static const struct addon *peek_sound(const struct resolution *resolution)
@@ -150,7 +150,7 @@ static void layers_override_field_by_field_and_values_merge_deeply(void **state 
     assert_string_equal(addon->release.version, "3.0.0");
     assert_string_equal(addon->release.repository, "https://charts.test");
     assert_string_equal(addon->values, "a:\n  b: 1\n  c: '{{\"{{\"}} x }}'\ngone: null\nlist:\n- 3\n");
-    assert_string_equal(addon->supplies, "{\"namespace\":\"system\",\"secrets\":{\"key\":\"prod-key\"}}");
+    assert_string_equal(addon->prerequisites, "{\"namespace\":\"system\",\"secrets\":{\"key\":\"prod-key\"}}");
 }
 
 static void a_template_may_mention_what_it_must_not_call(void **state G_GNUC_UNUSED)

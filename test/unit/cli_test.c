@@ -2,13 +2,15 @@
 #include "upgrading.h"
 
 #include "../../src/cli/commands.h"
-#include "../../src/cli/forecast.h"
-#include "../../src/cli/status.h"
+#include "../../src/cli/plan.h"
+#include "../../src/cli/status_print.h"
+#include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
+#include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/step.h"
+#include "capstan/engine/holds.h"
 #include "expect.h"
 
 #define JOB "{inPlace: {job: {image: upgrader}}}"
@@ -48,33 +50,38 @@ static struct snapshot *snapshot_of(struct world *world)
 {
     struct snapshot *snapshot = world_snapshot(world);
     snapshot->addons = addon_facts_new();
+    snapshot->free_addons = addon_facts_free;
     return snapshot;
 }
 
-/* The text of the plan, with each run of white space as one space. It leaves the world as it is. */
+/* With each run of white space as one space. */
+static char *squeezed(const struct screen *screen)
+{
+    g_autoptr(GRegex) spaces = g_regex_new("\\s+", 0, 0, NULL);
+    return g_regex_replace_literal(spaces, screen->text->str, -1, 0, " ", 0, NULL);
+}
+
+/* It leaves the world as it is. */
 static char *plan_text(struct world *world, const char *to, bool unregistered)
 {
     g_autoptr(snapshot_t) snapshot = snapshot_of(world);
     json_auto_t *cluster = json_deep_copy(world->cluster->json);
     json_auto_t *class = json_pack("{s{s[ssssss]}}", "spec", "kubernetesVersions", OLD_VERSION, NEW_VERSION, "v1.34.3",
                                    "v1.35.4", "v1.36.0", "v1.37.0");
-    cluster_propose(cluster, to);
-    record_unref(&snapshot->cluster->record);
-    snapshot->cluster = (struct cluster *)record_new(&cluster_type, cluster);
+    snapshot_propose(snapshot, cluster, to);
 
-    g_autoptr(forecast_t) forecast = forecast_new(&(struct proposal){
+    const struct proposal proposal = {
         .to = to,
         .snapshot = snapshot,
-        .cluster = cluster,
         .version_before = json_peek_text(world->cluster->json, "spec.topology.version"),
         .cluster_class = class,
         .unregistered = unregistered,
         .now_ms = world->now_ms,
-    });
+    };
+    g_autoptr(plan_t) plan = plan_new(&proposal);
     g_auto(screen_t) screen = { .text = g_string_new(NULL) };
-    forecast_show(&screen, forecast, NULL);
-    g_autoptr(GRegex) spaces = g_regex_new("\\s+", 0, 0, NULL);
-    return g_regex_replace_literal(spaces, screen.text->str, -1, 0, " ", 0, NULL);
+    plan_show(&screen, plan, NULL);
+    return squeezed(&screen);
 }
 
 /* The parts, with "|" between, follow one another. One that starts with "!" is nowhere. */
@@ -98,11 +105,17 @@ static void expect_plan(struct world *world, const char *to, const char *parts)
     expect_parts(text, parts);
 }
 
+static struct cluster_status *status_of(struct world *world)
+{
+    struct snapshot *snapshot = snapshot_of(world);
+    return cluster_status_new_take(snapshot, engine_decide(snapshot, world->now_ms), addons_decide(snapshot));
+}
+
 static void expect_status(struct world *world, const char *state, const char *message)
 {
-    g_autoptr(status_t) status = status_new_take(snapshot_of(world), world->now_ms);
-    expect_part(status->message, message);
-    expect_text(state_name(status->state), state);
+    g_autoptr(cluster_status_t) status = status_of(world);
+    expect_part(status->verdict.blocker ? status->verdict.blocker->message : NULL, message);
+    expect_text(state_name(status->verdict.state), state);
 }
 
 static void a_plan_tells_how_each_group_of_a_kubeadm_cluster_goes(void **state)
@@ -157,11 +170,11 @@ static void the_plan_the_hook_and_the_status_refuse_1_36_alike(void **state)
     world_patch(world, world->cluster, "{spec: {topology: {version: v1.36.0}}}");
     g_autoptr(snapshot_t) snapshot = snapshot_of(world);
     g_autoptr(changes_t) changes = changes_new();
-    g_autofree char *hold = hold_for_step(snapshot, "v1.36.0", changes);
-    g_autofree char *refusal = g_strconcat("Refused: ", hold, NULL);
-    expect_part(hold, "ControlPlaneKubeletLocalMode");
+    g_autoptr(blocker_t) hold = hold_for_step(snapshot, "v1.36.0", changes);
+    g_autofree char *refusal = g_strconcat("Refused: ", hold->message, NULL);
+    expect_part(hold->message, "ControlPlaneKubeletLocalMode");
     expect_part(foreseen, refusal);
-    expect_status(world, "failed", hold);
+    expect_status(world, "failed", hold->message);
 
     world_annotate(world, world->cluster, CAPSTAN_SKIP, "v1.36.0:in-place");
     expect_plan(world, NULL, "rolled|replace cp-1|Gate|replace md-1|!Refused");
@@ -266,6 +279,53 @@ static void a_worker_that_is_ahead_holds_the_end_of_an_upgrade(void **state)
     expect_status(world, "held", "ahead of the topology");
 }
 
+static void machines_that_are_done_still_count_after_a_failure(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(3, 1, SNAP);
+    world_patch(world, world->cluster, "{spec: {topology: {version: " NEW_VERSION "}}}");
+    g_autoptr(snapshot_t) snapshot = snapshot_of(world);
+    g_autoptr(changes_t) changes = changes_new();
+    blocker_free(hold_for_step(snapshot, NEW_VERSION, changes));
+    EACH (const struct write, write, changes->writes)
+        assert_true(world_write(world, write));
+    settle(world);
+    finish(world, "cp-1", NEW_VERSION);
+    assert_non_null(annotation(machine(world, "cp-2"), K8SD_TO));
+    pass_time(world, HOUR_MS);
+    pass_time(world, HOUR_MS);
+
+    g_autoptr(cluster_status_t) status = status_of(world);
+    g_auto(screen_t) screen = { .text = g_string_new(NULL) };
+    status_show(&screen, status);
+    g_autofree char *text = squeezed(&screen);
+    expect_parts(
+        text,
+        "State failed|capstan retry|Reason TimedOut|1/3 at v1.33.2|cp-1 v1.33.2 upgraded|cp-2 v1.32.1 failed|cp-3");
+
+    json_auto_t *json = status_to_json(status);
+    const json_t *machines = json_peek(json_array_get(json_peek(json, "groups"), 0), "machines");
+    expect_text(json_peek_text(json, "reason"), "TimedOut");
+    expect_text(json_peek_text(json, "blocker.object"), "Machine/cp-2");
+    expect_text(json_peek_text(json, "blocker.message"), json_peek_text(json, "message"));
+    expect_text(json_peek_text(json_array_get(machines, 1), "reason"), "TimedOut");
+    assert_true(json_is_null(json_object_get(json_array_get(machines, 0), "reason")));
+    assert_true(json_is_null(json_object_get(json_array_get(machines, 0), "blocker")));
+}
+
+static void a_plan_installs_another_build_of_the_same_version(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, JOB);
+    world->in_place_hooks = true;
+    world_patch(world, deployment(world), NO_SURGE);
+    expect_plan(world, OLD_VERSION "+os.1", "upgrade cp-1 from v1.32.1|Hand-over|Gate|upgrade md-1 from v1.32.1|!skip");
+
+    world_patch(world, world->control_plane, KUBEADM);
+    world_patch(world, world->control_plane, NO_SURGE);
+    expect_plan(world, OLD_VERSION "+os.1", "by its own rollout|upgrade cp-1 from v1.32.1|upgrade md-1|!skip");
+}
+
 /* "A" and "w" for the switches that are on, then the value of -o; or NULL if the flags are wrong. */
 static char *parsed(const char *line)
 {
@@ -316,6 +376,8 @@ int main(void)
         cmocka_unit_test(a_refused_group_still_says_what_cluster_api_owes_it),
         cmocka_unit_test(the_gate_does_not_unsettle_a_cluster_that_has_none),
         cmocka_unit_test(a_worker_that_is_ahead_holds_the_end_of_an_upgrade),
+        cmocka_unit_test(machines_that_are_done_still_count_after_a_failure),
+        cmocka_unit_test(a_plan_installs_another_build_of_the_same_version),
         cmocka_unit_test(flags_read_as_they_do_in_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

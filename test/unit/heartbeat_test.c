@@ -1,4 +1,4 @@
-/* A control-plane Machine whose refresh leaves its kubelet's version as it was must be seen alive. */
+/* A Machine that was just worked on must be seen alive. */
 #include "upgrading.h"
 
 #include "capstan/base/clock.h"
@@ -22,13 +22,16 @@ static void an_unchanged_kubelet_must_show_that_it_lives(void **state)
     g_autoptr(world_t) world = refreshed_in_silence(false);
     expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "waiting for a heartbeat");
     g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-    g_autoptr(upgrade_t) waiting = upgrade_decide(snapshot, world->now_ms);
+    g_autoptr(upgrade_status_t) waiting = engine_decide(snapshot, world->now_ms);
     assert_int_equal(waiting->changes->writes->len, 0);
 
     world_heartbeat(world, "cp-1");
     settle(world);
     world_heartbeat(world, "cp-2");
-    finish(world, "cp-2", NEW_VERSION); /* which is proof enough */
+    finish(world, "cp-2", NEW_VERSION); /* a new kubelet may die at once too */
+    expect_text(annotation(machine(world, "cp-3"), K8SD_TO), NULL);
+    world_heartbeat(world, "cp-2");
+    settle(world);
     expect_text(annotation(machine(world, "cp-3"), K8SD_TO), "revision=7");
 }
 
@@ -39,7 +42,7 @@ static void a_kubelet_that_stays_silent_fails_its_machine(void **state)
     pass_time(world, 10 * MINUTE_MS);
     expect_text(annotation(world->cluster, K8SD_STATUS), "in-progress");
     pass_time(world, HOUR_MS);
-    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "timed out after 1800s: refreshed at the same kubelet");
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "timed out after 1800s: waiting for a heartbeat");
     expect_text(annotation(machine(world, "cp-2"), CAPSTAN_CLAIM), NULL);
 }
 
@@ -71,7 +74,7 @@ static void a_refresh_that_ends_at_the_deadline_gets_time_for_its_heartbeat(void
     world_heartbeat(world, "cp-1");
     world->now_ms += HOUR_MS;
     finish(world, "cp-1", OLD_VERSION);
-    expect_part(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), "executing");
+    expect_part(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), "verifying");
 
     world_heartbeat(world, "cp-1");
     pass_time(world, 10 * SECOND_MS);
@@ -105,7 +108,7 @@ static void time_in_a_pause_is_no_sign_of_life(void **state)
                     "{status: {v1beta2: {conditions: [{type: Paused, status: '%s', lastTransitionTime: '%s'}]}}}",
                     paused[i], now);
         settle(world);
-        expect_part(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), "executing");
+        expect_part(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), "verifying");
     }
 }
 
@@ -117,6 +120,7 @@ static void a_retry_owes_a_heartbeat_of_its_own(void **state)
     world_set_node(world, "cp-1", NEW_VERSION, true);
     world_copy_status(world, "cp-1");
     request(world, machine(world, "cp-1"), K8SD_LAST_FAILED, "just now");
+    pass_time(world, MINUTE_MS);
     request(world, world->cluster, CAPSTAN_RETRY, "1");
 
     world_heartbeat(world, "cp-1");

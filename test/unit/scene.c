@@ -43,7 +43,7 @@ static struct addon_facts *facts_of(const struct scene *scene)
     json_auto_t *own_data = json_pack("{ss* ss*}", "app", scene->entry, "dependant", scene->dependant);
     g_autoptr(config_t) catalog = config_parse(catalog_data, true);
     g_autoptr(config_t) own = config_parse(own_data, false);
-    facts->resolution = resolve(&(struct layers){ catalog, own, NULL, "c", scene->version });
+    facts->resolution = resolution_new(&(struct layers){ catalog, own, NULL, "c", scene->version });
     facts->catalog_namespace = g_strdup("capstan");
     facts->catalog_name = g_strdup("catalog");
     facts->read_error = g_strdup(scene->read_error);
@@ -59,12 +59,12 @@ static struct addon_facts *facts_of(const struct scene *scene)
         json_auto_t *source = scene_parse(scene->source);
         g_ptr_array_add(facts->secrets, record_new(&secret_metadata_type, source));
         g_ptr_array_add(facts->sources, record_new(&secret_type, source));
-        facts->may_supply = facts->supplies_read = true;
+        facts->may_copy = facts->prerequisites_read = true;
     }
     return facts;
 }
 
-const struct addon_report *scene_decide(struct scene *scene)
+const struct addon_status *scene_decide(struct scene *scene)
 {
     json_auto_t *object =
         scene_parse("metadata: {namespace: ns, name: c, uid: u, labels: {cluster.x-k8s.io/cluster-name: c}}");
@@ -83,18 +83,20 @@ const struct addon_report *scene_decide(struct scene *scene)
     };
     snapshot.cluster->control_plane_initialized = true;
     snapshot.cluster->paused = scene->paused;
-    addons_decision_free(scene->decision);
+    addons_status_free(scene->decision);
     scene->decision = addons_decide(&snapshot);
     addon_facts_free(snapshot.addons);
-    return each_peek(scene->decision->reports, 0);
+    return each_peek(scene->decision->addons, 0);
 }
 
 void expect_idle(struct scene *scene, enum addon_state state, const char *detail)
 {
-    const struct addon_report *report = scene_decide(scene);
-    if (report->state != state || (detail && !strstr(report->detail, detail)))
-        fail_msg("it is %s: %s", addon_state_name(report->state), report->detail ? report->detail : "");
-    assert_false(changes_wants_live(scene->decision->changes));
+    const struct addon_status *addon = scene_decide(scene);
+    const char *message = addon->blocker ? addon->blocker->message : "";
+    if (addon->state != state || (detail && !strstr(message, detail)))
+        fail_msg("it is %s: %s", addon_state_name(addon->state), message);
+    assert_int_equal(addon->blocker && addon->blocker->reason && addon->blocker->object, state != ADDON_DEPLOYED);
+    assert_false(changes_want_live(scene->decision->changes));
     assert_int_equal(scene->decision->wrong != NULL, state == ADDON_REFUSED);
     assert_int_equal(scene->decision->waiting != NULL, state == ADDON_DEPLOYING || state == ADDON_FAILED);
 }
@@ -110,8 +112,8 @@ static const struct write *peek_management_write(const struct changes *changes)
 
 void expect_write(struct scene *scene, const char *change)
 {
-    const struct addon_report *report = scene_decide(scene);
-    assert_string_equal(report->change ? report->change : "", change);
+    const struct addon_status *addon = scene_decide(scene);
+    assert_string_equal(addon->change ? addon->change : "", change);
     const struct write *write = peek_management_write(scene->decision->changes);
     if (write->verb == API_DELETE) {
         scene_edit(scene->proxy, "metadata: {deletionTimestamp: now}");
@@ -156,7 +158,7 @@ void deploy_entry(struct scene *scene, const char *entry, const char *change)
 void expect_warning(const struct scene *scene, const char *reason)
 {
     EACH (const struct event, notice, scene->decision->changes->notices)
-        if (notice->type == EVENT_WARNING && text_equal(notice->reason, reason))
+        if (notice->type == EVENT_WARNING && text_equal(notice->name, reason))
             return;
     fail_msg("no warning %s", reason);
 }
@@ -176,7 +178,7 @@ int scene_tear_down(void **state)
     json_decref(scene->dependant_proxy);
     json_decref(scene->other);
     json_decref(scene->release);
-    addons_decision_free(scene->decision);
+    addons_status_free(scene->decision);
     g_free(scene);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* One Cluster and its addon "app", where plans are applied and CAAPH's reports are made up. */
 #pragma once
 
+#include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
 
 #define AT(version) "ChartName: app\nChartVersion: " version "\nRepositoryURL: https://charts.test\n"
@@ -23,7 +24,7 @@ struct scene {
     json_t *other;
     json_t *release;
     const char *source; /* a Secret, in YAML. With it the workload cluster has been read, and has no copy */
-    struct addons_decision *decision;
+    struct addons_status *decision;
 };
 
 int scene_set_up(void **state);
@@ -35,8 +36,8 @@ json_t *scene_parse(const char *text);
 /* A merge patch, in YAML. */
 void scene_edit(json_t *object, const char *patch_text);
 
-/* The first report of a new decision. */
-const struct addon_report *scene_decide(struct scene *scene);
+/* The first addon of a new decision. */
+const struct addon_status *scene_decide(struct scene *scene);
 
 /* Gives the proxy a release proxy of its spec, with this status. */
 void caaph_reports(struct scene *scene, const char *status);

@@ -5,19 +5,23 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/gate.h"
-#include "capstan/engine/step.h"
+#include "capstan/engine/holds.h"
 #include "expect.h"
 
 #define NEW_VERSION "v1.33.2"
 #define KUBELET(version) "{status: {nodeInfo: {kubeletVersion: " version "}}}"
 #define ANNOTATED(pair) "{metadata: {annotations: {" pair "}}}"
 
+static const char *message_of(const struct blocker *blocker)
+{
+    return blocker ? blocker->message : NULL;
+}
+
 static void expect_gate(struct world *world, const char *version, const char *reason)
 {
     g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-    g_autofree char *shut = gate_shut(snapshot, version);
-    expect_part(shut, reason);
+    g_autoptr(blocker_t) shut = hold_for_workers(snapshot, version);
+    expect_part(message_of(shut), reason);
 }
 
 /* Calls the hook, makes its write and lets the reconciler act. */
@@ -25,8 +29,8 @@ static void expect_hook(struct world *world, const char *version, const char *re
 {
     g_autoptr(snapshot_t) snapshot = world_snapshot(world);
     g_autoptr(changes_t) changes = changes_new();
-    g_autofree char *hold = hold_for_step(snapshot, version, changes);
-    expect_part(hold, reason);
+    g_autoptr(blocker_t) hold = hold_for_step(snapshot, version, changes);
+    expect_part(message_of(hold), reason);
     EACH (const struct write, write, changes->writes)
         assert_true(world_write(world, write));
     g_free(world_settle(world));
@@ -49,12 +53,13 @@ static void the_gate_opens_only_for_a_whole_ready_control_plane(void **state)
         { "{status: {nodeRef: null}}", "{}", "cp-2 has no node yet" },
         { "{status: {conditions: [{type: NodeReady, status: Unknown}]}}", "{}", "cp-2 is not ready" },
         { "{status: {conditions: [{type: NodeHealthy, status: 'True'}]}}", "{}", NULL },
-        { "{metadata: {deletionTimestamp: now}}", "{}", "has 2 of its 3 Machines" },
+        { "{metadata: {deletionTimestamp: now}}", "{}", "cp-2 is being deleted" },
         { ANNOTATED(K8SD_TO ": revision=1"), "{}", "cp-2 has an upgrade request" },
-        { ANNOTATED(CAPSTAN_CLAIM ": unreadable"), "{}", "cp-2 has failed" },
+        { ANNOTATED(CAPSTAN_CLAIM ": unreadable"), "{}", "capstan/claim of Machine cp-2 is not understood" },
         { ANNOTATED(ANNOTATION_PAUSED ": ''"), "{}", "cp-2 is paused" },
         { "{}", "{spec: {replicas: 5}}", "has 3 of its 5 Machines" },
-        { "{}", ANNOTATED(CAPSTAN_HAND_OVER ": x"), "being handed over" },
+        { "{}", ANNOTATED(CAPSTAN_HAND_OVER ": x"), "capstan/hand-over of Plane cp is not understood" },
+        { "{}", ANNOTATED(CAPSTAN_HAND_OVER ": '{\"version\": \"v1.32.1\", \"shape\": \"\"}'"), "being handed over" },
         { "{}", ANNOTATED(CAPSTAN_TO ": revision=1"), "being upgraded to revision=1" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
@@ -140,7 +145,17 @@ static void the_version_is_handed_over_before_the_pause_ends(void **state)
     expect_gate(world, NEW_VERSION, NULL);
     g_autofree char *mark = world_mark_left(world);
     expect_text(mark, NULL);
+    expect_text(annotation(world->cluster, K8SD_STATUS), "in-progress");
+
+    world_patch(world, world_find(world, &world_deployments, "md"),
+                "{spec: {template: {spec: {version: " NEW_VERSION "}}}}");
+    world_add_machine(world, "md-2", NEW_VERSION);
+    let_time_pass(world);
+    expect_text(annotation(world->cluster, K8SD_STATUS), "in-progress");
+    world_remove(world, world_find(world, &world_machines, "md-1"));
+    let_time_pass(world);
     expect_text(annotation(world->cluster, K8SD_STATUS), "done");
+    expect_text(annotation(world->cluster, K8SD_RELEASE), "channel=1.33-classic/stable");
 }
 
 static void another_change_keeps_the_pause_until_undone_or_skipped(void **state)
@@ -224,8 +239,8 @@ static void a_rollout_is_claimed_only_where_it_is_safe(void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         g_autoptr(world_t) world = world_new(1, 1, rows[i].upgrade);
         g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-        g_autofree char *declined = rollout_declined(snapshot, rows[i].control_plane, OLD_VERSION, rows[i].to);
-        expect_part(declined, rows[i].reason);
+        g_autoptr(blocker_t) declined = rollout_declined(snapshot, rows[i].control_plane, OLD_VERSION, rows[i].to);
+        expect_part(message_of(declined), rows[i].reason);
     }
 }
 

@@ -1,8 +1,18 @@
 /* Records as released builds have stored them. Add samples here, and never edit one. */
 #include "world.h"
 
+#include "capstan/base/json.h"
 #include "capstan/capi/names.h"
 #include "expect.h"
+
+/* Written again, a record differs by its format alone. */
+static void expect_same_but_for_format(const char *again, const char *sample)
+{
+    json_auto_t *expected = json_loads(sample, 0, NULL);
+    json_object_set_new(expected, "format", json_integer(STORED_FORMAT));
+    g_autofree char *text = json_to_text(expected);
+    expect_text(again, text);
+}
 
 static void a_claim_is_read_whole(void **state)
 {
@@ -17,39 +27,48 @@ static void a_claim_is_read_whole(void **state)
         "{\"drain\":false,\"first\":true,\"from\":\"v1.32.1\",\"heartbeat\":\"2027-01-15T08:00:00.123456Z\","
         "\"option\":\"revision=7\",\"phase\":\"executing\",\"ready\":\"2027-01-15T08:00:01.000Z\",\"run\":\"a\","
         "\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":120000}",
+        "{\"drain\":true,\"first\":false,\"format\":2,\"from\":\"v1.32.1\",\"job\":\"j\",\"message\":\"m\",\"object\":"
+        "\"Pod/ns/web\","
+        "\"phase\":\"draining\",\"pods\":\"4b5e57f6\",\"reason\":\"PodNotEvicted\",\"run\":\"v1.33.2\","
+        "\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":1000,\"unknown\":{\"kept\":[1]},\"version\":\"v1.33.2\"}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
-        g_autoptr(claim_t) claim = claim_parse(samples[i]);
+        struct claim *claim = claim_parse(samples[i]);
         g_autofree char *again = claim_format(claim);
-        expect_text(again, samples[i]);
+        assert_true(claim->stored.understood);
+        expect_same_but_for_format(again, samples[i]);
+        claim_free(claim);
     }
 }
 
-static void a_run_is_read_whole(void **state)
+static void an_operation_is_read_whole(void **state)
 {
     (void)state;
     char request[] = "{\"id\":\"a\",\"retry\":\"1\",\"spent\":\"revision=6\",\"state\":\"failed\",\"value\":\"revision="
                      "7\",\"way\":\"k8sd\"}";
     char step[] = "{\"id\":\"v1.33.2\",\"state\":\"in-progress\",\"value\":\"v1.33.2\",\"way\":\"topology\"}";
-    const struct progress progress = { .request = request, .step = step, .status = "failed" };
-
-    g_autoptr(run_t) requested = run_requested(&progress, true, "1", 0);
-    g_autofree char *request_again = run_format(requested);
-    expect_text(request_again, request);
-
-    g_autoptr(run_t) stepping = run_of_step(&progress, NULL);
-    g_autofree char *step_again = run_format(stepping);
-    expect_text(step_again, step);
+    char waiting[] = "{\"format\":2,\"id\":\"a\",\"notBefore\":\"2027-01-15T08:00:00.000Z\",\"reason\":\"SnapFailed\","
+                     "\"state\":\"failed\",\"unknown\":1,\"value\":\"revision=7\",\"way\":\"capstan\"}";
+    const char *const samples[] = { request, step, waiting };
+    for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
+        struct operation_record *record = operation_record_parse(samples[i], samples[i] == step);
+        g_autofree char *again = operation_record_format(record);
+        assert_true(record->stored.understood);
+        expect_same_but_for_format(again, samples[i]);
+        operation_record_free(record);
+    }
 }
 
 static void a_value_that_was_carried_out_stays_so(void **state)
 {
     (void)state;
-    const struct progress progress = {
-        .capstan_to = "revision=7",
-        .request = "{\"id\":\"a\",\"state\":\"done\",\"value\":\"revision=7\",\"way\":\"capstan\"}",
-    };
-    assert_null(run_requested(&progress, true, NULL, 0));
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    world_annotate(world, world->cluster, CAPSTAN_TO, "revision=7");
+    world_annotate(world, world->cluster, CAPSTAN_REQUEST,
+                   "{\"id\":\"a\",\"state\":\"done\",\"value\":\"revision=7\",\"way\":\"capstan\"}");
+    const int64_t before = world->revision;
+    g_free(world_settle(world));
+    assert_int_equal(world->revision, before);
 }
 
 /* A shape hashed otherwise than before would keep a control plane paused across an upgrade of Capstan. */
@@ -72,7 +91,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_claim_is_read_whole),
-        cmocka_unit_test(a_run_is_read_whole),
+        cmocka_unit_test(an_operation_is_read_whole),
         cmocka_unit_test(a_value_that_was_carried_out_stays_so),
         cmocka_unit_test(a_hand_over_goes_on),
     };

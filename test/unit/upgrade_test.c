@@ -117,6 +117,7 @@ static void a_failure_stays_cordoned_until_a_retry_or_a_cancel(void **state)
     for (int attempt = 0; attempt < 2; attempt++) {
         expect_text(annotation(machine(world, "md-1"), K8SD_TO), "revision=7");
         request(world, machine(world, "md-1"), K8SD_LAST_FAILED, "Wed, 08 Apr 2026 14:10:26 +0000");
+        pass_time(world, MINUTE_MS); /* for the provider to stop */
         expect_text(annotation(deployment(world), K8SD_STATUS), "failed");
         expect_text(annotation(deployment(world), K8SD_TO), NULL);
         expect_text(annotation(machine(world, "md-1"), K8SD_TO), NULL);
@@ -250,7 +251,7 @@ static void a_worker_that_dies_after_its_upgrade_counts_as_unavailable(void **st
 
     finish(world, "md-2", OLD_VERSION);
     expect_text(annotation(machine(world, "md-3"), CAPSTAN_CLAIM), NULL);
-    expect_part(annotation(deployment(world), CAPSTAN_MESSAGE), "Machine md-1 has been upgraded and is not ready");
+    expect_part(annotation(deployment(world), CAPSTAN_MESSAGE), "Machine md-1 is not ready after its upgrade");
 
     request(world, deployment(world), K8SD_TO, NULL);
     world->now_ms += MINUTE_MS;
@@ -290,6 +291,8 @@ static void the_provider_gets_no_standing_order_and_goes_first(void **state)
     expect_text(annotation(deployment(world), K8SD_RELEASE), NULL);
 
     request(world, world->control_plane, K8SD_TO, NULL);
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "time to see that the old release is removed");
+    pass_time(world, 3 * SECOND_MS);
     finish(world, "cp-1", NEW_VERSION);
     finish(world, "md-1", NEW_VERSION);
     expect_text(annotation(world->cluster, K8SD_RELEASE), OPTION);

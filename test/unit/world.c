@@ -5,7 +5,6 @@
 #include "capstan/base/text.h"
 #include "capstan/base/yaml.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/workload.h"
 
 #include <string.h>
 
@@ -21,6 +20,8 @@ static const struct resource planes = { "controlplane.cluster.x-k8s.io/v1", "Pla
                                         false };
 const struct resource world_machines = { CORE, "Machine", "machines", &machine_type, false };
 const struct resource world_deployments = { CORE, "MachineDeployment", "machinedeployments", &deployment_type, false };
+struct resource world_job_pods;
+struct resource world_drain_rules;
 
 static void object_free(void *element)
 {
@@ -196,6 +197,8 @@ struct world *world_new(int control_planes, int workers, const char *upgrade)
     struct world *world = g_new0(struct world, 1);
     world->objects = g_ptr_array_new_with_free_func(object_free);
     world->installation = (struct installation){ .known = true, .v1beta2 = true, .minor = CAPI_WATCHES_KUBELETS };
+    world_job_pods = pod_resource;
+    world_drain_rules = drain_rule_resource(&world->installation);
     world->now_ms = INT64_C(1800000000000);
 
     world->cluster = world_add(world, &clusters, "c", "{}");
@@ -239,23 +242,32 @@ static struct record *get(struct world *world, const struct resource *resource, 
     return object ? record_ref(peek_record(object)) : NULL;
 }
 
-static struct workload *observe_workload(struct world *world, const GPtrArray *machines)
+/* Every part of each claimed Machine's node, so that no decision has to ask. */
+static GPtrArray *view_nodes(struct world *world, const GPtrArray *machines)
 {
-    struct workload *workload = workload_new();
-    workload->read_error = g_strdup(world->workload_down ? "its API server does not answer" : NULL);
+    GPtrArray *views = ARRAY_OWNING(node_view_free);
     EACH (const struct machine, machine, machines) {
-        g_autoptr(claim_t) claim = claim_parse(machine->claim);
-        if (!workload_concerns(machine, claim))
+        if (!machine->claim)
             continue;
-        struct node_view *view = workload_add_view(workload, machine->record.name);
-        view->node = (struct workload_node *)get(world, &node_resource, machine->node);
-        view->job = (struct job *)get(world, &job_resource, claim->job);
-        view->heartbeat = (struct heartbeat *)get(world, &heartbeat_resource, machine->node);
-        view->pods = list(world, &pod_resource, machine->node);
-        if (!workload->nodes)
-            workload->nodes = list(world, &node_resource, NULL);
+        struct node_view *view = g_new(struct node_view, 1);
+        *view = (struct node_view){
+            .machine = (struct machine *)record_ref(&machine->record),
+            .parts = ~0U,
+            .read_error = g_strdup(world->workload_down ? "its API server does not answer" : NULL),
+            .node = (struct workload_node *)get(world, &node_resource, machine->node),
+            .job = (struct job *)get(world, &job_resource, machine->claim->job),
+            .job_pods = list(world, &world_job_pods, machine->node),
+            .heartbeat = (struct heartbeat *)get(world, &heartbeat_resource, machine->node),
+            .static_pods = list(world, &pod_resource, machine->node),
+            .pods = list(world, &pod_resource, machine->node),
+            .nodes = list(world, &node_resource, NULL),
+            .drain_rules = list(world, &world_drain_rules, NULL),
+            .machine_labels = (struct labelled *)record_new(
+                &labelled_type, world_find(world, &world_machines, machine->record.name)->json),
+        };
+        g_ptr_array_add(views, view);
     }
-    return workload;
+    return views;
 }
 
 struct snapshot *world_snapshot(struct world *world)
@@ -272,7 +284,7 @@ struct snapshot *world_snapshot(struct world *world)
         .deployments = list(world, &world_deployments, NULL),
         .machines = list(world, &world_machines, NULL),
     };
-    snapshot->workload = observe_workload(world, snapshot->machines);
+    snapshot->node_views = view_nodes(world, snapshot->machines);
     return snapshot;
 }
 
@@ -335,6 +347,12 @@ bool world_write(struct world *world, const struct write *write)
     return result == WRITTEN || (write->harmless & HARMLESS((unsigned)result));
 }
 
+static void note_event(GString *events, const struct event *event)
+{
+    const char *reason = reason_name(event->blocker->reason);
+    g_string_append_printf(events, "%s: %s [%s]\n", event->name, event->blocker->message, text_or_empty(reason));
+}
+
 char *world_settle(struct world *world)
 {
     GString *events = g_string_new(NULL);
@@ -343,13 +361,13 @@ char *world_settle(struct world *world)
         g_assert_cmpint(passes, <, SETTLE_LIMIT);
         before = world->revision;
         g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-        g_autoptr(upgrade_t) upgrade = upgrade_decide(snapshot, world->now_ms);
+        g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, world->now_ms);
         EACH (const struct write, write, upgrade->changes->writes)
             g_assert_true(world_write(world, write));
         EACH (const struct event, event, upgrade->changes->events)
-            g_string_append_printf(events, "%s: %s\n", event->reason, event->message);
+            note_event(events, event);
         EACH (const struct event, notice, upgrade->changes->notices)
-            g_string_append_printf(events, "%s: %s\n", notice->reason, notice->message);
+            note_event(events, notice);
     }
     return g_string_free(events, false);
 }
@@ -358,7 +376,7 @@ char *world_mark_left(const struct world *world)
 {
     static const char *const marks[] = {
         CAPSTAN_CLAIM,     CAPSTAN_STEP,          CAPSTAN_HAND_OVER, CAPSTAN_CORDONED, ANNOTATION_SKIP_REMEDIATION,
-        ANNOTATION_PAUSED, ANNOTATION_BLOCK_MOVE, K8SD_TO,
+        ANNOTATION_PAUSED, ANNOTATION_BLOCK_MOVE, K8SD_TO,           CAPSTAN_WOKEN,
     };
     EACH (const struct object, object, world->objects) {
         for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)

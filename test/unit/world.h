@@ -27,6 +27,8 @@ typedef struct world {
 
 extern const struct resource world_machines;
 extern const struct resource world_deployments;
+extern struct resource world_job_pods; /* these two are set by world_new */
+extern struct resource world_drain_rules;
 
 /* A Cluster at OLD_VERSION with Machines cp-1... and, in MachineDeployment md, md-1... Each has a node of its name.
  * `upgrade` is the YAML of the variable's .upgrade, or NULL for a Cluster without a class. */
@@ -59,7 +61,7 @@ struct snapshot *world_snapshot(struct world *world);
 /* Whether the write's chain may go on. */
 bool world_write(struct world *world, const struct write *write);
 
-/* Decides and applies until a plan changes nothing. Returns the Events sent, one "Reason: message" a line. */
+/* Decides and applies until nothing changes. Returns the Events sent, one "Event: message [Reason]" a line. */
 char *world_settle(struct world *world);
 
 /* A mark of Capstan's that is still there, or NULL. */

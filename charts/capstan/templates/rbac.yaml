@@ -45,6 +45,12 @@ rules:
     resources: [clusters]
     verbs: [get, list, watch, patch]
   - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters/status]
+    verbs: [patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedrainrules]
+    verbs: [list]
+  - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments, machines]
     verbs: [list, watch, patch]
   - apiGroups: [cluster.x-k8s.io]
@@ -67,7 +73,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if $watched }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}

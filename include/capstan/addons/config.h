@@ -16,13 +16,8 @@ struct config *config_ref(const struct config *config);
 void config_unref(struct config *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(config_t, config_unref)
 
+/* Equal for equal data. */
+char *config_digest(const json_t *data);
+
 /* Takes NULL. */
 const struct entry *config_peek(const struct config *config, const char *name);
-
-struct config_cache;
-
-/* The contents of the ConfigMap that this metadata is of, or NULL if that version has not been read. */
-struct config *config_cache_get(struct config_cache *cache, const struct record *metadata, bool catalog);
-
-/* Parses the ConfigMap unless its data is known already, and remembers it. The cache may be NULL. */
-struct config *config_cache_put(struct config_cache *cache, const struct config_map *map, bool catalog);

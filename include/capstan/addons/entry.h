@@ -42,13 +42,13 @@ enum field {
     FIELD_COUNT,
 };
 
-const char *field_name(enum field field);
+extern const char *const field_names[FIELD_COUNT + 1]; /* ends in NULL */
 
 struct problem {
     enum layer layer;
     int line; /* within the entry, or 0 for the whole of it */
     bool warning;
-    char *text; /* what is wrong; and the mend */
+    char *text; /* what is wrong; and the fix */
 };
 
 GPtrArray *problems_new(void);
@@ -69,6 +69,3 @@ void entry_free(struct entry *entry);
 
 /* The same for every way of writing the same settings. Takes NULL. */
 json_t *entry_to_json(const struct entry *entry);
-
-/* The index of the name that is most like `text`, in a list that ends in NULL. */
-size_t nearest_name(const char *text, const char *const *names, size_t *out_distance);

@@ -1,8 +1,8 @@
 /* What is known of one Cluster's addons. No array is NULL. */
 #pragma once
 
-#include "capstan/addons/decide.h"
-#include "capstan/addons/resolve.h"
+#include "capstan/addons/resolution.h"
+#include "capstan/capi/cluster.h"
 
 struct addon_facts {
     char *read_error; /* why something could not be read; the rest must then not be trusted */
@@ -20,15 +20,26 @@ struct addon_facts {
     GPtrArray *releases; /* the Cluster's release proxies, whoever they are from */
     GPtrArray *secrets;  /* the metadata of those named that exist and may be copied */
 
-    /* Only the reconciler copies Secrets. It reads these live, and only for what is out of date. */
-    bool may_supply;
-    bool supplies_read;
-    char *supplies_unread; /* why that failed */
+    /* Only the reconciler copies Secrets. It reads these live, and only once a decision has asked for them. */
+    bool may_copy;
+    bool prerequisites_read;
+    char *prerequisites_error; /* why that failed */
     GPtrArray *sources;
     GPtrArray *copies;
 };
 
 struct addon_facts *addon_facts_new(void);
+void addon_facts_free(struct addon_facts *facts);
 
-/* Like addons_observe, but as if the Cluster named this ConfigMap: for `capstan plan -f`. */
-struct addon_facts *addons_observe_with(struct pass *pass, const struct snapshot *snapshot, const json_t *config_map);
+const struct chart_proxy *addon_facts_peek_proxy(const struct addon_facts *facts, const char *cluster,
+                                                 const char *addon);
+
+/* In any namespace, if `namespace` is NULL. */
+const struct secret *prerequisites_peek_secret(const GPtrArray *secrets, const char *namespace, const char *name);
+
+/* Prerequisites are what a release needs in the workload cluster before it is installed, as the JSON text
+ * {"namespace": ..., "labels": {...}, "secrets": {copy: source}}. NULL for NULL, and for a spoilt annotation. */
+json_t *prerequisites_parse(const char *prerequisites);
+
+/* `owners` is NULL or the JSON text of metadata.ownerReferences. */
+bool owners_include(const char *owners, const struct cluster *cluster);

@@ -7,6 +7,9 @@
 #define CAPSTAN_ERROR capstan_error_quark()
 GQuark capstan_error_quark(void);
 
+/* The domain of an ERROR_UNAVAILABLE by which a server that is well refused one call. error_is does not mind which. */
+#define CAPSTAN_ANSWER g_quark_from_static_string("capstan-answer")
+
 enum error_code {
     ERROR_INVALID,     /* bad input: trying again will not help */
     ERROR_NOT_FOUND,   /* 404 */

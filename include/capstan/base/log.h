@@ -11,6 +11,9 @@ enum log_format {
 /* Call before starting threads. Debug lines appear from verbosity 1. */
 void log_configure(enum log_format format, int verbosity);
 
+/* For a program that keeps no log: until log_configure, warnings and errors go to `tell`, and the rest nowhere. */
+void log_divert(void (*tell)(const char *message));
+
 void log_debug(const char *cluster, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void log_info(const char *cluster, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void log_warning(const char *cluster, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -27,6 +27,9 @@ char *text_one_line(const char *text, size_t limit);
 /* Whether a comma-separated list holds the item. Spaces around items do not count, and the list may be NULL. */
 bool text_list_has(const char *list, const char *item);
 
+/* The index of the name that is most like `text`, in a list that ends in NULL. */
+size_t text_nearest(const char *text, const char *const *names, size_t *out_distance);
+
 bool text_is_dns_label(const char *text);
 bool text_is_dns_subdomain(const char *text);
 

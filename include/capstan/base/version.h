@@ -25,3 +25,11 @@ bool version_text_same(const char *a, const char *b);
 
 /* Whether the texts are the same, suffix and all, but for a leading "v". False if either is NULL. */
 bool version_text_equal(const char *a, const char *b);
+
+/* How a kubelet's version stands to one that was asked for, suffixes included. */
+enum version_order {
+    VERSION_BEHIND,  /* also when either is no version */
+    VERSION_UNCLEAR, /* the numbers are the same, and the kubelet does not carry a suffix like the one asked for */
+    VERSION_REACHED,
+};
+enum version_order version_text_order(const char *kubelet, const char *wanted);

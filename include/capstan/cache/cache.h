@@ -1,16 +1,21 @@
 /* The management cluster in memory: a watch and a store for each kind, and which Cluster each change concerns. */
 #pragma once
 
-#include "capstan/controller/pass.h"
+#include "capstan/cache/config_cache.h"
+#include "capstan/cache/options.h"
+#include "capstan/capi/installation.h"
+#include "capstan/kube/api.h"
 #include "capstan/kube/queue.h"
 #include "capstan/kube/store.h"
 
-/* The key ("namespace/name") of each Cluster that needs a look goes to `work`.
+struct cache;
+
+/* The key ("namespace/name") of each Cluster that needs reconciling goes to `work`.
  * All three are borrowed until cache_stop. */
 struct cache *cache_new(struct api *api, const struct options *options, struct queue *work);
 
 /* For the command line: fills the stores by one list of each kind, and starts nothing. A kind that few decisions need
- * stays unread if its list is forbidden. cache_start may follow. */
+ * stays unlisted if its list is forbidden. cache_start may follow. */
 bool cache_list(struct cache *cache, const struct installation *installation, GError **error);
 
 /* Starts the watches and returns at once. */
@@ -21,11 +26,10 @@ void cache_stop(struct cache *cache);
 
 struct installation cache_installation(struct cache *cache);
 const struct options *cache_peek_options(const struct cache *cache);
+struct api *cache_peek_api(const struct cache *cache);
+struct config_cache *cache_peek_configs(const struct cache *cache);
 
-/* A pass over one Cluster, which borrows its name. */
-struct pass cache_pass(struct cache *cache, const char *namespace, const char *name);
-
-/* Asks for a look at a Cluster, if there is one of that name. */
+/* Queues a Cluster for reconciling, if there is one of that name. */
 void cache_enqueue_known(struct cache *cache, const char *namespace, const char *name);
 
 /* The store that watches this kind in this namespace. */

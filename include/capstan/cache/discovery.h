@@ -1,7 +1,9 @@
 /* Finding out what is installed in the management cluster. */
 #pragma once
 
-#include "capstan/controller/pass.h"
+#include "capstan/cache/options.h"
+#include "capstan/capi/installation.h"
+#include "capstan/kube/api.h"
 
 #define CLASS_CRD "clusterclasses.cluster.x-k8s.io"
 #define DEPLOYMENT_CRD "machinedeployments.cluster.x-k8s.io"

@@ -36,6 +36,12 @@ struct release {
 
 void release_clear(struct release *release);
 
+/* Whether two URLs differ by no more than slashes at their ends. */
+bool release_same_repository(const char *a, const char *b);
+
+/* Whether both name the same Helm release: one name in one namespace. */
+bool release_same(const struct release *a, const struct release *b);
+
 struct chart_proxy {
     struct record record;   /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS */
     char *addon;            /* its label */
@@ -47,8 +53,8 @@ struct chart_proxy {
     char *owners;           /* metadata.ownerReferences, as JSON */
     char *inputs;
     char *deployed;
-    char *supplies;
-    char *supplied;
+    char *prerequisites;
+    char *stamp; /* of the prerequisites as they were last written */
     char *adopted;
     char *depends_on;
     char *failure;  /* why CAAPH could not pass this spec on */

@@ -1,12 +1,38 @@
 /* A Cluster, from v1beta1 or v1beta2. Any string may be NULL. */
 #pragma once
 
+#include "capstan/capi/option.h"
 #include "capstan/capi/progress.h"
+#include "capstan/capi/settings.h"
+
+enum own_condition {
+    CONDITION_ADDONS_READY,
+    CONDITION_NODES_UP_TO_DATE,
+    CONDITION_COUNT,
+};
+extern const char *const own_condition_types[CONDITION_COUNT];
+
+/* One of a Cluster's lists of conditions: status.conditions, and in v1beta1 status.v1beta2.conditions too. */
+struct condition_list {
+    bool exists;
+    struct {
+        unsigned index;
+        guint digest; /* see condition_digest; 0 if the list lacks it */
+        bool is_true;
+        int64_t since_ms;
+    } own[CONDITION_COUNT];
+};
+
+/* Of all that a condition says, but for its time. Never 0. */
+guint condition_digest(const json_t *condition);
 
 struct cluster {
     struct record record; /* indexed by the name of the addon ConfigMap */
     struct progress progress;
     json_t *labels;
+    int64_t generation;
+    struct condition_list conditions;
+    struct condition_list v1beta2_conditions;
 
     bool paused; /* by spec or by annotation */
     bool control_plane_initialized;
@@ -21,13 +47,17 @@ struct cluster {
     const char *variable_name; /* "capstan" if it has that variable, else "clusterConfig" */
     json_t *addons;            /* the variable's .addons, if it has helmChartConfig or charts */
     json_t *upgrade;           /* the variable's .upgrade */
+    bool in_place;             /* ... has inPlace */
+    struct settings *settings; /* those, else the annotation's, else the defaults. NULL if they are wrong */
+    char *settings_error;
 
-    char *pending_hooks;  /* the hooks that Cluster API owes a call, with commas between */
+    char *pending_hooks;  /* the hooks that Cluster API owes a call, with commas between; never empty */
     char *upgrade_holder; /* the key of a before-upgrade.hook annotation */
     char *block_move;
     char *retry;
-    char *settings;
-    char *skip;
+    struct skip skip; /* nothing, if it is malformed */
+    char *skip_text;
+    char *skip_error;
     char *skip_noted;
 };
 

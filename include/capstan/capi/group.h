@@ -21,10 +21,11 @@ struct group {
     /* Of a control plane only. */
     bool kubeadm;
     bool has_machines;  /* false for a hosted one */
+    bool external;      /* status.externalManagedControlPlane: no kubelet runs where it does */
     bool pause_pending; /* it has a Paused condition, which is not True */
     char *status_version;
     char *paused; /* the annotation's value */
-    char *hand_over;
+    struct hand_over *hand_over;
     char *shape; /* "field=hash,..." for each part of the spec, but the version, whose change replaces Machines */
 };
 

@@ -1,6 +1,7 @@
 /* A Machine, from v1beta1 or v1beta2. Any string may be NULL. */
 #pragma once
 
+#include "capstan/capi/stored.h"
 #include "capstan/kube/record.h"
 
 #include <stdint.h>
@@ -27,20 +28,22 @@ struct machine {
     int64_t resumed_ms;   /* when Cluster API last took it out of a pause, or 0 */
     bool control_plane;
     bool node_ready;
-    bool paused;     /* by its own annotation */
-    bool frozen;     /* Cluster API says that it is not updating this status */
-    bool updating;   /* Cluster API's rollout has chosen to update it in place */
-    bool update_due; /* ... and has begun to call UpdateMachine */
+    bool remediating;   /* a MachineHealthCheck has failed it, or someone has asked for that */
+    bool never_drained; /* by Cluster API's annotation */
+    bool paused;        /* by its own annotation */
+    bool frozen;        /* Cluster API says that it is not updating this status */
+    bool updating;      /* Cluster API's rollout has chosen to update it in place */
+    bool update_due;    /* ... and has begun to call UpdateMachine */
 
-    char *claim;
+    struct claim *claim;
+    int64_t woken_ms; /* when Capstan last touched it to end a pause, or 0 */
     char *last_upgrade;
     char *skip_remediation;
     char *snap_to;
     char *snap_release;
-    bool snap_failed; /* an attempt failed since the request was made */
+    bool snap_refreshing; /* the provider is following a refresh */
+    bool snap_unchanged;  /* ... that had nothing to install, and so has no change id */
+    bool snap_failed;     /* an attempt failed since the request was made */
 };
 
 extern const struct record_type machine_type;
-
-/* Whether the node is ready with its kubelet at this version or later. NULL asks for no version. */
-bool machine_ready_at(const struct machine *machine, const char *version);

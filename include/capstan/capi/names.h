@@ -7,6 +7,9 @@
 #define LABEL_DEPLOYMENT_NAME "cluster.x-k8s.io/deployment-name"
 #define LABEL_PROVIDER "cluster.x-k8s.io/provider"
 #define LABEL_TOPOLOGY_OWNED "topology.cluster.x-k8s.io/owned"
+#define LABEL_DRAIN "cluster.x-k8s.io/drain"
+#define ANNOTATION_EXCLUDE_DRAINING "machine.cluster.x-k8s.io/exclude-node-draining"
+#define ANNOTATION_REMEDIATE "cluster.x-k8s.io/remediate-machine"
 #define ANNOTATION_PAUSED "cluster.x-k8s.io/paused"
 #define ANNOTATION_SKIP_REMEDIATION "cluster.x-k8s.io/skip-remediation"
 #define ANNOTATION_BLOCK_MOVE "clusterctl.cluster.x-k8s.io/block-move"
@@ -38,7 +41,8 @@
 #define CAPSTAN_SKIP_NOTED "capstan/skip-noted"     /* Cluster: the capstan/skip that has had its Event */
 #define CAPSTAN_HAND_OVER "capstan/hand-over"       /* control plane: its spec before the new version */
 #define CAPSTAN_CLAIM "capstan/claim"               /* Machine: the upgrade under way on it */
-#define CAPSTAN_LAST_UPGRADE "capstan/last-upgrade" /* Machine: the last run that finished on it */
+#define CAPSTAN_LAST_UPGRADE "capstan/last-upgrade" /* Machine: the last operation that finished on it */
+#define CAPSTAN_WOKEN "capstan/woken"               /* Machine: when it was touched, so that it leaves a pause */
 #define CAPSTAN_CORDONED "capstan/cordoned"         /* Node: the cordon is ours */
 
 /* Cluster API tests only for the presence of its pause, exemption and block-move, so the value can say whose it is. */

@@ -1,13 +1,14 @@
 /* The annotations by which a Cluster or a group is asked to upgrade, and tells how it is going. Any may be NULL. */
 #pragma once
 
+#include "capstan/capi/stored.h"
 #include "capstan/kube/record.h"
 
 struct progress {
     char *k8sd_to;
     char *capstan_to;
-    char *request;
-    char *step;
+    struct operation_record *request;
+    struct operation_record *step;
     char *status;
     char *release;
     char *message;

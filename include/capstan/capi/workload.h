@@ -18,12 +18,21 @@ struct workload_node {
     bool tainted; /* ordinary pods are kept off it, for a reason other than a cordon */
 };
 
+/* As Cluster API names them, in a pod's label and in a MachineDrainRule. */
+enum drain_behavior {
+    DRAIN_EVICT,
+    DRAIN_SKIP,
+    DRAIN_WAIT_COMPLETED,
+};
+
 struct pod {
     struct record record;
     bool ready;
-    bool stays;    /* a drain leaves it: a DaemonSet's, a mirror, a finished one or an upgrade's own */
-    char *trouble; /* why its container cannot start, or how it failed; or NULL */
-    bool stuck;    /* ... and waiting will not mend it */
+    json_t *labels;
+    enum drain_behavior behavior; /* before any rule. A DaemonSet's, a mirror, a finished one and our own are skipped */
+    char *trouble;                /* why its container cannot start, or how it failed; or NULL */
+    char *log;                    /* the end of its log, if it failed; or NULL */
+    bool stuck;                   /* ... and waiting will not fix it */
 };
 
 struct job {
@@ -38,6 +47,14 @@ struct heartbeat {
     char *renewed; /* by the node's clock; or NULL */
 };
 
+/* An Event, in the management cluster. */
+struct told {
+    struct record record;
+    char *message;
+    int64_t time_ms;
+};
+
+extern const struct resource event_resource;
 extern const struct resource node_resource;
 extern const struct resource heartbeat_resource;
 extern const struct resource pod_resource;

@@ -1,13 +1,14 @@
-/* Carrying out a plan. */
+/* Carrying out changes. */
 #pragma once
 
 #include "capstan/controller/pass.h"
 #include "capstan/model/changes.h"
 
 struct lease;
+struct recorder;
 
 struct actor {
-    struct recorder *recorder; /* or NULL for a plan without Events */
+    struct recorder *recorder; /* or NULL for changes without Events */
     struct lease *lease;       /* asked before each write; NULL where no leader is needed */
 };
 

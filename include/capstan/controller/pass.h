@@ -1,25 +1,9 @@
-/* One look at one Cluster, and the reads that it can make. The reconciler, the hooks, `plan` and `status` share it. */
+/* One pass over one Cluster, and the reads that it can make. The reconciler, the hooks, `plan` and `status` share it.
+ */
 #pragma once
 
-#include "capstan/capi/installation.h"
-#include "capstan/kube/api.h"
-
-struct cache;
-struct store;
-struct config_cache;
-
-enum source {
-    SOURCE_CACHE, /* from memory: no I/O */
-    SOURCE_LIVE,
-};
-
-struct options {
-    const char *namespace; /* the only one served, or NULL */
-    const char *catalog_namespace;
-    const char *catalog_name;
-    int cluster_api_minor; /* 0 to detect it */
-    bool in_place_hooks;
-};
+#include "capstan/cache/cache.h"
+#include "capstan/model/snapshot.h"
 
 typedef struct pass {
     struct api *api;
@@ -31,12 +15,18 @@ typedef struct pass {
     const char *name;
     bool may_call_workload; /* only the reconciler may */
     struct api *workload;
+    bool workload_silent; /* it has not answered a read, and is waited for once a pass */
+    bool cluster_written;
+    GHashTable
+        *evictions; /* by pod uid: the answers by which its evictions failed, other than a budget's no; or NULL */
 } pass_t;
 
+/* Borrows the name. */
+struct pass pass_begin(struct cache *cache, const char *namespace, const char *name);
 void pass_clear(struct pass *pass);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(pass_t, pass_clear)
 
-/* Absent is ERROR_NOT_FOUND. Any other error, such as a cache that has not synced, means unread. */
+/* Absent is ERROR_NOT_FOUND. Any other error, such as a cache that has not synced, is a read error. */
 struct record *pass_get(struct pass *pass, enum source source, enum kind kind, const char *namespace, const char *name,
                         GError **error);
 
@@ -44,7 +34,8 @@ struct record *pass_get(struct pass *pass, enum source source, enum kind kind, c
 struct record *pass_get_from(struct pass *pass, enum source source, const struct resource *resource,
                              struct store *store, const char *namespace, const char *name, GError **error);
 
-/* The Cluster's objects of a kind in name order: by index, or live by their cluster-name label. NULL means unread. */
+/* The Cluster's objects of a kind in name order: by index, or live by their cluster-name label. NULL on a read error.
+ */
 GPtrArray *pass_list(struct pass *pass, enum source source, enum kind kind, GError **error);
 
 /* The objects of a kind in the Cluster's namespace that have this index, which live the label selector must match. */

@@ -2,24 +2,14 @@
  * Errors carry an `enum error_code`, the verb, the path and the server's own message. */
 #pragma once
 
+#include "capstan/base/error.h"
 #include "capstan/kube/config.h"
+#include "capstan/kube/request.h"
 #include "capstan/kube/resource.h"
 
 #include <stdint.h>
 
 typedef struct api api_t;
-
-enum api_site {
-    API_MANAGEMENT,
-    API_WORKLOAD,
-};
-
-enum api_verb {
-    API_GET,
-    API_CREATE,
-    API_MERGE_PATCH,
-    API_DELETE,
-};
 
 /* Call once, before any thread starts. The process must ignore SIGPIPE, which libcurl leaves to it. */
 void api_global_init(void);
@@ -33,6 +23,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(api_t, api_free)
  * until they are stopped themselves, so the Lease can still be given up afterwards. */
 void api_interrupt(struct api *api);
 bool api_interrupted(const struct api *api);
+
+/* Whether the error is the server's own answer to one call, as opposed to silence. */
+static inline bool api_answered(const GError *error)
+{
+    return error->code != ERROR_UNAVAILABLE || error->domain == CAPSTAN_ANSWER;
+}
 
 /* `body` may be NULL. Returns the response's JSON. */
 json_t *api_call(struct api *api, enum api_verb verb, const char *path, const json_t *body, GError **error);

@@ -1,9 +1,10 @@
-/* What a decision wants done. Building a plan does no I/O. */
+/* What a decision wants done, and what it wants read first. Building this does no I/O. */
 #pragma once
 
 #include "capstan/base/error.h"
-#include "capstan/kube/api.h"
-#include "capstan/kube/event.h"
+#include "capstan/kube/request.h"
+#include "capstan/kube/resource.h"
+#include "capstan/model/blocker.h"
 
 struct write {
     enum api_site site;
@@ -12,6 +13,7 @@ struct write {
     json_t *body; /* or NULL */
     guint chain;
     unsigned harmless; /* the error codes, as HARMLESS bits, that neither fail the pass nor stop the chain */
+    char *pod;         /* of an eviction: the uid by which the next snapshot tells of a refusal */
 };
 #define HARMLESS(code) (1U << (code))
 #define HARMLESS_ALWAYS (~0U)
@@ -21,15 +23,16 @@ struct event {
     char *kind;
     struct record *about;
     enum event_type type;
-    char *reason;
-    char *message;
-    guint after; /* it is sent once the write of this index has succeeded; unused in a notice */
+    const char *name;        /* the Event's own reason, such as InPlaceUpgradeHeld: a literal */
+    struct blocker *blocker; /* its message; with REASON_NONE unless it tells of a wait or a failure */
+    guint after;             /* it is sent once the write of this index has succeeded; unused in a notice */
 };
 
 typedef struct changes {
     GPtrArray *writes;  /* in order; a failure stops the rest of its chain */
     GPtrArray *events;  /* of things done: each is sent, and logged, when its write succeeds */
     GPtrArray *notices; /* of things that stand: each is sent, and logged, when it first appears */
+    GPtrArray *reads;   /* of node_read: what the snapshot lacks of the nodes */
     int64_t again_ms;   /* look again after this long even if nothing changes; 0 for no need */
     bool needs_live;    /* the cache lacked something that the decision needs */
     guint chain;
@@ -63,14 +66,14 @@ bool changes_annotate(struct changes *changes, const struct resource *resource, 
                       const char *key, const char *current, const char *wanted);
 
 /* Tells of the write that was last added or changed. */
-void changes_event(struct changes *changes, const struct resource *resource, const struct record *about,
-                   enum event_type type, const char *reason, const char *format, ...) G_GNUC_PRINTF(6, 7);
+void changes_event_take(struct changes *changes, const struct resource *resource, const struct record *about,
+                        enum event_type type, const char *name, struct blocker *blocker);
 
-void changes_notice(struct changes *changes, const struct resource *resource, const struct record *about,
-                    enum event_type type, const char *reason, const char *format, ...) G_GNUC_PRINTF(6, 7);
+void changes_notice_take(struct changes *changes, const struct resource *resource, const struct record *about,
+                         enum event_type type, const char *name, struct blocker *blocker);
 
 /* Of several delays the shortest counts. */
 void changes_again(struct changes *changes, int64_t delay_ms);
 
-/* Whether the plan may be acted on only if it came from a live read. */
-bool changes_wants_live(const struct changes *changes);
+/* Whether these may be acted on only if they came from a live read. */
+bool changes_want_live(const struct changes *changes);

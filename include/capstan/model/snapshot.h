@@ -1,24 +1,36 @@
-/* All that a decision may know of one Cluster. A snapshot tells absent from unread. */
+/* All that a decision may know of one Cluster. A snapshot tells what is absent from what could not be read. */
 #pragma once
 
 #include "capstan/capi/cluster.h"
+#include "capstan/capi/cluster_class.h"
 #include "capstan/capi/group.h"
+#include "capstan/capi/installation.h"
 #include "capstan/capi/machine.h"
-#include "capstan/controller/pass.h"
+#include "capstan/model/node_view.h"
+
+enum source {
+    SOURCE_CACHE, /* from memory: no I/O */
+    SOURCE_LIVE,
+};
+
+enum part {
+    PART_MACHINES = 1 << 0,
+    PART_CLASS = 1 << 1,
+    PART_ADDONS = 1 << 2,
+};
 
 struct addon_facts;
-struct workload;
-struct cluster_class;
 
 typedef struct snapshot {
     enum source source;
     unsigned parts;
     struct installation installation;
-    bool in_place_hooks; /* they are served, and Cluster API knows of them */
+    bool in_place_hooks_served;
+    bool in_place_hooks; /* ... and Cluster API knows of them */
     struct resource cluster_resource;
     struct cluster *cluster;
 
-    /* PART_MACHINES. If any of it could not be read, `unread` says why and the rest must not be trusted. */
+    /* PART_MACHINES. If any of it could not be read, `read_error` says why and the rest must not be trusted. */
     char *read_error;
     struct resource control_plane_resource; /* its strings are the next two and the Cluster's */
     char *control_plane_api_version;
@@ -28,27 +40,31 @@ typedef struct snapshot {
     GPtrArray *machines;         /* in name order */
     bool provider_lock;          /* Canonical Kubernetes' own orchestrator holds the control plane */
 
-    struct cluster_class *cluster_class; /* PART_CLASS; NULL if absent or unread, as it only informers warnings */
-    struct workload *workload;           /* PART_WORKLOAD; only for a pass that may call it */
-    struct addon_facts *addons;          /* PART_ADDONS */
+    struct cluster_class *cluster_class; /* PART_CLASS; NULL if absent or unreadable, as it only feeds warnings */
+    GPtrArray *node_views;               /* those that a decision has asked the reconciler for; or NULL */
+
+    struct addon_facts *addons; /* PART_ADDONS */
+    void (*free_addons)(struct addon_facts *facts);
 } snapshot_t;
-
-enum part {
-    PART_MACHINES = 1 << 0,
-    PART_CLASS = 1 << 1,
-    PART_WORKLOAD = 1 << 2,
-    PART_ADDONS = 1 << 3,
-};
-
-/* Reads the Cluster. ERROR_NOT_FOUND if it is absent. */
-struct snapshot *observe(struct pass *pass, enum source source, GError **error);
-
-/* Adds the parts that the snapshot lacks, from the same source. What cannot be read is recorded in the part. */
-void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts);
-
-/* PART_WORKLOAD is read live whatever the source. This moves it on from an earlier snapshot of the same pass, if it was
- * read for the same claims. */
-void snapshot_inherit_workload(struct snapshot *snapshot, struct snapshot *earlier);
 
 void snapshot_free(struct snapshot *snapshot);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(snapshot_t, snapshot_free)
+
+/* The rest want PART_MACHINES. */
+
+/* Whether the control plane has no nodes by design. */
+bool snapshot_is_hosted(const struct snapshot *snapshot);
+
+/* What capstan/skip lets go now: at the topology's version or, without a topology, the control plane's. */
+struct skip snapshot_skip(const struct snapshot *snapshot);
+
+/* Whether a new topology version is installed in place: the variable asks for that, and no skip says otherwise. */
+bool snapshot_in_place(const struct snapshot *snapshot);
+
+/* Whether the control plane, or a MachineDeployment of the topology, has not been given this version. */
+bool snapshot_lacks_version(const struct snapshot *snapshot, const char *version);
+
+/* Whether a group has yet to be given the topology's version, or Cluster API still owes a hook a call. */
+bool snapshot_topology_pending(const struct snapshot *snapshot);
+
+bool machine_in_group(const struct machine *machine, const struct group *group);

@@ -1,0 +1,14 @@
+/* The contents of ConfigMaps by resourceVersion, since only their metadata is watched. Thread-safe. */
+#pragma once
+
+#include "capstan/addons/config.h"
+
+struct config_cache *config_cache_new(void);
+void config_cache_forget(struct config_cache *cache, const char *namespace, const char *name);
+void config_cache_free(struct config_cache *cache);
+
+/* The contents of the ConfigMap that this metadata is of, or NULL if that version has not been read. */
+struct config *config_cache_get(struct config_cache *cache, const struct record *metadata, bool catalog);
+
+/* Parses the ConfigMap unless its data is known already, and remembers it. The cache may be NULL. */
+struct config *config_cache_put(struct config_cache *cache, const struct config_map *map, bool catalog);

@@ -1,0 +1,12 @@
+/* What the flags say of the management cluster. */
+#pragma once
+
+#include <stdbool.h>
+
+struct options {
+    const char *namespace; /* the only one served, or NULL */
+    const char *catalog_namespace;
+    const char *catalog_name;
+    int cluster_api_minor; /* 0 to detect it */
+    bool in_place_hooks;
+};

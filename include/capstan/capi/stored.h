@@ -1,0 +1,96 @@
+/* The records that Capstan stores as JSON in annotations. docs/architecture.md lists their members.
+ * Any string may be NULL. Each `_parse` gives NULL for NULL, and each `_format` keeps the members that it does not
+ * know. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    STORED_FORMAT = 2, /* a record without one has format 1 */
+};
+
+struct stored {
+    char *text;
+    bool understood; /* if not, a later build or a person wrote it, and no other member may be trusted */
+};
+
+enum phase {
+    PHASE_DRAINING,
+    PHASE_STARTING, /* its executor has yet to be seen at work */
+    PHASE_EXECUTING,
+    PHASE_VERIFYING,
+    PHASE_FAILED,
+};
+
+/* On a Machine that is being upgraded. It holds all that is needed to finish, whatever becomes of the request. */
+struct claim {
+    struct stored stored;
+    char *operation; /* the id of the one that made it */
+    char *option;    /* snap: what to install */
+    char *job;       /* job: the Job's name */
+    char *version;   /* the least kubelet version that counts as success, if the goal names one */
+    char *from;      /* the kubelet version before */
+    char *pods;      /* while it drains: a hash of the uid of each pod that was there, with commas between */
+    char *heartbeat; /* while it is verified: the renewTime of the kubelet's Lease when first read */
+    char *retry;     /* the value that capstan/retry had when it failed */
+    char *reason;    /* this and the next two: what it is doing, waits for or failed on */
+    char *object;
+    char *message;
+    enum phase phase;
+    bool drain;
+    bool first;       /* the first control-plane Machine of its operation */
+    int64_t since_ms; /* when the phase began */
+    int64_t mark_ms;  /* when a wait within the phase began, or 0 */
+    int64_t timeout_ms;
+};
+
+struct claim *claim_parse(const char *text);
+struct claim *claim_copy(const struct claim *claim);
+char *claim_format(const struct claim *claim);
+void claim_free(struct claim *claim);
+
+enum trigger_name {
+    TRIGGER_K8SD,     /* k8sd/in-place-upgrade-to */
+    TRIGGER_CAPSTAN,  /* capstan/in-place-upgrade-to */
+    TRIGGER_TOPOLOGY, /* a hook recorded a step of the control plane */
+    TRIGGER_ROLLOUT,  /* Cluster API's rollout is updating the group's Machines in place */
+};
+
+enum operation_state {
+    OPERATION_ACTIVE,
+    OPERATION_FAILED,
+    OPERATION_DONE,
+};
+
+/* On a Cluster or a group, as capstan/request or capstan/step. */
+struct operation_record {
+    struct stored stored;
+    enum trigger_name trigger;
+    enum operation_state state;
+    char *id;
+    char *value;           /* the option, or the version */
+    char *retry;           /* the value that capstan/retry had when it failed */
+    char *reason;          /* ... and why it did */
+    char *spent;           /* the capstan/in-place-upgrade-to that this request replaced, which must not run after it */
+    int64_t not_before_ms; /* no Machine starts earlier; or 0 */
+};
+
+/* A `step` is one of the last two triggers, with a version as its value; a request is one of the first two. */
+struct operation_record *operation_record_parse(const char *text, bool step);
+struct operation_record *operation_record_copy(const struct operation_record *record);
+char *operation_record_format(const struct operation_record *record);
+void operation_record_free(struct operation_record *record);
+
+/* On a control plane that is paused to be given a version. */
+struct hand_over {
+    struct stored stored;
+    char *version;
+    char *shape;          /* the group's, before that version */
+    int64_t copied_ms;    /* when the Machines had been given it, or 0 */
+    int64_t unhealthy_ms; /* since when a Machine has been unhealthy, or 0 */
+};
+
+struct hand_over *hand_over_parse(const char *text);
+char *hand_over_format(const struct hand_over *hand_over);
+void hand_over_free(struct hand_over *hand_over);

@@ -1,0 +1,28 @@
+/* Reading a snapshot of one Cluster, from the cache or live. */
+#pragma once
+
+#include "capstan/controller/pass.h"
+#include "capstan/model/status.h"
+
+/* Reads the Cluster. ERROR_NOT_FOUND if it is absent. */
+struct snapshot *observe(struct pass *pass, enum source source, GError **error);
+
+/* Adds the parts that the snapshot lacks, from the same source. What cannot be read is recorded in the part. */
+void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts);
+
+/* Adds a view for each node_read, always live. `evictions` is what the views tell of refused ones, or NULL. */
+void observe_nodes(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads, GHashTable *evictions);
+
+/* Reads the Cluster's ConfigMaps whose contents the cache lacks, so that it can decide: one request, where a live pass
+ * takes nine. A failure is left for that pass to report. */
+void observe_addon_configs(struct pass *pass, const struct cluster *cluster);
+
+/* Sets PART_ADDONS afresh. With a `config_map`, it is as if the Cluster named that one: for `capstan plan -f`. */
+void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *config_map);
+
+/* Reads the Secrets that addons_status.reads asks for, so that no other Secret's content is ever read. Only a live
+ * snapshot gets them. Returns whether it did, in which case the addons are to be decided again. */
+bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads);
+
+/* Takes a snapshot that has every part, and decides on it. */
+struct cluster_status *observe_status_take(struct snapshot *snapshot, int64_t now_ms);

@@ -1,0 +1,95 @@
+#include "capstan/cache/config_cache.h"
+
+#include "capstan/base/text.h"
+
+#include <pthread.h>
+
+struct cached_config {
+    struct config *config;
+    char *uid;
+    char *resource_version; /* NULL for an immutable ConfigMap, whose data outlasts its versions */
+};
+
+struct config_cache {
+    pthread_mutex_t lock;
+    GHashTable *by_key;
+};
+
+static void cached_free(void *value)
+{
+    struct cached_config *cached = value;
+    config_unref(cached->config);
+    g_free(cached->uid);
+    g_free(cached->resource_version);
+    g_free(cached);
+}
+
+/* A Cluster may name the catalog as its own, and an entry's problems say which of the two it was read as. */
+static char *cache_key(const char *namespace, const char *name, bool catalog)
+{
+    return g_strconcat(namespace, "/", name, catalog ? "/catalog" : "", NULL);
+}
+
+struct config_cache *config_cache_new(void)
+{
+    struct config_cache *cache = g_new0(struct config_cache, 1);
+    pthread_mutex_init(&cache->lock, NULL);
+    cache->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cached_free);
+    return cache;
+}
+
+void config_cache_free(struct config_cache *cache)
+{
+    if (!cache)
+        return;
+    g_hash_table_unref(cache->by_key);
+    pthread_mutex_destroy(&cache->lock);
+    g_free(cache);
+}
+
+void config_cache_forget(struct config_cache *cache, const char *namespace, const char *name)
+{
+    g_autofree char *own_key = cache_key(namespace, name, false);
+    g_autofree char *catalog_key = cache_key(namespace, name, true);
+    pthread_mutex_lock(&cache->lock);
+    g_hash_table_remove(cache->by_key, own_key);
+    g_hash_table_remove(cache->by_key, catalog_key);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+struct config *config_cache_get(struct config_cache *cache, const struct record *metadata, bool catalog)
+{
+    g_autofree char *key = cache_key(metadata->namespace, metadata->name, catalog);
+    pthread_mutex_lock(&cache->lock);
+    const struct cached_config *cached = g_hash_table_lookup(cache->by_key, key);
+    const bool current =
+        cached && text_equal(cached->uid, metadata->uid) &&
+        (!cached->resource_version || text_equal(cached->resource_version, metadata->resource_version));
+    struct config *config = current ? config_ref(cached->config) : NULL;
+    pthread_mutex_unlock(&cache->lock);
+    return config;
+}
+
+struct config *config_cache_put(struct config_cache *cache, const struct config_map *map, bool catalog)
+{
+    if (!cache)
+        return config_parse(map->data, catalog);
+
+    char *key = cache_key(map->record.namespace, map->record.name, catalog);
+    g_autofree char *digest = config_digest(map->data);
+    pthread_mutex_lock(&cache->lock);
+    const struct cached_config *known = g_hash_table_lookup(cache->by_key, key);
+    struct config *config = known && text_equal(known->config->digest, digest) ? config_ref(known->config) : NULL;
+    pthread_mutex_unlock(&cache->lock);
+    if (!config)
+        config = config_parse(map->data, catalog);
+
+    struct cached_config *cached = g_new0(struct cached_config, 1);
+    cached->config = config_ref(config);
+    cached->uid = g_strdup(map->record.uid);
+    cached->resource_version = map->immutable ? NULL : g_strdup(map->record.resource_version);
+    pthread_mutex_lock(&cache->lock);
+    g_hash_table_replace(cache->by_key, key, cached);
+    pthread_mutex_unlock(&cache->lock);
+    return config;
+}

@@ -1,0 +1,101 @@
+#include "capstan/capi/option.h"
+
+#include "capstan/base/error.h"
+#include "capstan/base/text.h"
+
+#include <string.h>
+
+#define OPTION_FORMS "use channel=1.33-classic/stable, revision=1234 or localPath=/path/to/k8s.snap"
+#define SKIP_FORM "write VERSION:WHAT, such as v1.33.2:addons,gate,in-place,topology, or some of these"
+
+enum {
+    QUOTE_LIMIT = 80,
+};
+
+/* A channel is track/risk/branch, and Canonical's tracks start with the minor: 1.33-classic. */
+static bool channel_minor(const char *channel, struct version *out)
+{
+    g_autofree char *track = g_strndup(channel, strcspn(channel, "/"));
+    if (!version_parse(track, out))
+        return false;
+    out->patch = 0;
+    return true;
+}
+
+static const char *option_fault(const char *key, const char *value)
+{
+    if (!text_list_has("channel,revision,localPath", key))
+        return "has an unknown key";
+    if (*value == '\0')
+        return "has no value";
+    if (strchr(value, '='))
+        return "has more than one \"=\"";
+    for (const char *at = value; *at; at++)
+        if (g_ascii_iscntrl(*at) || (*at == ' ' && !text_equal(key, "localPath")))
+            return "has a space or a control character in its value";
+    return NULL;
+}
+
+bool option_parse(const char *text, struct option *out, GError **error)
+{
+    g_autofree char *quoted = text_one_line(text, QUOTE_LIMIT);
+    if (strlen(text) > OPTION_LIMIT)
+        return fail(error, ERROR_INVALID, "\"%s\" is over %d bytes long; " OPTION_FORMS, quoted, OPTION_LIMIT);
+    if (!strchr(text, '='))
+        return fail(error, ERROR_INVALID, "\"%s\" has no \"=\"; " OPTION_FORMS, quoted);
+
+    g_auto(GStrv) parts = g_strsplit(text, "=", 2);
+    const char *key = g_strstrip(parts[0]);
+    const char *value = g_strstrip(parts[1]);
+    const char *fault = option_fault(key, value);
+    if (fault)
+        return fail(error, ERROR_INVALID, "\"%s\" %s; " OPTION_FORMS, quoted, fault);
+
+    *out = (struct option){ .text = g_strconcat(key, "=", value, NULL), .local_path = text_equal(key, "localPath") };
+    out->names_minor = text_equal(key, "channel") && channel_minor(value, &out->minor);
+    return true;
+}
+
+char *option_version(const char *text)
+{
+    struct option option = { 0 };
+    const bool named = option_parse(text, &option, NULL) && option.names_minor;
+    g_free(option.text);
+    return named ? g_strdup_printf("v%d.%d", option.minor.major, option.minor.minor) : NULL;
+}
+
+static bool *skip_flag(struct skip *skip, const char *name)
+{
+    if (text_equal(name, "addons"))
+        return &skip->addons;
+    if (text_equal(name, "gate"))
+        return &skip->gate;
+    if (text_equal(name, "in-place"))
+        return &skip->in_place;
+    return text_equal(name, "topology") ? &skip->topology : NULL;
+}
+
+bool skip_parse(const char *text, struct skip *out, GError **error)
+{
+    g_autofree char *quoted = text_one_line(text, QUOTE_LIMIT);
+    g_auto(GStrv) parts = g_strsplit(text, ":", 2);
+    struct skip skip = { 0 };
+    if (!parts[0] || !parts[1] || !version_parse(g_strstrip(parts[0]), &skip.version) || !*g_strstrip(parts[1]))
+        return fail(error, ERROR_INVALID, "\"%s\" is malformed; " SKIP_FORM, quoted);
+
+    g_auto(GStrv) names = g_strsplit(parts[1], ",", -1);
+    for (char **name = names; *name; name++) {
+        bool *flag = skip_flag(&skip, g_strstrip(*name));
+        if (!flag)
+            return fail(error, ERROR_INVALID, "\"%s\" names something that cannot be skipped; " SKIP_FORM, quoted);
+        *flag = true;
+    }
+    *out = skip;
+    return true;
+}
+
+struct skip skip_at(struct skip skip, const char *version)
+{
+    struct version current;
+    return version_parse(version, &current) && version_compare(skip.version, current) == 0 ? skip : (struct skip){ 0 };
+}

@@ -1,0 +1,229 @@
+/* Each kind of record is a table of its members, from which it is read, written, copied and freed. */
+#include "capstan/capi/stored.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/base/version.h"
+
+#include <stddef.h>
+
+enum member_type {
+    TEXT,
+    TIME,
+};
+
+struct member {
+    const char *key; /* NULL ends a table */
+    enum member_type type;
+    size_t offset;
+};
+
+static const struct member claim_members[] = {
+    { "run", TEXT, offsetof(struct claim, operation) },
+    { "option", TEXT, offsetof(struct claim, option) },
+    { "job", TEXT, offsetof(struct claim, job) },
+    { "version", TEXT, offsetof(struct claim, version) },
+    { "from", TEXT, offsetof(struct claim, from) },
+    { "pods", TEXT, offsetof(struct claim, pods) },
+    { "heartbeat", TEXT, offsetof(struct claim, heartbeat) },
+    { "retry", TEXT, offsetof(struct claim, retry) },
+    { "reason", TEXT, offsetof(struct claim, reason) },
+    { "object", TEXT, offsetof(struct claim, object) },
+    { "since", TIME, offsetof(struct claim, since_ms) },
+    { "ready", TIME, offsetof(struct claim, mark_ms) },
+    { 0 },
+};
+
+static const struct member operation_members[] = {
+    { "id", TEXT, offsetof(struct operation_record, id) },
+    { "value", TEXT, offsetof(struct operation_record, value) },
+    { "retry", TEXT, offsetof(struct operation_record, retry) },
+    { "reason", TEXT, offsetof(struct operation_record, reason) },
+    { "spent", TEXT, offsetof(struct operation_record, spent) },
+    { "notBefore", TIME, offsetof(struct operation_record, not_before_ms) },
+    { 0 },
+};
+
+static const struct member hand_over_members[] = {
+    { "version", TEXT, offsetof(struct hand_over, version) },
+    { "shape", TEXT, offsetof(struct hand_over, shape) },
+    { "copied", TIME, offsetof(struct hand_over, copied_ms) },
+    { "unhealthy", TIME, offsetof(struct hand_over, unhealthy_ms) },
+    { 0 },
+};
+
+static const char *const phases[] = { "draining", "starting", "executing", "verifying", "failed", NULL };
+static const char *const triggers[] = { "k8sd", "capstan", "topology", "rollout", NULL };
+static const char *const states[] = { "in-progress", "failed", "done", NULL };
+
+/* Each record starts with its `struct stored`. */
+#define MEMBER(type, stored, member) G_STRUCT_MEMBER(type, stored, (member)->offset)
+
+static json_t *read_members(struct stored *stored, const struct member *members, const char *text)
+{
+    json_t *object = json_loads(text, 0, NULL);
+    const json_t *format = json_object_get(object, "format");
+    stored->text = g_strdup(text);
+    stored->understood = !format || (json_is_integer(format) && json_integer_value(format) <= STORED_FORMAT);
+    for (const struct member *member = members; member->key; member++) {
+        const char *value = json_peek_entry(object, member->key);
+        if (member->type == TEXT)
+            MEMBER(char *, stored, member) = g_strdup(value);
+        else
+            MEMBER(int64_t, stored, member) = clock_parse(value);
+    }
+    return object;
+}
+
+static unsigned read_choice(struct stored *stored, const json_t *object, const char *key, const char *const *names)
+{
+    for (unsigned i = 0; names[i]; i++)
+        if (text_equal(names[i], json_peek_entry(object, key)))
+            return i;
+    stored->understood = false;
+    return 0;
+}
+
+static void set_text(json_t *object, const char *key, const char *value)
+{
+    if (value)
+        json_object_set_new(object, key, json_string(value));
+    else
+        json_object_del(object, key);
+}
+
+static json_t *write_members(const struct stored *stored, const struct member *members)
+{
+    json_t *object = stored->understood ? json_loads(stored->text, 0, NULL) : json_object();
+    json_object_set_new(object, "format", json_integer(STORED_FORMAT));
+    for (const struct member *member = members; member->key; member++) {
+        const int64_t time_ms = member->type == TIME ? MEMBER(const int64_t, stored, member) : 0;
+        g_autofree char *time = time_ms ? clock_format(time_ms) : NULL;
+        set_text(object, member->key, member->type == TIME ? time : MEMBER(char *const, stored, member));
+    }
+    return object;
+}
+
+static struct stored *copy_members(const struct stored *stored, size_t size, const struct member *members)
+{
+    struct stored *copy = g_memdup2(stored, size);
+    copy->text = g_strdup(stored->text);
+    for (const struct member *member = members; member->key; member++)
+        if (member->type == TEXT)
+            MEMBER(char *, copy, member) = g_strdup(MEMBER(char *, copy, member));
+    return copy;
+}
+
+static void free_members(struct stored *stored, const struct member *members)
+{
+    if (!stored)
+        return;
+    for (const struct member *member = members; member->key; member++)
+        if (member->type == TEXT)
+            g_free(MEMBER(char *, stored, member));
+    g_free(stored->text);
+    g_free(stored);
+}
+
+static const char *message_key(const struct claim *claim)
+{
+    return claim->phase == PHASE_FAILED ? "failure" : "message";
+}
+
+struct claim *claim_parse(const char *text)
+{
+    if (!text)
+        return NULL;
+    struct claim *claim = g_new0(struct claim, 1);
+    json_auto_t *object = read_members(&claim->stored, claim_members, text);
+    claim->phase = (enum phase)read_choice(&claim->stored, object, "phase", phases);
+    claim->message = json_dup_text(object, message_key(claim));
+    claim->drain = !json_is_false(json_peek(object, "drain"));
+    claim->first = json_is_true(json_peek(object, "first"));
+    claim->timeout_ms = CLAMP(json_integer_or(object, "timeoutMs", 0), 0, G_MAXINT64 / 2);
+    claim->stored.understood &= claim->operation && (claim->job ? claim->version : claim->option);
+    return claim;
+}
+
+struct claim *claim_copy(const struct claim *claim)
+{
+    if (!claim)
+        return NULL;
+    struct claim *copy = (struct claim *)copy_members(&claim->stored, sizeof *claim, claim_members);
+    copy->message = g_strdup(claim->message);
+    return copy;
+}
+
+char *claim_format(const struct claim *claim)
+{
+    json_auto_t *object = write_members(&claim->stored, claim_members);
+    set_text(object, "phase", phases[claim->phase]);
+    set_text(object, "message", NULL);
+    set_text(object, message_key(claim), claim->message);
+    json_object_set_new(object, "drain", json_boolean(claim->drain));
+    json_object_set_new(object, "first", json_boolean(claim->first));
+    json_object_set_new(object, "timeoutMs", json_integer(claim->timeout_ms));
+    return json_to_text(object);
+}
+
+void claim_free(struct claim *claim)
+{
+    if (claim)
+        g_free(claim->message);
+    free_members((struct stored *)claim, claim_members);
+}
+
+struct operation_record *operation_record_parse(const char *text, bool step)
+{
+    if (!text)
+        return NULL;
+    struct operation_record *record = g_new0(struct operation_record, 1);
+    json_auto_t *object = read_members(&record->stored, operation_members, text);
+    record->trigger = (enum trigger_name)read_choice(&record->stored, object, "way", triggers);
+    record->state = (enum operation_state)read_choice(&record->stored, object, "state", states);
+
+    struct version version;
+    record->stored.understood &= record->id && record->value && step == (record->trigger >= TRIGGER_TOPOLOGY) &&
+                                 (!step || (version_parse(record->value, &version) && record->state != OPERATION_DONE));
+    return record;
+}
+
+struct operation_record *operation_record_copy(const struct operation_record *record)
+{
+    return (struct operation_record *)copy_members(&record->stored, sizeof *record, operation_members);
+}
+
+char *operation_record_format(const struct operation_record *record)
+{
+    json_auto_t *object = write_members(&record->stored, operation_members);
+    set_text(object, "way", triggers[record->trigger]);
+    set_text(object, "state", states[record->state]);
+    return json_to_text(object);
+}
+
+void operation_record_free(struct operation_record *record)
+{
+    free_members((struct stored *)record, operation_members);
+}
+
+struct hand_over *hand_over_parse(const char *text)
+{
+    if (!text)
+        return NULL;
+    struct hand_over *hand_over = g_new0(struct hand_over, 1);
+    json_decref(read_members(&hand_over->stored, hand_over_members, text));
+    hand_over->stored.understood &= hand_over->version && hand_over->shape;
+    return hand_over;
+}
+
+char *hand_over_format(const struct hand_over *hand_over)
+{
+    json_auto_t *object = write_members(&hand_over->stored, hand_over_members);
+    return json_to_text(object);
+}
+
+void hand_over_free(struct hand_over *hand_over)
+{
+    free_members((struct stored *)hand_over, hand_over_members);
+}

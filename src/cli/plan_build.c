@@ -1,0 +1,228 @@
+/* The steps of a plan that follow from the addons' decision and from a dry run of the engine. */
+#include "plan_private.h"
+
+#include "capstan/addons/decide.h"
+
+#include <string.h>
+
+bool target_is_option(const char *to)
+{
+    return to && strchr(to, '=');
+}
+
+void snapshot_propose(struct snapshot *snapshot, json_t *cluster, const char *to)
+{
+    if (target_is_option(to))
+        patch_annotate(cluster, K8SD_TO, to);
+    else if (to && json_peek(cluster, "spec.topology"))
+        json_object_set_new(json_peek(cluster, "spec.topology"), "version", json_string(to));
+    record_unref(&snapshot->cluster->record);
+    snapshot->cluster = (struct cluster *)record_new(&cluster_type, cluster);
+}
+
+static void item_free(struct item *item)
+{
+    g_free(item->name);
+    g_free(item->detail);
+    g_free(item);
+}
+
+static void section_free(struct section *section)
+{
+    g_free(section->name);
+    g_free(section->summary);
+    g_ptr_array_unref(section->items);
+    g_free(section);
+}
+
+struct section *add_section(struct plan *plan, enum topic topic, const char *name, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct section *section = g_new(struct section, 1);
+    *section = (struct section){ topic, g_strdup(name), g_strdup_vprintf(format, arguments), ARRAY_OWNING(item_free) };
+    va_end(arguments);
+    g_ptr_array_add(plan->sections, section);
+    return section;
+}
+
+void add_item(struct section *section, const char *name, enum action action, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct item *item = g_new(struct item, 1);
+    *item = (struct item){ g_strdup(name), action, g_strdup_vprintf(format, arguments) };
+    va_end(arguments);
+    g_ptr_array_add(section->items, item);
+}
+
+void add_notes(struct plan *plan, enum note type, const GPtrArray *blockers)
+{
+    EACH (const struct blocker, blocker, blockers)
+        blockers_add_take(plan->notes[type], blocker_copy(blocker));
+}
+
+static void add_addon(struct section *section, const struct addon_status *addon)
+{
+    if (addon->change)
+        add_item(section, addon->name, ACTION_CHANGE, "%s", addon->change);
+    else if (addon->state == ADDON_REFUSED)
+        add_item(section, addon->name, ACTION_REFUSE, "see below");
+    else if (addon->state == ADDON_DEPLOYED)
+        add_item(section, addon->name, ACTION_SKIP, "stays at %s", addon->deployed ? addon->deployed : "its version");
+    else if (addon->state == ADDON_ORPHANED)
+        add_item(section, addon->name, ACTION_SKIP, "%s", addon->blocker->message);
+    else if (addon->wanted && !text_equal(addon->wanted, addon->deployed))
+        add_item(section, addon->name, ACTION_WAIT, "to %s: %s", addon->wanted, addon->blocker->message);
+    else
+        add_item(section, addon->name, ACTION_WAIT, "%s", addon->blocker->message);
+}
+
+static void add_addons(struct plan *plan)
+{
+    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const bool hooks_hold =
+        !plan->proposal->unregistered && snapshot_topology_pending(snapshot) && !snapshot_skip(snapshot).addons;
+    g_autoptr(addons_status_t) status = addons_decide(snapshot);
+    add_notes(plan, NOTE_WARNING, status->warnings);
+    add_notes(plan, NOTE_REFUSAL, status->refusals);
+
+    struct section *section = status->addons->len ? add_section(plan, TOPIC_ADDONS, NULL, "by CAAPH") : NULL;
+    EACH (const struct addon_status, addon, status->addons) {
+        add_addon(section, addon);
+        if (addon->state == ADDON_FAILED && hooks_hold)
+            blockers_add_take(
+                plan->notes[NOTE_WAIT],
+                blocker_prefix(blocker_copy(addon->blocker), "addon %s has to be deployed first: ", addon->name));
+    }
+}
+
+static void add_machine(struct section *section, const struct machine_status *status, bool declared)
+{
+    const struct machine *machine = status->machine;
+    const char *name = machine->record.name;
+    const char *kubelet = machine->kubelet ? machine->kubelet : "no version yet";
+    const bool under_way = machine->claim && machine->claim->phase != PHASE_FAILED;
+    if (machine->record.deleting)
+        add_item(section, name, ACTION_SKIP, "it is being deleted");
+    else if (status->at_goal && declared)
+        add_item(section, name, ACTION_SKIP, "it runs %s already", kubelet);
+    else if (status->at_goal)
+        add_item(section, name, ACTION_SKIP, "it is released at that option already, and runs %s", kubelet);
+    else
+        add_item(section, name, ACTION_UPGRADE, "from %s%s", kubelet, under_way ? "; under way" : "");
+}
+
+void add_operation(struct plan *plan, const struct group_status *group)
+{
+    const struct operation_status *operation = &group->operation;
+    const char *name = group->group->record.name;
+    if (group->machines->len == 0) {
+        add_section(plan, topic_of(group), name, "it has no Machines to upgrade");
+        return;
+    }
+    struct section *section =
+        add_section(plan, topic_of(group), name, "in place%s%s, %d at a time: %s", operation->declared ? " to " : "",
+                    operation->declared ? operation->version : "", operation->max_unavailable, operation->means);
+    EACH (const struct machine_status, machine, group->machines)
+        add_machine(section, machine, operation->declared);
+}
+
+void add_gate(struct plan *plan, const char *version)
+{
+    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const char *at = version ? " at " : "";
+    if (!engine_manages(snapshot))
+        add_section(plan, TOPIC_GATE, NULL, "none, as the Cluster lacks Capstan's variable");
+    else if (snapshot_skip(snapshot).gate)
+        add_section(plan, TOPIC_GATE, NULL, "off, by " CAPSTAN_SKIP);
+    else if (snapshot_is_hosted(snapshot))
+        add_section(plan, TOPIC_GATE, NULL, "workers wait until the control plane reports %s",
+                    version ? version : "a version");
+    else
+        add_section(plan, TOPIC_GATE, NULL, "workers wait until every control-plane node is ready%s%s", at,
+                    version ? version : "");
+}
+
+static void add_requests(struct plan *plan, const struct upgrade_status *dry_run)
+{
+    bool gated = false;
+    EACH (const struct group_status, group, dry_run->groups) {
+        if (group->by_provider)
+            add_section(plan, topic_of(group), group->group->record.name, "the provider itself is upgrading it to %s",
+                        group->group->progress.k8sd_to);
+        if (!group->operation.means || group->operation.declared)
+            continue;
+        if (!group->group->control_plane && !gated)
+            add_gate(plan, group->operation.version);
+        gated |= !group->group->control_plane;
+        add_operation(plan, group);
+    }
+}
+
+static void add_upgrades(struct plan *plan)
+{
+    const struct snapshot *snapshot = plan->proposal->snapshot;
+    if (snapshot->cluster->record.deleting) {
+        blockers_add_take(plan->notes[NOTE_REFUSAL],
+                          blocker_new(REASON_CLUSTER_DELETING, "the Cluster is being deleted"));
+        return;
+    }
+    if (snapshot->cluster->paused)
+        blockers_add_take(plan->notes[NOTE_WAIT], blocker_new(REASON_CLUSTER_PAUSED, "the Cluster is paused"));
+
+    g_autoptr(upgrade_status_t) dry_run = engine_dry_run(snapshot, plan->proposal->now_ms, NULL);
+    add_notes(plan, NOTE_WAIT, dry_run->waits);
+    add_notes(plan, NOTE_WARNING, dry_run->warnings);
+    add_notes(plan, NOTE_REFUSAL, dry_run->refusals);
+    add_requests(plan, dry_run);
+    add_topology(plan, dry_run);
+}
+
+static gboolean same_message(const void *a, const void *b)
+{
+    return text_equal(((const struct blocker *)a)->message, ((const struct blocker *)b)->message);
+}
+
+struct plan *plan_new(const struct proposal *proposal)
+{
+    struct plan *plan = g_new(struct plan, 1);
+    *plan = (struct plan){ proposal, proposal->to, .sections = ARRAY_OWNING(section_free) };
+    for (enum note type = 0; type < NOTE_COUNT; type++)
+        plan->notes[type] = blockers_new();
+
+    blockers_add_take(plan->notes[NOTE_REFUSAL], edit_rejected(proposal));
+    if (plan->notes[NOTE_REFUSAL]->len > 0)
+        return plan;
+    add_addons(plan);
+    add_upgrades(plan);
+
+    /* The engine also warns of what it will refuse. */
+    guint index = 0;
+    EACH (const struct blocker, refusal, plan->notes[NOTE_REFUSAL])
+        if (g_ptr_array_find_with_equal_func(plan->notes[NOTE_WARNING], refusal, same_message, &index))
+            g_ptr_array_remove_index(plan->notes[NOTE_WARNING], index);
+    return plan;
+}
+
+bool plan_changes_something(const struct plan *plan)
+{
+    EACH (const struct section, section, plan->sections) {
+        if (section->topic != TOPIC_ADDONS)
+            return true;
+        EACH (const struct item, item, section->items)
+            if (item->action != ACTION_SKIP)
+                return true;
+    }
+    return false;
+}
+
+void plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    g_ptr_array_unref(plan->sections);
+    for (enum note type = 0; type < NOTE_COUNT; type++)
+        g_ptr_array_unref(plan->notes[type]);
+    g_free(plan);
+}

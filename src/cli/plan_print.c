@@ -1,0 +1,134 @@
+/* A plan as text for people, and as JSON for scripts. docs/cli.md fixes the JSON's shape. */
+#include "plan.h"
+
+#include "capstan/base/each.h"
+
+static const struct {
+    const char *name;
+    const char *title;
+} topics[] = {
+    [TOPIC_ADDONS] = { "addons", "Addons" },
+    [TOPIC_CONTROL_PLANE] = { "control-plane", "Control plane" },
+    [TOPIC_HAND_OVER] = { "hand-over", "Hand-over to" },
+    [TOPIC_GATE] = { "gate", "Gate" },
+    [TOPIC_WORKERS] = { "workers", "MachineDeployment" },
+};
+
+static const struct {
+    const char *name;
+    enum style style;
+} actions[] = {
+    [ACTION_CHANGE] = { "change", STYLE_BUSY },      [ACTION_UPGRADE] = { "upgrade", STYLE_BUSY },
+    [ACTION_REPLACE] = { "replace", STYLE_WARNING }, [ACTION_SKIP] = { "skip", STYLE_DIM },
+    [ACTION_WAIT] = { "wait", STYLE_WARNING },       [ACTION_REFUSE] = { "refuse", STYLE_BAD },
+};
+
+static const struct {
+    const char *name;
+    const char *label;
+    enum style style;
+} notes[NOTE_COUNT] = {
+    [NOTE_WAIT] = { "wait", "It would wait", STYLE_WARNING },
+    [NOTE_WARNING] = { "warning", "Warning", STYLE_WARNING },
+    [NOTE_REFUSAL] = { "refusal", "Refused", STYLE_BAD },
+};
+
+enum {
+    INDENT = 3,
+};
+
+static void show_section(struct screen *screen, const struct section *section, guint number)
+{
+    screen_end_line(screen);
+    screen_add(screen, STYLE_BOLD, "%u. %s%s%s", number, topics[section->topic].title, section->name ? " " : "",
+               section->name ? section->name : "");
+    screen_end_line(screen);
+    if (section->topic != TOPIC_ADDONS) {
+        screen_add(screen, STYLE_PLAIN, "%*s", INDENT, "");
+        screen_add_wrapped(screen, STYLE_PLAIN, section->summary);
+    }
+
+    g_autoptr(table_t) table = table_new();
+    EACH (const struct item, item, section->items) {
+        table_add_row(table);
+        table_add_cell(table, actions[item->action].style, "%-7s", actions[item->action].name);
+        table_add_cell(table, STYLE_PLAIN, "%s", item->name);
+        table_add_cell(table, item->action == ACTION_SKIP ? STYLE_DIM : STYLE_PLAIN, "%s", item->detail);
+    }
+    screen_add_table(screen, table, INDENT);
+}
+
+static void show_notes(struct screen *screen, const struct plan *plan, enum note type)
+{
+    if (plan->notes[type]->len > 0)
+        screen_end_line(screen);
+    EACH (const struct blocker, note, plan->notes[type]) {
+        screen_add(screen, notes[type].style, "%s: ", notes[type].label);
+        screen_add_wrapped(screen, STYLE_PLAIN, note->message);
+    }
+}
+
+static void show_conclusion(struct screen *screen, const struct plan *plan, const char *command)
+{
+    if (plan->notes[NOTE_REFUSAL]->len > 0 || (!command && plan_changes_something(plan)))
+        return;
+    screen_end_line(screen);
+    if (!command) {
+        screen_add_wrapped(screen, STYLE_GOOD, "Nothing would change.");
+        return;
+    }
+    screen_add_wrapped(screen, STYLE_DIM, "Nothing has been changed. To start the upgrade:");
+    screen_add(screen, STYLE_PLAIN, "  %s", command);
+    screen_end_line(screen);
+}
+
+void plan_show(struct screen *screen, const struct plan *plan, const char *command)
+{
+    const struct record *cluster = &plan->proposal->snapshot->cluster->record;
+    screen_add(screen, STYLE_BOLD, "Plan for %s/%s", cluster->namespace, cluster->name);
+    if (plan->target)
+        screen_add(screen, STYLE_BOLD, " %s %s", screen_arrow(screen), plan->target);
+    screen_end_line(screen);
+
+    EACH (const struct section, section, plan->sections)
+        show_section(screen, section, section_index + 1);
+    for (enum note type = 0; type < NOTE_COUNT; type++)
+        show_notes(screen, plan, type);
+    show_conclusion(screen, plan, command);
+}
+
+static json_t *section_to_json(const struct section *section)
+{
+    json_t *items = json_array();
+    EACH (const struct item, item, section->items)
+        json_array_append_new(items, json_pack("{so ss so}", "name", json_safe_text(item->name), "action",
+                                               actions[item->action].name, "detail", json_safe_text(item->detail)));
+    return json_pack("{ss so so so}", "type", topics[section->topic].name, "name", json_safe_text(section->name),
+                     "summary", json_safe_text(section->summary), "items", items);
+}
+
+static json_t *notes_to_json(const struct plan *plan)
+{
+    json_t *array = json_array();
+    for (enum note type = 0; type < NOTE_COUNT; type++) {
+        EACH (const struct blocker, note, plan->notes[type]) {
+            json_t *json = blocker_to_json(note);
+            json_object_set_new(json, "type", json_string(notes[type].name));
+            json_array_append_new(array, json);
+        }
+    }
+    return array;
+}
+
+json_t *plan_to_json(const struct plan *plan)
+{
+    const struct record *cluster = &plan->proposal->snapshot->cluster->record;
+    json_t *steps = json_array();
+    EACH (const struct section, section, plan->sections)
+        json_array_append_new(steps, section_to_json(section));
+    return json_pack("{so so so so so so so so}", "namespace", json_safe_text(cluster->namespace), "name",
+                     json_safe_text(cluster->name), "target", json_safe_text(plan->target), "steps", steps, "waits",
+                     blocker_messages_to_json(plan->notes[NOTE_WAIT]), "warnings",
+                     blocker_messages_to_json(plan->notes[NOTE_WARNING]), "refusals",
+                     blocker_messages_to_json(plan->notes[NOTE_REFUSAL]), "blockers", notes_to_json(plan));
+}

@@ -1,0 +1,38 @@
+/* What the parts of a plan share. */
+#pragma once
+
+#include "plan.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/capi/names.h"
+#include "capstan/engine/decide.h"
+#include "capstan/engine/holds.h"
+
+struct section *add_section(struct plan *plan, enum topic topic, const char *name, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);
+void add_item(struct section *section, const char *name, enum action action, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);
+
+/* Adds copies of the blockers to the notes of a type. */
+void add_notes(struct plan *plan, enum note type, const GPtrArray *blockers);
+
+static inline enum topic topic_of(const struct group_status *group)
+{
+    return group->group->control_plane ? TOPIC_CONTROL_PLANE : TOPIC_WORKERS;
+}
+
+/* A group that has an operation: each Machine, upgraded or skipped. */
+void add_operation(struct plan *plan, const struct group_status *group);
+
+void add_gate(struct plan *plan, const char *version);
+
+/* plan_route.c: why Cluster API would reject the edit of the version, or NULL. */
+struct blocker *edit_rejected(const struct proposal *proposal);
+
+/* plan_route.c: the versions by which the control plane gets to the topology's, which is the last. */
+GPtrArray *route_of(struct plan *plan);
+
+/* plan_topology.c: does nothing if every group and Machine has the topology's version. */
+void add_topology(struct plan *plan, const struct upgrade_status *dry_run);

@@ -1,0 +1,76 @@
+#include "memory.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/metrics.h"
+#include "capstan/base/text.h"
+
+enum {
+    NOTICE_HASH_DIGITS = 16,
+};
+
+void memory_notice(struct reconcile_memory *memory, enum topic topic, const struct pass *pass,
+                   const struct changes *changes, const struct actor *actor)
+{
+    g_autoptr(GPtrArray) before = g_steal_pointer(&memory->noticed[topic]);
+    if (changes->notices->len > 0)
+        memory->noticed[topic] = ARRAY_OWNING(g_free);
+
+    EACH (const struct event, notice, changes->notices) {
+        g_autofree char *whole = g_strconcat(notice->about->uid, notice->name, notice->blocker->message, NULL);
+        char *hash = text_hash(whole, NOTICE_HASH_DIGITS);
+        if (!before || !g_ptr_array_find_with_equal_func(before, hash, g_str_equal, NULL))
+            event_send(pass, notice, actor);
+        g_ptr_array_add(memory->noticed[topic], hash);
+    }
+}
+
+void memory_count_addons(struct reconcile_memory *memory, const GPtrArray *addons)
+{
+    int counts[ADDON_STATE_COUNT] = { 0 };
+    EACH (const struct addon_status, addon, addons)
+        counts[addon->state]++;
+
+    for (enum addon_state state = 0; state < ADDON_STATE_COUNT; state++) {
+        if (counts[state] != memory->addons[state])
+            metric_add(METRIC_ADDONS, LABELS(addon_state_name(state)), counts[state] - memory->addons[state]);
+        memory->addons[state] = counts[state];
+    }
+}
+
+static void add_upgrades(enum state state, double amount)
+{
+    if (state != STATE_SETTLED && state != STATE_UNKNOWN)
+        metric_add(METRIC_UPGRADES, LABELS(state_name(state)), amount);
+}
+
+void memory_count_upgrade(struct reconcile_memory *memory, enum state state)
+{
+    if (state == memory->upgrade)
+        return;
+    add_upgrades(memory->upgrade, -1);
+    add_upgrades(state, 1);
+    memory->upgrade = state;
+}
+
+struct reconcile_memory *reconcile_memory_new(void)
+{
+    return g_new0(struct reconcile_memory, 1);
+}
+
+void reconcile_memory_free(struct reconcile_memory *memory)
+{
+    memory_count_addons(memory, NULL);
+    memory_count_upgrade(memory, STATE_SETTLED);
+    for (size_t topic = 0; topic < TOPIC_COUNT; topic++)
+        g_clear_pointer(&memory->noticed[topic], g_ptr_array_unref);
+    g_clear_pointer(&memory->evictions, g_hash_table_unref);
+    g_free(memory);
+}
+
+void memory_declare_gauges(void)
+{
+    for (enum addon_state state = 0; state < ADDON_STATE_COUNT; state++)
+        metric_add(METRIC_ADDONS, LABELS(addon_state_name(state)), 0);
+    for (enum state state = STATE_SETTLED; state <= STATE_FAILED; state++)
+        add_upgrades(state, 0);
+}

@@ -1,0 +1,30 @@
+/* What the reconciler remembers of a Cluster between passes, so as to say each thing once and keep the gauges right.
+ * It changes only what is said: losing it costs a repeated Event. */
+#pragma once
+
+#include "capstan/controller/reconcile.h"
+#include "capstan/model/status.h"
+
+enum topic {
+    TOPIC_ADDONS,
+    TOPIC_UPGRADE,
+    TOPIC_ERRORS,
+    TOPIC_COUNT,
+};
+
+struct reconcile_memory {
+    GPtrArray *noticed[TOPIC_COUNT]; /* the hashes of the notices that stand, or NULL */
+    GHashTable *evictions;           /* the last pass's that were refused, or NULL */
+    int addons[ADDON_STATE_COUNT];
+    enum state upgrade;
+};
+
+/* Event de-duplication: sends those notices that did not stand in the last changes of this topic. */
+void memory_notice(struct reconcile_memory *memory, enum topic topic, const struct pass *pass,
+                   const struct changes *changes, const struct actor *actor);
+
+void memory_count_addons(struct reconcile_memory *memory, const GPtrArray *addons);
+void memory_count_upgrade(struct reconcile_memory *memory, enum state state);
+
+/* Has each gauge show zero rather than nothing. */
+void memory_declare_gauges(void);

@@ -1,0 +1,274 @@
+/* Reading what the decision on a Cluster's addons needs. */
+#include "capstan/controller/observe.h"
+
+#include "capstan/addons/facts.h"
+#include "capstan/base/each.h"
+#include "capstan/base/error.h"
+#include "capstan/base/json.h"
+#include "capstan/base/text.h"
+#include "capstan/capi/names.h"
+
+struct addon_reader {
+    struct pass *pass;
+    enum source source;
+    const struct cluster *cluster;
+    struct addon_facts *facts;
+};
+
+/* With its data, which the watches leave out. *out stays NULL if it is absent. */
+static bool read_whole(const struct addon_reader *reader, struct api *api, enum kind kind, const char *namespace,
+                       const char *name, struct record **out, GError **error)
+{
+    struct resource resource = kind_resource(kind, &reader->pass->installation);
+    resource.type = kind == KIND_SECRET ? &secret_type : &config_map_type;
+    resource.metadata_only = false;
+    GError *cause = NULL;
+    *out = api_get(api, &resource, namespace, name, &cause);
+    return tolerate_absence_take(cause, error);
+}
+
+/* Both results stay NULL if it is absent. */
+static bool read_config(const struct addon_reader *reader, bool catalog, struct record **out_map,
+                        struct config **out_config, GError **error)
+{
+    struct pass *pass = reader->pass;
+    const char *namespace = catalog ? pass->options->catalog_namespace : pass->namespace;
+    const char *name = catalog ? pass->options->catalog_name : reader->cluster->record.index;
+    if (!namespace || !text_is_dns_subdomain(name))
+        return true;
+
+    if (reader->source == SOURCE_LIVE) {
+        if (!read_whole(reader, pass->api, KIND_CONFIG_MAP, namespace, name, out_map, error))
+            return false;
+        *out_config = *out_map ? config_cache_put(pass->config_cache, (struct config_map *)*out_map, catalog) : NULL;
+        return true;
+    }
+    GError *cause = NULL;
+    *out_map = pass_get(pass, SOURCE_CACHE, KIND_CONFIG_MAP, namespace, name, &cause);
+    if (!*out_map)
+        return tolerate_absence_take(cause, error);
+    *out_config = config_cache_get(pass->config_cache, *out_map, catalog);
+    return *out_config || fail(error, ERROR_UNAVAILABLE, "ConfigMap %s/%s has not been read yet", namespace, name);
+}
+
+static bool read_entries(const struct addon_reader *reader, const json_t *replacement, GError **error)
+{
+    struct addon_facts *facts = reader->facts;
+    g_autoptr(config_t) own = replacement ? config_parse(json_object_get(replacement, "data"), false) : NULL;
+    if (!replacement && json_is_object(json_object_get(reader->cluster->addons, "helmChartConfig"))) {
+        struct record *map = NULL;
+        const bool read = read_config(reader, false, &map, &own, error);
+        facts->config_map = (struct config_map *)map;
+        facts->config_map_missing = !map;
+        if (!own)
+            return read;
+    }
+    g_autoptr(record_t) catalog_map = NULL;
+    g_autoptr(config_t) catalog = NULL;
+    if (!read_config(reader, true, &catalog_map, &catalog, error))
+        return false;
+    facts->resolution = resolution_new(&(struct layers){
+        .catalog = catalog,
+        .config_map = own,
+        .charts = json_object_get(reader->cluster->addons, "charts"),
+        .cluster = reader->cluster->record.name,
+        .topology_version = reader->cluster->topology_version,
+    });
+    return true;
+}
+
+/* Adds what the labels select and the index confirms. Without CAAPH there is nothing to add. */
+static bool collect(const struct addon_reader *reader, enum kind kind, const char *index, const char *labels,
+                    GPtrArray *into, GError **error)
+{
+    GError *cause = NULL;
+    g_autoptr(GPtrArray) found = pass_select(reader->pass, reader->source, kind, index, labels, &cause);
+    EACH (const struct record, record, found)
+        if (text_equal(record->index, index))
+            g_ptr_array_add(into, record_ref(record));
+    reader->facts->caaph_missing |= error_is(cause, ERROR_NOT_FOUND);
+    return tolerate_absence_take(cause, error);
+}
+
+static bool lacks_a_proxy(const struct addon_reader *reader)
+{
+    EACH (const struct addon, addon, reader->facts->resolution->addons)
+        if (addon->enabled && !addon_facts_peek_proxy(reader->facts, reader->pass->name, addon->name))
+            return true;
+    return false;
+}
+
+/* A store cannot tell a missing CRD from an empty list. */
+static bool cache_lacks_caaph(const struct addon_reader *reader)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(record_t) crd = pass_get(reader->pass, SOURCE_CACHE, KIND_CRD, "", CHART_PROXY_CRD, &cause);
+    return !crd && error_is(cause, ERROR_NOT_FOUND);
+}
+
+/* Chart proxies come first: what one says it has passed on must be in the release proxies read after it. */
+static bool read_proxies(const struct addon_reader *reader, GError **error)
+{
+    struct addon_facts *facts = reader->facts;
+    g_autofree char *labels = g_strconcat(LABEL_CLUSTER_NAME "=", reader->pass->name, NULL);
+    if (!collect(reader, KIND_CHART_PROXY, reader->pass->name, labels, facts->proxies, error))
+        return false;
+    if (reader->source == SOURCE_CACHE && facts->resolution && facts->proxies->len == 0)
+        facts->caaph_missing = cache_lacks_caaph(reader);
+    if (!facts->resolution || facts->caaph_missing)
+        return true;
+
+    if (!collect(reader, KIND_CHART_PROXY, INDEX_OTHERS, "!" LABEL_ADDON, facts->others, error))
+        return false;
+    if (reader->source == SOURCE_LIVE && lacks_a_proxy(reader) &&
+        !collect(reader, KIND_CHART_PROXY, INDEX_OTHERS, LABEL_ADDON ",!" LABEL_CLUSTER_NAME, facts->others, error))
+        return false;
+    return collect(reader, KIND_RELEASE_PROXY, reader->pass->name, labels, facts->releases, error);
+}
+
+/* The cache finds them even for a live pass, to spare a list of the namespace; the patch is locked to their version. */
+static void read_former_maps(const struct addon_reader *reader)
+{
+    if (!reader->pass->cache)
+        return;
+    g_autoptr(GPtrArray) owned =
+        pass_select(reader->pass, SOURCE_CACHE, KIND_CONFIG_MAP, INDEX_OWNED, LABEL_OWNED, NULL);
+    EACH (const struct config_map, map, owned)
+        if (!text_equal(map->record.name, reader->cluster->record.index) &&
+            owners_include(map->owners, reader->cluster))
+            g_ptr_array_add(reader->facts->former_maps, record_ref(&map->record));
+}
+
+/* From the cache where it can answer, even for a live pass: the label is checked again before anything is copied. */
+static bool read_secret(const struct addon_reader *reader, const char *name, GError **error)
+{
+    struct pass *pass = reader->pass;
+    if (!name || prerequisites_peek_secret(reader->facts->secrets, NULL, name))
+        return true;
+
+    GError *cause = NULL;
+    g_autoptr(record_t) secret =
+        pass->cache ? pass_get(pass, SOURCE_CACHE, KIND_SECRET, pass->namespace, name, &cause) : NULL;
+    if (!secret && reader->source == SOURCE_LIVE) {
+        g_clear_error(&cause);
+        secret = pass_get(pass, SOURCE_LIVE, KIND_SECRET, pass->namespace, name, &cause);
+    }
+    if (secret && ((const struct secret *)secret)->copyable)
+        g_ptr_array_add(reader->facts->secrets, g_steal_pointer(&secret));
+    return tolerate_absence_take(cause, error);
+}
+
+static bool read_secrets_of(const struct addon_reader *reader, const char *prerequisites, GError **error)
+{
+    json_auto_t *parsed = prerequisites_parse(prerequisites);
+    const char *copy;
+    const json_t *source;
+    json_object_foreach (json_object_get(parsed, "secrets"), copy, source)
+        if (!read_secret(reader, json_string_value(source), error))
+            return false;
+    return true;
+}
+
+static const GPtrArray *peek_addons(const struct addon_facts *facts)
+{
+    return facts->resolution ? facts->resolution->addons : NULL;
+}
+
+static bool read_secrets(const struct addon_reader *reader, GError **error)
+{
+    EACH (const struct addon, addon, peek_addons(reader->facts))
+        if (!read_secrets_of(reader, addon->prerequisites, error) ||
+            !read_secret(reader, addon->credentials.of_catalog ? NULL : addon->credentials.name, error) ||
+            !read_secret(reader, addon->ca.of_catalog ? NULL : addon->ca.name, error))
+            return false;
+    EACH (const struct chart_proxy, proxy, reader->facts->proxies)
+        if (!read_secrets_of(reader, proxy->prerequisites, error))
+            return false;
+    return true;
+}
+
+static bool read_pair(const struct addon_reader *reader, const char *source, const char *namespace, const char *copy,
+                      GError **error)
+{
+    struct pass *pass = reader->pass;
+    struct api *workload = pass_peek_workload(pass, error);
+    struct record *record = NULL;
+    if (!workload || !read_whole(reader, workload, KIND_SECRET, namespace, copy, &record, error))
+        return false;
+    if (record)
+        g_ptr_array_add(reader->facts->copies, record);
+
+    if (!read_whole(reader, pass->api, KIND_SECRET, pass->namespace, source, &record, error))
+        return false;
+    if (record && ((const struct secret *)record)->copyable)
+        g_ptr_array_add(reader->facts->sources, g_steal_pointer(&record));
+    record_unref(record);
+    return true;
+}
+
+static bool read_prerequisites(const struct addon_reader *reader, const char *prerequisites, GError **error)
+{
+    json_auto_t *parsed = prerequisites_parse(prerequisites);
+    const char *copy;
+    const json_t *source;
+    json_object_foreach (json_object_get(parsed, "secrets"), copy, source)
+        if (!read_pair(reader, json_string_value(source), json_peek_text(parsed, "namespace"), copy, error))
+            return false;
+    return true;
+}
+
+bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads)
+{
+    if (reads->len == 0 || snapshot->source != SOURCE_LIVE)
+        return false;
+    const struct addon_reader reader = { pass, SOURCE_LIVE, snapshot->cluster, snapshot->addons };
+    g_autoptr(GError) error = NULL;
+    EACH (const char, prerequisites, reads)
+        if (!read_prerequisites(&reader, prerequisites, &error))
+            break;
+    reader.facts->prerequisites_read = true;
+    reader.facts->prerequisites_error = error ? g_strdup(error->message) : NULL;
+    return true;
+}
+
+static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
+{
+    g_autoptr(record_t) known = NULL;
+    g_autoptr(record_t) read = NULL;
+    g_autoptr(config_t) config = NULL;
+    if (!read_config(&(struct addon_reader){ pass, SOURCE_CACHE, cluster, NULL }, catalog, &known, &config, NULL) &&
+        known)
+        read_config(&(struct addon_reader){ pass, SOURCE_LIVE, cluster, NULL }, catalog, &read, &config, NULL);
+}
+
+void observe_addon_configs(struct pass *pass, const struct cluster *cluster)
+{
+    if (!cluster->addons)
+        return;
+    fetch_if_new(pass, cluster, false);
+    fetch_if_new(pass, cluster, true);
+}
+
+void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *config_map)
+{
+    const struct cluster *cluster = snapshot->cluster;
+    addon_facts_free(snapshot->addons);
+    struct addon_facts *facts = snapshot->addons = addon_facts_new();
+    snapshot->free_addons = addon_facts_free;
+    snapshot->parts |= PART_ADDONS;
+    facts->catalog_namespace = g_strdup(pass->options->catalog_namespace);
+    facts->catalog_name = g_strdup(pass->options->catalog_name);
+    facts->may_copy = pass->may_call_workload && !cluster->paused && !cluster->record.deleting;
+
+    /* Without `addons` nothing can be due, so the cache is enough, and what it lacks holds nothing up. */
+    const bool wanted = cluster->addons || config_map;
+    const struct addon_reader reader = { pass, wanted || !pass->cache ? snapshot->source : SOURCE_CACHE, cluster,
+                                         facts };
+    g_autoptr(GError) error = NULL;
+    if ((wanted && !read_entries(&reader, config_map, &error)) || !read_proxies(&reader, &error) ||
+        !read_secrets(&reader, &error)) {
+        facts->read_error = wanted ? g_strdup(error->message) : NULL;
+        return;
+    }
+    read_former_maps(&reader);
+}

@@ -1,0 +1,13 @@
+/* Walking one group's Machines, in name order, towards an operation's goal. */
+#pragma once
+
+#include "engine.h"
+
+/* Marks each unclaimed node as pending or done. */
+void group_queue(struct engine *engine, const struct operation *operation, struct subject *group);
+
+/* Starts what can start, unless `may_start` is false, and sets how the group stands. */
+void group_walk(struct engine *engine, const struct operation *operation, struct subject *group, bool may_start);
+
+/* What a group says of the node whose failure stops it. */
+struct blocker *group_failure(const struct node *node);

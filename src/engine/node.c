@@ -1,0 +1,305 @@
+#include "node.h"
+
+#include "checks/check.h"
+#include "drain.h"
+#include "executors/executor.h"
+#include "health.h"
+#include "report.h"
+
+enum {
+    CLAIM_MESSAGE_LIMIT = 600, /* leaves room for the advice in an Event, which takes 1,024 bytes */
+};
+
+static enum outcome drain(struct engine *engine, struct node *node);
+static enum outcome execute(struct engine *engine, struct node *node);
+static enum outcome verify(struct engine *engine, struct node *node);
+
+/* Pending has no row: it has no claim yet, and its group starts it once every check passes. Done has none any more, and
+ * Failed is left only by a retry or a cancel. Each of the others has machineTimeout afresh, and fails after that. */
+// clang-format off
+static const struct {
+    enum phase phase;
+    enum outcome (*advance)(struct engine *engine, struct node *node);
+    enum node_state next;
+} states[] = {
+    /*                   stored as        left when this is done */
+    [NODE_DRAINING]  = { PHASE_DRAINING,  drain,   NODE_EXECUTING },
+    [NODE_EXECUTING] = { PHASE_STARTING,  execute, NODE_VERIFYING },
+    [NODE_VERIFYING] = { PHASE_VERIFYING, verify,  NODE_DONE },
+    [NODE_FAILED]    = { PHASE_FAILED,    NULL,    NODE_FAILED },
+};
+// clang-format on
+
+/* Events go to the object that holds the request, or to the Cluster once there is none. */
+static void tell_take(struct engine *engine, const struct node *node, enum event_type type, const char *name,
+                      struct blocker *blocker)
+{
+    const struct operation *operation =
+        engine_operation_of(engine, node->claim ? node->claim : node->machine->claim, node->group);
+    subject_event_take(engine, operation ? operation->subject : engine->cluster, type, name,
+                       blocker_prefix(blocker, "Machine %s: ", node->machine->record.name));
+}
+
+/* With its blocker, so that the command line can show what only the server sees. */
+static void store(struct engine *engine, const struct node *node)
+{
+    struct claim *claim = node->claim;
+    text_set(&claim->reason, "%s", reason_name(node->blocker->reason));
+    text_set(&claim->object, "%s", node->blocker->object);
+    g_free(claim->message);
+    claim->message = text_one_line(node->blocker->message, CLAIM_MESSAGE_LIMIT);
+
+    g_autofree char *text = claim_format(claim);
+    if (!text_equal(text, claim->stored.text))
+        patch_annotate(node_patch(engine, node), CAPSTAN_CLAIM, text);
+}
+
+static void release(struct engine *engine, struct node *node, enum node_state state)
+{
+    json_t *patch = node_patch(engine, node);
+    patch_annotate(patch, CAPSTAN_CLAIM, NULL);
+    if (text_equal(node->machine->skip_remediation, MARK_OURS))
+        patch_annotate(patch, ANNOTATION_SKIP_REMEDIATION, NULL);
+    g_clear_pointer(&node->claim, claim_free);
+    g_clear_pointer(&node->blocker, blocker_free);
+    node->released = true;
+    node->state = state;
+}
+
+static void enter(struct engine *engine, struct node *node, enum node_state state)
+{
+    struct claim *claim = node->claim;
+    node->state = state;
+    claim->phase = states[state].phase;
+    claim->since_ms = engine->now_ms;
+    claim->mark_ms = 0;
+    g_clear_pointer(&claim->pods, g_free);
+    g_clear_pointer(&claim->heartbeat, g_free);
+
+    if (state == NODE_EXECUTING)
+        executor_of_claim(claim)->announce(engine, node);
+    else if (state == NODE_VERIFYING)
+        NODE_WAIT(node, REASON_AWAITING_HEARTBEAT, "waiting for a heartbeat from its node");
+}
+
+static struct blocker *ask(const struct engine *engine, enum point point, const struct node *node,
+                           const struct node_view *view)
+{
+    return checks_run(point, &(struct query){ engine, .group = node->group, .node = node, .view = view,
+                                              .version = node->claim->version });
+}
+
+static enum outcome drain(struct engine *engine, struct node *node)
+{
+    if (drain_advance(engine, node) != OUTCOME_DONE)
+        return OUTCOME_WAITING;
+
+    /* A drain can take long enough for a peer to fall ill. */
+    struct blocker *unsafe = ask(engine, POINT_EXECUTE, node, NULL);
+    if (unsafe)
+        return node_wait_take(node, blocker_prefix(unsafe, "drained, but "));
+    if (node->blocker->reason == REASON_DRAIN_SKIPPED) {
+        node_patch(engine, node);
+        tell_take(engine, node, EVENT_WARNING, EVENT_WARNED, blocker_copy(node->blocker));
+    }
+    return OUTCOME_DONE;
+}
+
+static enum outcome execute(struct engine *engine, struct node *node)
+{
+    const struct executor *executor = executor_of_claim(node->claim);
+    const enum outcome outcome = executor->poll(engine, node);
+    if (outcome != OUTCOME_NOT_STARTED)
+        return outcome;
+    struct blocker *unsafe = ask(engine, POINT_EXECUTE, node, NULL);
+    return unsafe ? node_wait_take(node, blocker_prefix(unsafe, "its upgrade waits: ")) : executor->start(engine, node);
+}
+
+/* What later passes compare with: the Lease as it stood once the node was ready at its goal or, while the node cannot
+ * be read, since when its Machine has shown as healthy. */
+static void note_evidence(const struct engine *engine, const struct node *node, const struct node_view *view)
+{
+    struct claim *claim = node->claim;
+    if (!view->read_error || !health_proved(node->machine, claim->version))
+        claim->mark_ms = 0;
+    else if (claim->mark_ms == 0)
+        claim->mark_ms = engine->now_ms;
+
+    if (view->read_error)
+        return;
+    if (!view->node || !view->node->ready || !goal_reached(claim->version, view->node->kubelet))
+        g_clear_pointer(&claim->heartbeat, g_free);
+    else if (!claim->heartbeat && view->heartbeat)
+        claim->heartbeat = g_strdup(view->heartbeat->renewed);
+}
+
+/* Before the claim goes, since the claim is what remembers them. False while the workload cluster is not at hand. */
+static bool undo_marks(struct engine *engine, struct node *node)
+{
+    const struct executor *executor = executor_of_claim(node->claim);
+    const struct node_view *view = NULL;
+    if ((node->claim->drain || executor->reads) &&
+        !(view = node_read_workload(engine, node, READ_NODE | executor->reads)))
+        return false;
+    if (view)
+        drain_uncordon(engine, view->node);
+    if (node->state != NODE_FAILED)
+        executor->clean_up(engine, node, view);
+    return true;
+}
+
+static enum outcome verify(struct engine *engine, struct node *node)
+{
+    const struct node_view *view =
+        node_read(engine, node, checks_reads(POINT_DONE) | executor_of_claim(node->claim)->reads);
+    if (!view)
+        return OUTCOME_WAITING;
+
+    note_evidence(engine, node, view);
+    struct blocker *doubt = ask(engine, POINT_DONE, node, view);
+    if (!doubt)
+        return undo_marks(engine, node) ? OUTCOME_DONE : OUTCOME_WAITING;
+    changes_again(engine->changes, view->read_error ? WORKLOAD_RETRY_MS : WORKLOAD_POLL_MS);
+    return node_wait_take(node, doubt);
+}
+
+static void warn_if_ahead(struct engine *engine, const struct machine *machine)
+{
+    const char *topology = engine->snapshot->cluster->topology_version;
+    if (topology && version_text_at_least(machine->kubelet, topology) && !version_text_same(machine->kubelet, topology))
+        subject_event_take(
+            engine, engine->cluster, EVENT_WARNING, EVENT_WARNED,
+            MACHINE_BLOCKER(
+                machine, REASON_KUBELET_AHEAD,
+                "Machine %s runs kubelet %s, ahead of the topology's %s. Cluster API 1.14 and later will wait for "
+                "spec.topology.version to name it%s",
+                machine->record.name, machine->kubelet, topology,
+                machine->control_plane ? "" : ", yet refuse that edit while this worker differs: replace it"));
+}
+
+static void finish(struct engine *engine, struct node *node)
+{
+    patch_annotate(node_patch(engine, node), CAPSTAN_LAST_UPGRADE, node->claim->operation);
+    release(engine, node, NODE_DONE);
+    tell_take(engine, node, EVENT_NORMAL, EVENT_DONE,
+              blocker_new(REASON_NONE, "upgraded; its node is ready at %s", node->machine->kubelet));
+    warn_if_ahead(engine, node->machine);
+}
+
+/* It stays cordoned and exempt, for someone to look at, until a retry or a cancel. */
+static void give_up(struct engine *engine, struct node *node)
+{
+    executor_of_claim(node->claim)->abort(engine, node);
+    enter(engine, node, NODE_FAILED);
+    node->executing = false;
+    node->claim->retry = g_strdup(engine->snapshot->cluster->retry);
+    store(engine, node);
+    text_set(&node->blocker->message, "%s", node->claim->message);
+    node->blocker->until_ms = 0;
+    tell_take(engine, node, EVENT_WARNING, EVENT_FAILED, report_advise_retry(engine, blocker_copy(node->blocker)));
+}
+
+/* A pause freezes the Machine's status, so the clock starts again after one. A wait that ends by itself gets its time.
+ */
+int64_t node_deadline_ms(const struct node *node)
+{
+    const int64_t start_ms = MAX(node->claim->since_ms, node->machine->resumed_ms);
+    return MAX(start_ms + node->claim->timeout_ms, node->blocker->until_ms);
+}
+
+/* Success wins, so no timeout is called before all that could show one has been read, and is fresh. */
+static bool has_timed_out(const struct engine *engine, const struct node *node)
+{
+    const bool thawing = node->machine->frozen && !node->machine->paused;
+    return engine->now_ms >= node_deadline_ms(node) && !node->awaits_read && !thawing;
+}
+
+static enum outcome advance_once(struct engine *engine, struct node *node)
+{
+    const enum outcome outcome = states[node->state].advance(engine, node);
+    if (outcome == OUTCOME_DONE && states[node->state].next == NODE_DONE)
+        finish(engine, node);
+    else if (outcome == OUTCOME_DONE)
+        enter(engine, node, states[node->state].next);
+    return outcome;
+}
+
+void node_advance(struct engine *engine, struct node *node)
+{
+    enum outcome outcome = advance_once(engine, node);
+
+    /* A new state is recorded before it has effects. Verifying has none unless the executor left something behind. */
+    if (outcome == OUTCOME_DONE && node->state == NODE_VERIFYING && !executor_of_claim(node->claim)->reads)
+        outcome = advance_once(engine, node);
+    if (node->released)
+        return;
+
+    if (outcome == OUTCOME_WAITING && has_timed_out(engine, node)) {
+        blocker_prefix(node->blocker, "timed out after %" G_GINT64_FORMAT "s: ", node->claim->timeout_ms / SECOND_MS);
+        node->blocker->reason = REASON_TIMED_OUT;
+        outcome = OUTCOME_FAILED;
+    }
+    if (outcome == OUTCOME_FAILED) {
+        give_up(engine, node);
+        return;
+    }
+    if (!node->awaits_read)
+        store(engine, node);
+    node->blocker->until_ms = node_deadline_ms(node);
+    if (node->blocker->until_ms > engine->now_ms)
+        changes_again(engine->changes, node->blocker->until_ms - engine->now_ms);
+}
+
+void node_start(struct engine *engine, const struct operation *operation, struct node *node, bool first)
+{
+    const struct machine *machine = node->machine;
+    const struct settings *settings = engine->snapshot->cluster->settings;
+    const struct claim *failed = machine->claim;
+    const bool drains = settings->drain && !machine->never_drained;
+    const bool again = node_claimed_by(node, operation);
+
+    claim_free(node->claim);
+    node->claim = g_new(struct claim, 1);
+    *node->claim = (struct claim){
+        .operation = g_strdup(operation->record->id),
+        .version = g_strdup(operation->goal.version),
+        .from = g_strdup(again ? failed->from : machine->kubelet),
+        .drain = drains || (failed && failed->drain), /* a failed attempt's cordon is ours to undo */
+        .first = first,
+        .timeout_ms = settings->machine_timeout_ms,
+    };
+    operation->executor->claim(engine, node, &operation->goal);
+    if (!machine->skip_remediation)
+        patch_annotate(node_patch(engine, node), ANNOTATION_SKIP_REMEDIATION, MARK_OURS);
+
+    /* A failed Machine that has since come right is not upgraded again. */
+    const bool recovered = failed && !goal_needs(&operation->goal, machine) && health_proved(machine, NULL);
+    NODE_WAIT(node, REASON_DRAINING, "draining, to install %s", operation->record->value);
+    enter(engine, node, recovered ? NODE_VERIFYING : drains ? NODE_DRAINING : NODE_EXECUTING);
+    store(engine, node);
+    tell_take(engine, node, EVENT_NORMAL, EVENT_IN_PROGRESS, blocker_copy(node->blocker));
+}
+
+void node_withdraw(struct engine *engine, struct node *node)
+{
+    if (!undo_marks(engine, node))
+        return;
+    release(engine, node, NODE_IDLE);
+    tell_take(engine, node, EVENT_NORMAL, EVENT_CANCELLED,
+              blocker_new(REASON_NONE, "its failed upgrade is no longer asked for; Capstan's marks are taken back"));
+}
+
+void node_abandon(struct engine *engine, struct node *node)
+{
+    /* The cordon of a Machine that is being deleted stays: Cluster API is draining that node, and then removes it. */
+    if (node->claim->drain && !node->machine->record.deleting) {
+        const struct node_view *view = node_read(engine, node, READ_NODE);
+        struct write *uncordon = view && !view->read_error ? drain_uncordon(engine, view->node) : NULL;
+        if (uncordon)
+            uncordon->harmless = HARMLESS_ALWAYS;
+    }
+    executor_of_claim(node->claim)->abort(engine, node);
+    release(engine, node, NODE_IDLE);
+    tell_take(engine, node, EVENT_NORMAL, EVENT_CANCELLED,
+              blocker_new(REASON_NONE, "its upgrade is stopped, as it is being deleted"));
+}

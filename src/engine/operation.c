@@ -1,0 +1,260 @@
+#include "operation.h"
+
+#include "checks/check.h"
+#include "executors/executor.h"
+#include "group.h"
+#include "handover.h"
+#include "report.h"
+#include "triggers/trigger.h"
+
+enum {
+    FAILURE_LIMIT = 720, /* leaves room for the advice */
+};
+
+static void cancel(struct engine *engine, const struct operation *operation)
+{
+    /* A group keeps a status that another operation is reporting. */
+    const struct subject *subject = operation->subject;
+    EACH (const struct subject, group, operation->groups)
+        if (group != subject && !group->owner && !group->request && !group->step)
+            subject_clear_report(engine, group);
+    if (!subject->owner)
+        subject_clear_report(engine, subject);
+    operation->trigger->store(engine, operation);
+
+    const struct node *last = operation_node_under_way(operation);
+    struct blocker *news = blocker_new(REASON_NONE, "The upgrade to %s is cancelled: ", operation->record->value);
+    if (last)
+        blocker_append(news, "Machine %s finishes, and no other starts", last->machine->record.name);
+    else
+        blocker_append(news, "no Machine is under way");
+    subject_event_take(engine, subject, EVENT_NORMAL, EVENT_CANCELLED, news);
+}
+
+static const struct node *failed_node(const struct engine *engine, const struct operation *operation)
+{
+    const struct node *failed = NULL;
+    EACH (const struct subject, group, operation->groups)
+        if (!failed)
+            failed = group_failed_node(engine, operation, group);
+    return failed;
+}
+
+static void show_failure_take(struct engine *engine, const struct operation *operation, struct blocker *failure)
+{
+    g_autofree char *whole = failure->message;
+    g_autofree char *override = operation->trigger->advise(engine, operation, failed_node(engine, operation));
+    failure->message = text_one_line(whole, FAILURE_LIMIT);
+    subject_set_take(operation->subject, SUBJECT_FAILED,
+                     blocker_append(report_advise_retry(engine, failure), "; %s", override));
+}
+
+static void fail_take(struct engine *engine, struct operation *operation, struct blocker *failure)
+{
+    operation->record->state = OPERATION_FAILED;
+    operation->record->retry = g_strdup(engine->snapshot->cluster->retry);
+    text_set(&operation->record->reason, "%s", reason_name(failure->reason));
+    show_failure_take(engine, operation, failure);
+}
+
+static void set_status_failed(struct engine *engine, const struct subject *subject)
+{
+    if (!provider_has_request(engine, subject))
+        subject_annotate(engine, subject, K8SD_STATUS, subject->progress->status, STATUS_FAILED);
+}
+
+/* Nothing is touched but the annotated object's status and message. */
+static void refuse(struct engine *engine, struct operation *operation)
+{
+    const struct subject *subject = operation->subject;
+    EACH (const struct subject, group, operation->groups)
+        if (group != subject && operation->transition == TRANSITION_NONE)
+            subject_clear_report(engine, group);
+
+    fail_take(engine, operation, blocker_prefix(blocker_copy(operation->refusal), "Refused: "));
+    subject_annotate(engine, subject, CAPSTAN_MESSAGE, subject->progress->message, subject->blocker->message);
+    set_status_failed(engine, subject);
+    operation->trigger->store(engine, operation);
+    subject_event_take(engine, subject, EVENT_WARNING, EVENT_FAILED, blocker_copy(subject->blocker));
+}
+
+/* Cluster API is waiting for a declared version, so that keeps its place until it is retried or skipped. A failed
+ * request lets others by. */
+static void stay_failed(struct engine *engine, const struct operation *operation)
+{
+    struct subject *subject = operation->subject;
+    if (subject->owner)
+        return;
+
+    const struct node *failed = failed_node(engine, operation);
+    const char *message = subject->progress->message;
+    if (failed)
+        show_failure_take(engine, operation, group_failure(failed));
+    else
+        subject_set_take(subject, SUBJECT_FAILED,
+                         SUBJECT_BLOCKER(subject, reason_named(operation->record->reason, REASON_UPGRADE_FAILED), "%s",
+                                         message ? message : "the upgrade has failed"));
+    if (!subject->progress->status)
+        set_status_failed(engine, subject);
+    if (!operation->goal.declared)
+        return;
+    subject->owner = operation;
+    EACH (struct subject, group, operation->groups)
+        group->owner = operation;
+}
+
+/* To the provider a group's release is a standing order, which it would install over ours. A hand-over also removes the
+ * workers', which would downgrade the Machines that are about to roll. */
+static bool remove_standing_orders(struct engine *engine, struct operation *operation)
+{
+    bool removed = false;
+    EACH (const struct subject, group, operation->pace.hands_over ? engine->groups : operation->groups) {
+        if (!engine->snapshot->installation.provider || !group->progress->release ||
+            provider_has_request(engine, group))
+            continue;
+        operation->record->not_before_ms = engine->now_ms + PROVIDER_CATCH_UP_MS;
+        operation->trigger->store(engine, operation); /* first, so that no failure comes between the two */
+        subject_annotate(engine, group, K8SD_RELEASE, group->progress->release, NULL);
+        removed = true;
+    }
+    return removed;
+}
+
+/* Walks the groups up to the first that is not done, and returns that one; or NULL. */
+static const struct subject *walk(struct engine *engine, const struct operation *operation, bool may_start)
+{
+    const struct subject *current = NULL;
+    EACH (struct subject, group, operation->groups) {
+        group->owner = operation;
+        group_queue(engine, operation, group);
+        if (current) {
+            subject_set_take(group, SUBJECT_IDLE,
+                             SUBJECT_BLOCKER(current, REASON_QUEUED, "queued behind %s", current->record->name));
+            continue;
+        }
+        group_walk(engine, operation, group, may_start);
+        if (operation->pace.hands_over && may_start)
+            hand_over_advance(engine, operation->goal.version);
+        if (group->state != SUBJECT_DONE)
+            current = group;
+    }
+    return current;
+}
+
+static void finish(struct engine *engine, struct operation *operation)
+{
+    const char *value = operation->record->value;
+    operation->record->state = OPERATION_DONE;
+    if (operation->pace.hands_over)
+        subject_set_take(operation->subject, SUBJECT_WORKING, report_workers_follow(engine));
+    else
+        subject_set_take(operation->subject, SUBJECT_DONE, blocker_new(REASON_NONE, "upgraded to %s", value));
+}
+
+static void announce(struct engine *engine, const struct operation *operation)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    const struct subject *subject = operation->subject;
+    const char *topology = snapshot->cluster->topology_version;
+    const char *value = operation->record->value;
+    if (operation->transition == TRANSITION_BEGIN && !operation->goal.declared && topology &&
+        snapshot->installation.minor >= CAPI_WATCHES_KUBELETS)
+        subject_event_take(
+            engine, subject, EVENT_WARNING, EVENT_WARNED,
+            blocker_new(
+                REASON_LEAVES_TOPOLOGY,
+                "This Cluster has a topology: if %s leaves a worker's kubelet at another version than %s, Cluster API "
+                "blocks later edits of spec.topology.version",
+                value, topology));
+    if (operation->record->state == OPERATION_DONE)
+        subject_event_take(engine, subject, EVENT_NORMAL, EVENT_DONE,
+                           blocker_new(REASON_NONE, "The %supgrade to %s is done",
+                                       operation->pace.hands_over ? "control plane's " : "", value));
+    if (subject->state == SUBJECT_HELD)
+        subject_notice_take(engine, subject, EVENT_NORMAL, EVENT_HELD, blocker_copy(subject->blocker));
+}
+
+static void proceed(struct engine *engine, struct operation *operation)
+{
+    /* An operation is recorded, and the Cluster kept from moving, in a pass before the one that starts a Machine. */
+    struct subject *subject = operation->subject;
+    const bool recorded = operation->transition == TRANSITION_NONE;
+    const bool prepared =
+        (!remove_standing_orders(engine, operation) && recorded && engine->snapshot->cluster->block_move) ||
+        engine->dry_run;
+    const struct subject *current = walk(engine, operation, prepared);
+
+    if (current && current->state == SUBJECT_FAILED)
+        fail_take(engine, operation, blocker_copy(current->blocker));
+    else if (current && current != subject)
+        subject_set_take(subject, current->state, subject_quote(current));
+    else if (!current && !prepared)
+        subject_set_take(subject, SUBJECT_WORKING, blocker_new(REASON_STARTING, "starting"));
+    else if (!current)
+        finish(engine, operation);
+
+    /* The subject comes last: once its record says that the operation has ended, nothing would correct the groups. */
+    EACH (const struct subject, group, operation->groups)
+        if (group != subject && recorded)
+            subject_report(engine, group, operation->goal.option);
+    subject_report(engine, subject, operation->goal.option);
+    operation->trigger->store(engine, operation);
+    announce(engine, operation);
+}
+
+/* Where two operations want one group, the one that is advanced later waits. */
+static struct blocker *awaited_first(const struct engine *engine, const struct operation *operation)
+{
+    if (!engine->control_plane)
+        return blocker_new(REASON_NO_CONTROL_PLANE, "the Cluster's control plane object to exist");
+
+    const struct operation *other = operation->subject->owner;
+    EACH (const struct subject, group, operation->groups)
+        if (!other)
+            other = group->owner;
+    return other ? SUBJECT_BLOCKER(other->subject, REASON_OTHER_UPGRADE, "the upgrade to %s", other->record->value)
+                 : NULL;
+}
+
+static void admit(const struct engine *engine, struct operation *operation)
+{
+    const struct cluster *cluster = engine->snapshot->cluster;
+    if (!operation->refusal)
+        operation->refusal = executor_choose(cluster, &operation->goal, &operation->executor);
+    EACH (const struct subject, group, operation->groups)
+        if (!operation->refusal)
+            operation->refusal = checks_run(
+                POINT_ADMIT, &(struct query){ engine, operation, group, .version = operation->goal.version });
+}
+
+void operation_advance(struct engine *engine, struct operation *operation)
+{
+    struct subject *subject = operation->subject;
+    if (operation->transition == TRANSITION_CANCEL) {
+        cancel(engine, operation);
+        return;
+    }
+    if (operation->record->state == OPERATION_FAILED) {
+        g_clear_pointer(&operation->refusal, blocker_free);
+        stay_failed(engine, operation);
+        return;
+    }
+
+    g_autoptr(blocker_t) awaited = awaited_first(engine, operation);
+    if (awaited) {
+        g_clear_pointer(&operation->refusal, blocker_free);
+        subject_notice_take(
+            engine, subject, EVENT_NORMAL, EVENT_HELD,
+            blocker_prefix(blocker_copy(awaited), "The upgrade to %s waits for ", operation->record->value));
+        if (!subject->owner)
+            subject_set_take(subject, SUBJECT_HELD, blocker_prefix(g_steal_pointer(&awaited), "waiting for "));
+        return;
+    }
+
+    subject->owner = operation;
+    admit(engine, operation);
+    if (operation->refusal)
+        refuse(engine, operation);
+    else
+        proceed(engine, operation);
+}

@@ -1,0 +1,233 @@
+/* How the Cluster's nodes stand as a whole. */
+#include "status.h"
+
+#include "checks/check.h"
+#include "report.h"
+
+#define WORKER_AHEAD                                                                                                   \
+    "a worker's kubelet is ahead of the topology. Capstan leaves it there, but Cluster API ends no "                   \
+    "upgrade, and accepts no new version, until you replace that Machine"
+
+#define PROVIDER_NOTE                                                                                                  \
+    "The Canonical Kubernetes provider itself carries out v1beta2.k8sd.io/in-place-upgrade-to on a group, with no "    \
+    "gate or drain. Capstan's promises cover only requests on the Cluster and capstan/in-place-upgrade-to"
+
+static bool any_request_active(const struct engine *engine)
+{
+    EACH (const struct subject, group, engine->groups)
+        if (operation_is_active(group->request))
+            return true;
+    return operation_is_active(engine->cluster->request);
+}
+
+/* A request that was refused touched nothing and holds nothing, so it must not hide the upgrade that follows it. */
+static bool failure_is_overtaken(const struct engine *engine, const struct subject *subject)
+{
+    return subject->state == SUBJECT_FAILED && !subject->owner && operation_has_failed(subject->request) &&
+           !subject->step && !engine_has_failed_node(engine) &&
+           (snapshot_topology_pending(engine->snapshot) || any_request_active(engine));
+}
+
+static void weigh_subject(struct upgrade_status *status, const struct engine *engine, const struct subject *subject)
+{
+    if (subject->state <= SUBJECT_DONE)
+        return;
+    struct blocker *blocker = subject->group ? subject_quote(subject) : blocker_copy(subject->blocker);
+    if (failure_is_overtaken(engine, subject)) {
+        blockers_add_take(status->warnings, blocker_prefix(blocker, "an earlier upgrade has failed: "));
+        return;
+    }
+    verdict_raise(&status->operations, engine_state_of(subject), blocker);
+
+    const struct operation *own =
+        subject->owner && subject->owner->subject == subject ? subject->owner : subject->request;
+    if (own && own->refusal)
+        blockers_add_take(status->refusals, blocker_copy(own->refusal));
+    else if (own && subject->state == SUBJECT_FAILED)
+        blockers_add_take(status->refusals, blocker_prefix(blocker_copy(subject->blocker),
+                                                           "the upgrade of %s %s has failed: ", subject->resource.kind,
+                                                           subject->record->name));
+    else if (operation_is_active(own) && subject->state == SUBJECT_HELD)
+        blockers_add_take(status->waits, blocker_copy(subject->blocker));
+}
+
+static void weigh_operations(struct upgrade_status *status, const struct engine *engine)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    const struct cluster *cluster = snapshot->cluster;
+    if (cluster->upgrade_holder && snapshot->control_plane && cluster->topology_version &&
+        !version_text_equal(snapshot->control_plane->version, cluster->topology_version))
+        verdict_raise(&status->operations, STATE_HELD,
+                      SUBJECT_BLOCKER(engine->cluster, REASON_HELD_BY_ANNOTATION, "the Cluster has the annotation %s",
+                                      cluster->upgrade_holder));
+
+    weigh_subject(status, engine, engine->cluster);
+    EACH (const struct subject, group, engine->groups)
+        weigh_subject(status, engine, group);
+
+    if (cluster->paused && !engine->dry_run && status->operations.state != STATE_SETTLED &&
+        status->operations.state != STATE_FAILED) {
+        status->operations.state = STATE_HELD;
+        blocker_set_take(&status->operations.blocker, blocker_new(REASON_CLUSTER_PAUSED, "the Cluster is paused"));
+    }
+}
+
+/* Cluster API takes a MachineDeployment with such a Machine for one that is still upgrading. */
+static struct blocker *worker_ahead(const struct upgrade_status *status, const struct snapshot *snapshot)
+{
+    EACH (const struct group_status, group,
+          snapshot->installation.minor >= CAPI_WATCHES_KUBELETS ? status->groups : NULL)
+        EACH (const struct machine_status, machine, group->machines)
+            if (machine->ahead && !group->group->control_plane && group->group->topology_owned)
+                return MACHINE_BLOCKER(machine->machine, REASON_KUBELET_AHEAD, WORKER_AHEAD);
+    return NULL;
+}
+
+static bool wants_control_plane(const struct cluster *cluster)
+{
+    return cluster->topology_version || cluster->control_plane_name;
+}
+
+static void raise_to(struct verdict *verdict, const struct verdict *other)
+{
+    verdict_raise(verdict, other->state, blocker_copy(other->blocker));
+}
+
+static void weigh_versions(struct upgrade_status *status, const struct engine *engine, const struct verdict *of_groups)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    struct verdict *versions = &status->versions;
+    verdict_raise(versions, STATE_FAILED, blocker_copy(engine->step_refusal));
+    raise_to(versions, &status->operations);
+    raise_to(versions, of_groups);
+    if (wants_control_plane(snapshot->cluster) && !snapshot->control_plane)
+        verdict_raise(versions, STATE_IN_PROGRESS,
+                      blocker_new(REASON_NO_CONTROL_PLANE, "waiting for the control plane to be created"));
+    if (wants_control_plane(snapshot->cluster) && !snapshot->cluster->control_plane_initialized)
+        verdict_raise(versions, STATE_IN_PROGRESS,
+                      blocker_new(REASON_NO_CONTROL_PLANE, "waiting for the control plane to be initialized"));
+    if (snapshot->cluster->paused && versions->state == STATE_IN_PROGRESS)
+        verdict_raise(versions, STATE_HELD, blocker_new(REASON_CLUSTER_PAUSED, "the Cluster is paused"));
+}
+
+static void weigh_health(struct upgrade_status *status, const struct engine *engine)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    const struct cluster *cluster = snapshot->cluster;
+    struct verdict *health = &status->health;
+    if (cluster->record.deleting)
+        verdict_raise(health, STATE_IN_PROGRESS, blocker_new(REASON_CLUSTER_DELETING, "the Cluster is being deleted"));
+    raise_to(health, &status->versions);
+
+    EACH (const struct group_status, group, status->groups)
+        if (group->verdict.state == STATE_IN_PROGRESS)
+            verdict_raise(health, STATE_IN_PROGRESS,
+                          blocker_prefix(blocker_copy(group->verdict.blocker), "%s %s: ", group->kind,
+                                         group->group->record.name));
+        else if (group->verdict.state == STATE_HELD)
+            raise_to(health, &group->verdict);
+    if (wants_control_plane(cluster) && status->managed && !status->gate_skipped)
+        verdict_raise(health, STATE_IN_PROGRESS, blocker_copy(status->gate));
+    if (!snapshot_topology_pending(snapshot))
+        return;
+
+    if (health->state == STATE_SETTLED)
+        verdict_raise(health, STATE_HELD, worker_ahead(status, snapshot));
+    verdict_raise(health, STATE_IN_PROGRESS,
+                  blocker_new(REASON_WAITING_FOR_CLUSTER_API, "Cluster API has yet to get %s %s",
+                              cluster->pending_hooks ? "past" : "to",
+                              cluster->pending_hooks ? cluster->pending_hooks : cluster->topology_version));
+}
+
+/* The version that workers go to next. While Cluster API is at the gate, that is the control plane's own. */
+static const char *gate_version(const struct engine *engine)
+{
+    const struct cluster *cluster = engine->snapshot->cluster;
+    const struct group *control_plane = engine->snapshot->control_plane;
+    const bool at_gate = text_list_has(cluster->pending_hooks, "AfterControlPlaneUpgrade") ||
+                         text_list_has(cluster->pending_hooks, "BeforeWorkersUpgrade");
+    if (operation_is_active(engine->cluster->step))
+        return engine->cluster->step->goal.version;
+    return control_plane && (at_gate || !cluster->topology_version) ? control_plane->version
+                                                                    : cluster->topology_version;
+}
+
+/* A Cluster's own request lets its workers by as soon as it is done with the control plane. */
+static struct blocker *gate_of(const struct engine *engine)
+{
+    const struct subject *control_plane = engine->control_plane;
+    const struct operation *request = engine->cluster->request;
+    const bool past = control_plane && control_plane->owner == request && control_plane->state == SUBJECT_DONE;
+    return checks_run(POINT_GATE, &(struct query){ engine, past ? request : NULL, .version = gate_version(engine) });
+}
+
+static const char *oldest_version(const struct snapshot *snapshot, bool control_plane_only)
+{
+    const char *oldest = snapshot_is_hosted(snapshot) ? snapshot->control_plane->status_version : NULL;
+    EACH (const struct machine, machine, snapshot->machines)
+        if (machine->kubelet && (machine->control_plane || !control_plane_only) &&
+            (!oldest || !goal_reached(oldest, machine->kubelet)))
+            oldest = machine->kubelet;
+    return oldest;
+}
+
+static const char *target_of(const struct engine *engine, const char *oldest)
+{
+    const char *topology = engine->snapshot->cluster->topology_version;
+    if (operation_is_active(engine->cluster->request))
+        return engine->cluster->request->record->value;
+    return topology && (!goal_reached(topology, oldest) || snapshot_lacks_version(engine->snapshot, topology))
+               ? topology
+               : NULL;
+}
+
+static void add_warnings(struct upgrade_status *status, const GPtrArray *events)
+{
+    EACH (const struct event, event, events)
+        if (event->type == EVENT_WARNING && !text_equal(event->name, EVENT_FAILED))
+            blockers_add_take(status->warnings, blocker_copy(event->blocker));
+}
+
+static void gather_warnings(struct upgrade_status *status, const struct engine *engine)
+{
+    if (engine->dry_run)
+        add_warnings(status, engine->changes->events);
+    add_warnings(status, engine->changes->notices);
+    EACH (const struct group_status, group, status->groups)
+        if (group->by_provider)
+            blockers_add_take(status->warnings, blocker_new(REASON_PROVIDER_UPGRADING, PROVIDER_NOTE));
+    blockers_add_take(status->warnings, worker_ahead(status, engine->snapshot));
+    blockers_add_take(status->refusals, blocker_copy(engine->step_refusal));
+}
+
+struct upgrade_status *engine_status(const struct engine *engine, bool managed)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    struct upgrade_status *status = upgrade_status_new();
+    status->managed = managed;
+    status->version = oldest_version(snapshot, false);
+    status->control_plane_version = oldest_version(snapshot, true);
+    status->target = g_strdup(target_of(engine, status->version));
+    status->gate = gate_of(engine);
+    status->gate_skipped = status->gate && engine->skip.gate;
+    if (snapshot->read_error) {
+        verdict_raise(&status->versions, STATE_UNKNOWN,
+                      blocker_new(REASON_READ_ERROR, "cannot read its Machines: %s", snapshot->read_error));
+        raise_to(&status->health, &status->versions);
+        return status;
+    }
+
+    struct verdict of_groups = { 0 };
+    EACH (const struct subject, group, engine->groups)
+        engine_status_add_group(status, engine, group, &of_groups);
+    EACH (const struct node, node, engine->nodes)
+        if (!node->group)
+            g_ptr_array_add(status->other_machines, engine_status_of_ungrouped(engine, node));
+
+    weigh_operations(status, engine);
+    weigh_versions(status, engine, &of_groups);
+    weigh_health(status, engine);
+    gather_warnings(status, engine);
+    blocker_free(of_groups.blocker);
+    return status;
+}
