@@ -28,25 +28,29 @@ static bool failure_is_overtaken(const struct engine *engine, const struct subje
            (snapshot_topology_pending(engine->snapshot) || any_request_active(engine));
 }
 
+static struct blocker *failure_of(const struct subject *subject)
+{
+    return blocker_prefix(blocker_copy(subject->blocker), "the upgrade of %s %s has failed: ", subject->resource.kind,
+                          subject->record->name);
+}
+
 static void weigh_subject(struct upgrade_status *status, const struct engine *engine, const struct subject *subject)
 {
     if (subject->state <= SUBJECT_DONE)
         return;
-    struct blocker *blocker = subject->group ? subject_quote(subject) : blocker_copy(subject->blocker);
     if (failure_is_overtaken(engine, subject)) {
-        blockers_add_take(status->warnings, blocker_prefix(blocker, "an earlier upgrade has failed: "));
+        blockers_add_take(status->warnings, failure_of(subject));
         return;
     }
-    verdict_raise(&status->operations, engine_state_of(subject), blocker);
+    verdict_raise(&status->operations, engine_state_of(subject),
+                  subject->group ? subject_quote(subject) : blocker_copy(subject->blocker));
 
     const struct operation *own =
         subject->owner && subject->owner->subject == subject ? subject->owner : subject->request;
     if (own && own->refusal)
         blockers_add_take(status->refusals, blocker_copy(own->refusal));
     else if (own && subject->state == SUBJECT_FAILED)
-        blockers_add_take(status->refusals, blocker_prefix(blocker_copy(subject->blocker),
-                                                           "the upgrade of %s %s has failed: ", subject->resource.kind,
-                                                           subject->record->name));
+        blockers_add_take(status->refusals, failure_of(subject));
     else if (operation_is_active(own) && subject->state == SUBJECT_HELD)
         blockers_add_take(status->waits, blocker_copy(subject->blocker));
 }

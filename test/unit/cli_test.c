@@ -66,8 +66,8 @@ static char *plan_text(struct world *world, const char *to, bool unregistered)
 {
     g_autoptr(snapshot_t) snapshot = snapshot_of(world);
     json_auto_t *cluster = json_deep_copy(world->cluster->json);
-    json_auto_t *class = json_pack("{s{s[ssssss]}}", "spec", "kubernetesVersions", OLD_VERSION, NEW_VERSION, "v1.34.3",
-                                   "v1.35.4", "v1.36.0", "v1.37.0");
+    json_auto_t *class = json_pack("{s{s[sssssss]}}", "spec", "kubernetesVersions", OLD_VERSION, OLD_VERSION "+os.1",
+                                   NEW_VERSION, "v1.34.3", "v1.35.4", "v1.36.0", "v1.37.0");
     snapshot_propose(snapshot, cluster, to);
 
     const struct proposal proposal = {
