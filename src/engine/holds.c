@@ -23,13 +23,6 @@ struct blocker *hold_for_requests(const struct snapshot *snapshot)
     return ask(engine, POINT_UPGRADE, NULL);
 }
 
-struct blocker *hold_for_workers(const struct snapshot *snapshot, const char *version)
-{
-    g_autoptr(engine_t) engine = begin(snapshot);
-    struct blocker *shut = engine->skip.gate ? NULL : ask(engine, POINT_GATE, version);
-    return blocker_prefix(shut ? shut : ask(engine, POINT_WORKERS, version), "workers wait: ");
-}
-
 struct blocker *step_refusal(const struct snapshot *snapshot, const char *version)
 {
     g_autoptr(engine_t) engine = begin(snapshot);
@@ -53,6 +46,20 @@ static bool ready_to_hand_over(const struct engine *engine, const struct operati
         if (node->claim || !health_proved(node->machine, step->goal.version))
             return false;
     return true;
+}
+
+struct blocker *hold_for_workers(const struct snapshot *snapshot, const char *version)
+{
+    /* Cluster API marks these hooks as pending before it writes the control plane's version. If that write fails, it
+     * calls them for the old version, and tries again only once they have passed. That moves no worker, and it marks
+     * them anew for the new version. */
+    g_autoptr(engine_t) engine = begin(snapshot);
+    if (ready_to_hand_over(engine, engine->cluster->step) &&
+        version_text_equal(version, snapshot->control_plane->version))
+        return NULL;
+
+    struct blocker *shut = engine->skip.gate ? NULL : ask(engine, POINT_GATE, version);
+    return blocker_prefix(shut ? shut : ask(engine, POINT_WORKERS, version), "workers wait: ");
 }
 
 static struct blocker *step_under_way(const char *version, const char *message)

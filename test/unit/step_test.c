@@ -53,6 +53,13 @@ static void the_gate_opens_only_for_a_whole_ready_control_plane(void **state)
         { "{status: {nodeRef: null}}", "{}", "cp-2 has no node yet" },
         { "{status: {conditions: [{type: NodeReady, status: Unknown}]}}", "{}", "cp-2 is not ready" },
         { "{status: {conditions: [{type: NodeHealthy, status: 'True'}]}}", "{}", NULL },
+        { "{status: {v1beta2: {conditions: [{type: APIServerPodHealthy, status: 'False'}]}}}", "{}",
+          "cp-2 has APIServerPodHealthy=False" },
+        { "{status: {v1beta2: {conditions: [{type: EtcdPodHealthy, status: Unknown}]}}}", "{}",
+          "cp-2 has EtcdPodHealthy=Unknown" },
+        { "{status: {v1beta2: {conditions: [{type: HealthCheckSucceeded, status: 'False'}]}}}", "{}",
+          "cp-2 is marked for remediation" },
+        { KUBELET("v1.32.1-rc.1"), "{}", "runs kubelet v1.32.1-rc.1" },
         { "{metadata: {deletionTimestamp: now}}", "{}", "cp-2 is being deleted" },
         { ANNOTATED(K8SD_TO ": revision=1"), "{}", "cp-2 has an upgrade request" },
         { ANNOTATED(CAPSTAN_CLAIM ": unreadable"), "{}", "capstan/claim of Machine cp-2 is not understood" },
@@ -158,6 +165,65 @@ static void the_version_is_handed_over_before_the_pause_ends(void **state)
     expect_text(annotation(world->cluster, K8SD_RELEASE), "channel=1.33-classic/stable");
 }
 
+static void a_failed_write_of_the_version_can_be_made_again(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = upgraded_and_paused();
+    expect_gate(world, OLD_VERSION, NULL);
+    expect_gate(world, NEW_VERSION, "being handed over");
+
+    world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");
+    expect_gate(world, OLD_VERSION, "being handed over");
+}
+
+static void a_node_that_dies_in_the_pause_is_named_and_left_to_its_provider(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = upgraded_and_paused();
+    world_set_node(world, "cp-1", NEW_VERSION, false);
+    world_copy_status(world, "cp-1");
+    expect_hook(world, NEW_VERSION, "");
+    expect_hook(world, NEW_VERSION, "the node of control-plane Machine cp-1 is not ready");
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), MARK_OURS);
+    expect_gate(world, OLD_VERSION, "cp-1 is not ready");
+
+    let_time_pass(world);
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), NULL);
+    expect_hook(world, NEW_VERSION, "the node of control-plane Machine cp-1 is not ready");
+
+    world_set_node(world, "cp-1", NEW_VERSION, true);
+    world_copy_status(world, "cp-1");
+    expect_hook(world, NEW_VERSION, "");
+    expect_hook(world, NEW_VERSION, NULL);
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), MARK_OURS);
+}
+
+static void a_hand_over_completes_without_its_step(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = upgraded_and_paused();
+    world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");
+    world_annotate(world, world->cluster, CAPSTAN_STEP, NULL);
+    expect_gate(world, NEW_VERSION, "being handed over");
+    let_time_pass(world);
+    expect_text(json_peek_text(world_find(world, &world_machines, "cp-1")->json, "spec.version"), NEW_VERSION);
+    expect_gate(world, NEW_VERSION, NULL);
+    g_autofree char *mark = world_mark_left(world);
+    expect_text(mark, NULL);
+}
+
+static void a_control_plane_without_kubelets_is_judged_by_its_status(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, "{}");
+    world_patch(world, world->control_plane, "{status: {externalManagedControlPlane: true, version: " NEW_VERSION "}}");
+    expect_gate(world, NEW_VERSION, "cp-1 runs kubelet " OLD_VERSION);
+
+    world_patch(world, world_find(world, &world_machines, "cp-1"), "{status: null}");
+    expect_gate(world, NEW_VERSION, NULL);
+    expect_gate(world, "v1.34.0", "reports version " NEW_VERSION);
+}
+
 static void another_change_keeps_the_pause_until_undone_or_skipped(void **state)
 {
     (void)state;
@@ -251,6 +317,10 @@ int main(void)
         cmocka_unit_test(no_machines_is_shut_unless_the_control_plane_is_hosted),
         cmocka_unit_test(a_request_is_only_a_hint),
         cmocka_unit_test(the_version_is_handed_over_before_the_pause_ends),
+        cmocka_unit_test(a_failed_write_of_the_version_can_be_made_again),
+        cmocka_unit_test(a_node_that_dies_in_the_pause_is_named_and_left_to_its_provider),
+        cmocka_unit_test(a_hand_over_completes_without_its_step),
+        cmocka_unit_test(a_control_plane_without_kubelets_is_judged_by_its_status),
         cmocka_unit_test(another_change_keeps_the_pause_until_undone_or_skipped),
         cmocka_unit_test(a_machine_that_joins_late_is_upgraded_too),
         cmocka_unit_test(a_step_that_cannot_work_is_never_recorded),
