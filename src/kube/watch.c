@@ -41,6 +41,7 @@ struct watch {
     bool listed;
     GPtrArray *listing;
     unsigned failures;
+    bool expired;      /* the last watch ended with a 410 */
     unsigned reported; /* a bit for each error code logged since it last worked */
 };
 
@@ -160,8 +161,12 @@ static bool follow(struct watch *watch, GError **error)
     const bool ended = api_watch(watch->api, bounds, &request, &status, error);
 
     const bool healthy = status == 200 && clock_monotonic_ms() - start_ms >= HEALTHY_WATCH_MS;
-    if (healthy)
+    /* The first 410 shows that the server is back, so the list need not sit out the back-off that its outage built up.
+     */
+    const bool expired = error_is(*error, ERROR_EXPIRED);
+    if (healthy || (expired && !watch->expired))
         watch->failures = 0;
+    watch->expired = expired;
     if (ended)
         report_recovery(watch);
 
