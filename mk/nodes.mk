@@ -1,8 +1,5 @@
 # The demo and the tests on nodes that really boot. See docs/testing.md.
 
-# A cluster mostly waits, but takes over half a core while it does.
-NODES_PARALLEL ?= 3
-
 .PHONY: demo-nodes test-nodes nodes-setup
 
 # In this order, so that a machine that cannot run nodes hears so before anything is installed or built.
@@ -18,5 +15,6 @@ NODES_TESTED = $(abspath $(or $(CAPSTAN_BIN),build/capstan))
 demo-nodes: nodes-setup
 	@CAPSTAN_BIN=$(NODES_TESTED) build/demo-nodes $(if $(filter-out 0,$(KEEP)),-keep)
 
+# The tests take turns by the size of their clusters, so Go need not limit them.
 test-nodes: nodes-setup
-	CAPSTAN_BIN=$(NODES_TESTED) go -C test/e2e/nodes test -v -count=1 -timeout=3h -parallel=$(NODES_PARALLEL) -run='$(value RUN)'
+	CAPSTAN_BIN=$(NODES_TESTED) go -C test/e2e/nodes test -v -count=1 -timeout=3h -parallel=64 -run='$(value RUN)'

@@ -113,8 +113,9 @@ func (c *Cluster) publishNetwork(version string) {
 }
 
 func (c *Cluster) variables(addons string) string {
-	value := rig.Parse("upgrade: {inPlace: {job: {image: 'lab.test/upgrader:{version}', args: %s}}}",
-		rig.JSON(append([]string{"--skip-phases=addon/kube-proxy", "--ignore-preflight-errors=SystemVerification"}, c.spec.UpgraderArgs...)))
+	// The first check asks for cgroup controllers. The second gives a pod 15 s, which busy cores can exceed.
+	args := append([]string{"--ignore-preflight-errors=SystemVerification,CreateJob", "--skip-phases=addon/kube-proxy"}, c.spec.UpgraderArgs...)
+	value := rig.Parse("upgrade: {inPlace: {job: {image: 'lab.test/upgrader:{version}', args: %s}}}", rig.JSON(args))
 	if !c.spec.OwnCapstan {
 		value.Set("addons.helmChartConfig.configMapRef.name", addons)
 	}
@@ -137,8 +138,9 @@ func (c *Cluster) Create() {
 		return err
 	})
 	c.workload = rig.Connect(c.T, kubeconfig)
-	every(c.T, time.Second, c.observeWorkload)
-	every(c.T, time.Second, c.observeManagement)
+	every(c.T, 2*time.Second, c.observeWorkload)
+	every(c.T, 2*time.Second, c.observeMachines)
+	every(c.T, time.Second, c.observeControlPlane) // A hand-over can be as short as three seconds.
 	c.Await("a node has joined", func(h History) bool { return h.Subjects(Kubelet, lab.OldVersion) != nil })
 }
 
@@ -156,7 +158,7 @@ func (c *Cluster) leave() {
 // insist repeats a step until it succeeds, for API servers come and go.
 func (c *Cluster) insist(what string, step func() error) {
 	c.T.Helper()
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(time.Second) {
+	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(2 * time.Second) {
 		err := step()
 		if err == nil {
 			return
@@ -196,7 +198,7 @@ func (c *Cluster) RunApplication() {
 	for range doors {
 		c.insist("the application answers", ask)
 	}
-	c.shopper = startTraffic(c.T, func() error {
+	c.shopper = startTraffic(c.T, 250*time.Millisecond, func() error {
 		err := ask()
 		c.note(Application, Requests, either(err == nil, Answered, Failed))
 		return err
@@ -206,7 +208,7 @@ func (c *Cluster) RunApplication() {
 // Upgrade makes the one edit: the new Kubernetes, and the ConfigMap with the newer addon.
 func (c *Cluster) Upgrade() {
 	c.began = time.Now()
-	c.api = startTraffic(c.T, func() error {
+	c.api = startTraffic(c.T, 500*time.Millisecond, func() error {
 		_, err := c.Workload("").API.Get(rig.Namespace, "default")
 		return err
 	})

@@ -3,7 +3,9 @@ package nodes
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -13,18 +15,39 @@ import (
 
 func TestMain(m *testing.M) { Main(func(rig.T) int { return m.Run() }) }
 
-func TestHandOver(t *testing.T) {
+// A cluster with three control-plane nodes takes most of a core, and a small one half as much. The small ones run
+// one after the other, beside the large ones.
+var large, small = make(chan struct{}, largeAtOnce()), make(chan struct{}, 1)
+
+func largeAtOnce() int {
+	if count, _ := strconv.Atoi(os.Getenv("NODES_PARALLEL")); count > 0 {
+		return count
+	}
+	return runtime.NumCPU()
+}
+
+func takeTurn(t *testing.T, lane chan struct{}) {
 	t.Parallel()
+	lane <- struct{}{}
+	began := time.Now()
+	t.Cleanup(func() {
+		<-lane
+		t.Logf("it took %v once it had its turn", time.Since(began).Round(time.Second))
+	})
+}
+
+func TestHandOver(t *testing.T) {
+	takeTurn(t, large)
 	Story(t, "hand-over", Spec{ControlPlane: 3, Workers: 2}, t.Output())
 }
 
 func TestRollout(t *testing.T) {
-	t.Parallel()
+	takeTurn(t, large)
 	Story(t, "rollout", Spec{ControlPlane: 3, Workers: 2, Rollout: true}, t.Output())
 }
 
 func TestSingleNode(t *testing.T) {
-	t.Parallel()
+	takeTurn(t, small)
 	c := Story(t, "single", Spec{ControlPlane: 1, Untainted: true}, t.Output())
 	if c.History().Subjects(Scheduling, Cordoned) != nil {
 		t.Error("the only node was cordoned")
@@ -59,7 +82,7 @@ func (c *Cluster) stoppedAtSecond() bool {
 
 // The upgrader is the example's, and kubeadm itself fails: the node has a patch that it cannot read.
 func TestFailureOnSecondNodeThenRetry(t *testing.T) {
-	t.Parallel()
+	takeTurn(t, large)
 	const patch = "kube-apiserver.yaml"
 	c, others := startUpgrade(t, "failure", "--patches=/lab")
 	for _, node := range others {
@@ -84,7 +107,7 @@ func TestFailureOnSecondNodeThenRetry(t *testing.T) {
 }
 
 func TestPowerLossInMidUpgrade(t *testing.T) {
-	t.Parallel()
+	takeTurn(t, large)
 	c, _ := startUpgrade(t, "power")
 	second := c.awaitUpgrader(2)
 	taken := time.Now()

@@ -67,7 +67,7 @@ func (c *Cluster) observeHealth() {
 	for _, node := range c.nodes(true) {
 		for aspect, url := range map[Aspect]string{Etcd: "http://%s:2381/health", APIServer: "https://%s:6443/readyz"} {
 			c.note(node.Name, aspect, health(fmt.Sprintf(url, node.Address)))
-			every(c.T, 500*time.Millisecond, func() { c.note(node.Name, aspect, health(fmt.Sprintf(url, node.Address))) })
+			every(c.T, time.Second, func() { c.note(node.Name, aspect, health(fmt.Sprintf(url, node.Address))) })
 		}
 	}
 }
@@ -135,14 +135,17 @@ func upgraderOn(node rig.Object, jobs []rig.Object) string {
 	return state
 }
 
-func (c *Cluster) observeManagement() {
-	api := c.Management().API
-	if plane, err := api.Get(rig.KubeadmControlPlane, "control-plane"); err == nil {
+func (c *Cluster) observeControlPlane() {
+	if plane, err := c.Management().API.Get(rig.KubeadmControlPlane, "control-plane"); err == nil {
 		if plane.Has(rig.Paused) {
 			c.note(ControlPlane, Way, HandOver)
 		}
 		c.note(ControlPlane, Version, plane.Str("spec.version"))
 	}
+}
+
+func (c *Cluster) observeMachines() {
+	api := c.Management().API
 	if workers, err := api.Get(rig.MachineDeployment, "worker"); err == nil {
 		c.note(Workers, Version, workers.Str("spec.template.spec.version"))
 	}

@@ -13,7 +13,7 @@ const capstanNamespace = "capstan"
 
 // With one control-plane node, Capstan also loses the API server that holds its Lease. No other Capstan runs.
 func TestCapstanInPodsUpgradesItsOwnCluster(t *testing.T) {
-	t.Parallel()
+	takeTurn(t, small)
 	c := New(t, "self", Spec{ControlPlane: 1, Workers: 1, Untainted: true, OwnCapstan: true}, t.Output())
 	c.Network.Images = []string{lab.CapstanImage(t)}
 	c.Create()

@@ -7,19 +7,19 @@ import (
 	"capstan.test/e2e/rig"
 )
 
-// Figures are what a client has seen. It never repeats a request.
+// Figures are what a client has seen. It retries nothing.
 type Figures struct {
 	Requests, Failed int
 	LongestGap       time.Duration // between two answers
 	LastError        error
 }
 
-// startTraffic makes a request four times a second until cleanup, and returns the function that reads its figures.
-func startTraffic(t rig.T, request func() error) func() Figures {
+// startTraffic repeats a request until cleanup, and returns the function that reads its figures.
+func startTraffic(t rig.T, pause time.Duration, request func() error) func() Figures {
 	var lock sync.Mutex
 	var figures Figures
 	answered := time.Now()
-	every(t, 250*time.Millisecond, func() {
+	every(t, pause, func() {
 		err := request()
 		lock.Lock()
 		defer lock.Unlock()

@@ -52,7 +52,7 @@ func supervise(t rig.T) int {
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 	cmd.Env = append(os.Environ(), settingsVariable+"="+rig.JSON(settings), "TMPDIR="+rig.TempDir(t))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL,
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL,
 		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
 	runtime.LockOSThread() // Pdeathsig comes when this thread ends.
 	rig.Must(t, cmd.Start())
@@ -102,6 +102,10 @@ func furnish(t rig.T) {
 	rig.Must(t, syscall.Mount("proc", "/proc", "proc", 0, ""))
 	rig.Must(t, syscall.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"))
 	ip(t, "link set lo up")
+
+	// Where the kernel shares CPU time out by session, each container has a share, and the management cluster, the
+	// load balancers and the observers would have one between them.
+	_ = os.WriteFile("/proc/self/autogroup", []byte("-10"), 0)
 }
 
 func ip(t rig.T, words string) {

@@ -26,6 +26,7 @@ spec:
               - {name: shutdown-watch-termination-grace-period, value: 2s}
               # Before the kubelet starts a new etcd it deletes the mirror pod, through the API server that has none.
               - {name: request-timeout, value: 10s}
+              - {name: enable-priority-and-fairness, value: "false"} # It costs CPU time.
           etcd:
             local:
               extraArgs:
