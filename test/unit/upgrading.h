@@ -3,6 +3,7 @@
 
 #include "world.h"
 
+#include "capstan/base/clock.h"
 #include "capstan/capi/names.h"
 #include "expect.h"
 
@@ -42,3 +43,15 @@ static inline void pass_time(struct world *world, int64_t duration_ms)
     world->now_ms += duration_ms;
     settle(world);
 }
+
+/* Lets Capstan act, and expects the reason that the status then gives. A NULL object expects any. */
+#define expect_waiting(world, wanted, about)                                                                           \
+    do {                                                                                                               \
+        settle(world);                                                                                                 \
+        g_autoptr(snapshot_t) seen = world_snapshot(world);                                                            \
+        g_autoptr(upgrade_status_t) decided = engine_decide(seen, (world)->now_ms);                                    \
+        const struct blocker *why = decided->operations.blocker;                                                       \
+        const char *named = about;                                                                                     \
+        expect_text(why ? reason_name(why->reason) : NULL, reason_name(wanted));                                       \
+        expect_text(why &&named ? why->object : NULL, named);                                                          \
+    } while (0)
