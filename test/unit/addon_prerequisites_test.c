@@ -26,6 +26,28 @@ static void no_proxy_is_written_before_its_prerequisites(void **state)
     assert_string_equal(scene_decide(scene)->change, "install 1.0.0");
 }
 
+static void a_secret_is_asked_for_only_when_its_copy_is_due(void **state)
+{
+    struct scene *scene = *state;
+    scene->source = SOURCE;
+    scene->source_pending = true;
+    scene->entry = AT("1.0.0") "Secrets: [{From: key}]\nMinNodeVersion: 1.34";
+    expect_idle(scene, ADDON_WAITING, NULL);
+    assert_int_equal(scene->decision->reads->len, 0);
+
+    scene->entry = AT("1.0.0") "Secrets: [{From: key}]";
+    assert_int_equal(scene_decide(scene)->blocker->reason, REASON_PREREQUISITES_PENDING);
+    assert_int_equal(scene->decision->changes->writes->len, 0);
+    assert_true(scene->decision->changes->needs_live);
+    expect_part(each_peek(scene->decision->reads, 0), "\"key\"");
+
+    scene->source_pending = false;
+    expect_deployment(scene, "install 1.0.0");
+    scene->source_pending = true;
+    expect_idle(scene, ADDON_DEPLOYED, NULL);
+    assert_int_equal(scene->decision->reads->len, 0);
+}
+
 static void a_lost_copy_is_made_again_with_a_change_or_an_upgrade(void **state)
 {
     struct scene *scene = *state;
@@ -61,6 +83,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_A_SCENE(no_proxy_is_written_before_its_prerequisites),
+        IN_A_SCENE(a_secret_is_asked_for_only_when_its_copy_is_due),
         IN_A_SCENE(a_lost_copy_is_made_again_with_a_change_or_an_upgrade),
         IN_A_SCENE(a_label_stays_while_another_addon_of_the_namespace_sets_it),
     };

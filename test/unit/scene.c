@@ -59,7 +59,8 @@ static struct addon_facts *facts_of(const struct scene *scene)
         json_auto_t *source = scene_parse(scene->source);
         g_ptr_array_add(facts->secrets, record_new(&secret_metadata_type, source));
         g_ptr_array_add(facts->sources, record_new(&secret_type, source));
-        facts->may_copy = facts->prerequisites_read = true;
+        facts->may_copy = true;
+        facts->prerequisites_read = !scene->source_pending;
     }
     return facts;
 }
@@ -72,7 +73,8 @@ const struct addon_status *scene_decide(struct scene *scene)
         scene_edit(object, scene->cluster);
     g_autoptr(record_t) cluster = record_new(&cluster_type, object);
     g_autoptr(GPtrArray) machines = g_ptr_array_new();
-    g_ptr_array_add(machines, &scene->machine);
+    if (!scene->hosted)
+        g_ptr_array_add(machines, &scene->machine);
     struct snapshot snapshot = {
         .source = SOURCE_LIVE,
         .cluster_resource = { .api_version = "cluster.x-k8s.io/v1beta2", .kind = "Cluster", .plural = "clusters" },
@@ -81,7 +83,7 @@ const struct addon_status *scene_decide(struct scene *scene)
         .machines = machines,
         .addons = facts_of(scene),
     };
-    snapshot.cluster->control_plane_initialized = true;
+    snapshot.cluster->control_plane_initialized = !scene->uninitialized;
     snapshot.cluster->paused = scene->paused;
     addons_status_free(scene->decision);
     scene->decision = addons_decide(&snapshot);

@@ -19,11 +19,14 @@ struct scene {
     struct group control_plane;
     struct machine machine;
     bool paused;
+    bool uninitialized;
+    bool hosted; /* the control plane has no Machines */
     json_t *proxy;
     json_t *dependant_proxy;
     json_t *other;
     json_t *release;
-    const char *source; /* a Secret, in YAML. With it the workload cluster has been read, and has no copy */
+    const char *source;  /* a Secret, in YAML. With it the workload cluster has been read, and has no copy */
+    bool source_pending; /* ... unless this is set: then neither has been asked for yet */
     struct addons_status *decision;
 };
 
@@ -36,7 +39,7 @@ json_t *scene_parse(const char *text);
 /* A merge patch, in YAML. */
 void scene_edit(json_t *object, const char *patch_text);
 
-/* The first addon of a new decision. */
+/* The status of the first addon of a new decision. */
 const struct addon_status *scene_decide(struct scene *scene);
 
 /* Gives the proxy a release proxy of its spec, with this status. */
