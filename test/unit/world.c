@@ -344,11 +344,15 @@ static int perform(struct world *world, const struct write *write)
 bool world_write(struct world *world, const struct write *write)
 {
     const int result = perform(world, write);
+    if (world->listener.written)
+        world->listener.written(world->listener.context);
     return result == WRITTEN || (write->harmless & HARMLESS((unsigned)result));
 }
 
-static void note_event(GString *events, const struct event *event)
+static void note_event(const struct world *world, GString *events, const struct event *event)
 {
+    if (world->listener.sent)
+        world->listener.sent(world->listener.context, event);
     const char *reason = reason_name(event->blocker->reason);
     g_string_append_printf(events, "%s: %s [%s]\n", event->name, event->blocker->message, text_or_empty(reason));
 }
@@ -365,9 +369,9 @@ char *world_settle(struct world *world)
         EACH (const struct write, write, upgrade->changes->writes)
             g_assert_true(world_write(world, write));
         EACH (const struct event, event, upgrade->changes->events)
-            note_event(events, event);
+            note_event(world, events, event);
         EACH (const struct event, notice, upgrade->changes->notices)
-            note_event(events, notice);
+            note_event(world, events, notice);
     }
     return g_string_free(events, false);
 }

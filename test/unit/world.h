@@ -13,6 +13,13 @@ struct object {
     struct record *record; /* parsed on demand, until the next write */
 };
 
+/* Hears of each write that Capstan makes, and of each Event. */
+struct world_listener {
+    void (*written)(void *context);
+    void (*sent)(void *context, const struct event *event);
+    void *context;
+};
+
 typedef struct world {
     GPtrArray *objects; /* in the order made, which for Machines is name order */
     struct object *cluster;
@@ -23,6 +30,7 @@ typedef struct world {
     bool in_place_hooks;
     bool workload_down;
     bool evictions_refused;
+    struct world_listener listener;
 } world_t;
 
 extern const struct resource world_machines;
