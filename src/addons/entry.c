@@ -36,7 +36,7 @@ static void read_fields(struct entry *entry, struct field_reader *reader, const 
         field_refuse(reader, stream->documents->pdata[1], "holds a second YAML document; keep one");
 
     const char *const *names = reader->layer == LAYER_CHARTS ? chart_field_names : field_names;
-    const struct node *members[FIELD_COUNT] = { 0 };
+    const struct yaml_node *members[FIELD_COUNT] = { 0 };
     if (stream->documents->len > 0)
         field_members(reader, stream->documents->pdata[0], names, members, entry->lines);
     for (size_t field = 0; names[field]; field++) {

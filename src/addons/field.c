@@ -40,7 +40,7 @@ void field_note_take(struct field_reader *reader, int line, bool warning, char *
     problems_add_take(reader->problems, (struct problem){ reader->layer, line, warning, text });
 }
 
-json_t *field_refuse(struct field_reader *reader, const struct node *at, const char *format, ...)
+json_t *field_refuse(struct field_reader *reader, const struct yaml_node *at, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -50,18 +50,18 @@ json_t *field_refuse(struct field_reader *reader, const struct node *at, const c
     return NULL;
 }
 
-bool field_members(struct field_reader *reader, const struct node *mapping, const char *const *names,
-                   const struct node **out, int *out_lines)
+bool field_members(struct field_reader *reader, const struct yaml_node *mapping, const char *const *names,
+                   const struct yaml_node **out, int *out_lines)
 {
-    if (mapping->kind != NODE_MAPPING) {
+    if (mapping->kind != YAML_MAPPING) {
         field_refuse(reader, mapping, "must be a mapping; write lines such as \"%s: ...\"", names[0]);
         return false;
     }
     guint32 seen = 0;
-    EACH (const struct node, key, mapping->keys) {
+    EACH (const struct yaml_node, key, mapping->keys) {
         size_t distance = 0;
         const size_t index = text_nearest(key->text, names, &distance);
-        const struct node *value = mapping->items->pdata[key_index];
+        const struct yaml_node *value = mapping->items->pdata[key_index];
         if (distance > 0) {
             field_note_take(
                 reader, key->line, true,
@@ -70,7 +70,7 @@ bool field_members(struct field_reader *reader, const struct node *mapping, cons
             field_refuse(reader, key, "gives %s twice; keep one", names[index]);
         } else {
             seen |= 1U << index;
-            out[index] = node_is_null(value) ? NULL : value;
+            out[index] = yaml_node_is_null(value) ? NULL : value;
             if (out_lines)
                 out_lines[index] = key->line;
         }
@@ -79,21 +79,21 @@ bool field_members(struct field_reader *reader, const struct node *mapping, cons
 }
 
 /* Stray spaces inside quotes, and the newline that ends a block, are not part of a word. */
-static char *read_word(const struct node *node)
+static char *read_word(const struct yaml_node *node)
 {
-    return g_strstrip(g_strdup(node_peek_text(node) ? node->text : ""));
+    return g_strstrip(g_strdup(yaml_node_peek_text(node) ? node->text : ""));
 }
 
-static json_t *read_checked(struct field_reader *reader, const struct node *node, bool (*valid)(const char *),
+static json_t *read_checked(struct field_reader *reader, const struct yaml_node *node, bool (*valid)(const char *),
                             const char *fix)
 {
     g_autofree char *word = read_word(node);
-    if (node->kind != NODE_SCALAR)
+    if (node->kind != YAML_SCALAR)
         return field_refuse(reader, node, "must be one value, not a list or mapping; %s", fix);
     return valid(word) ? json_string(word) : field_refuse(reader, node, "cannot be \"%.80s\"; %s", word, fix);
 }
 
-static json_t *read_flag(struct field_reader *reader, const struct node *node)
+static json_t *read_flag(struct field_reader *reader, const struct yaml_node *node)
 {
     g_autofree char *word = read_word(node);
     if (json_is_boolean(node->value))
@@ -103,19 +103,19 @@ static json_t *read_flag(struct field_reader *reader, const struct node *node)
     return field_refuse(reader, node, "cannot be \"%.80s\"; write true or false", word);
 }
 
-static json_t *read_text(struct field_reader *reader, const struct node *node)
+static json_t *read_text(struct field_reader *reader, const struct yaml_node *node)
 {
-    if (node->kind != NODE_SCALAR)
+    if (node->kind != YAML_SCALAR)
         return field_refuse(reader, node, "must be text; start it with \"%s: |\"", reader->field);
     return json_string(node->text);
 }
 
-static json_t *read_object_name(struct field_reader *reader, const struct node *node)
+static json_t *read_object_name(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_checked(reader, node, text_is_dns_subdomain, "give a bare name, of a-z, 0-9, '-' and '.'");
 }
 
-static json_t *read_namespace(struct field_reader *reader, const struct node *node)
+static json_t *read_namespace(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_checked(reader, node, text_is_dns_label, "use at most 63 of a-z, 0-9 and '-'");
 }
@@ -125,7 +125,7 @@ static bool is_release_name(const char *text)
     return text_is_dns_subdomain(text) && strlen(text) <= RELEASE_NAME_LIMIT;
 }
 
-static json_t *read_release_name(struct field_reader *reader, const struct node *node)
+static json_t *read_release_name(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_checked(reader, node, is_release_name, "use at most 53 of a-z, 0-9, '-' and '.'");
 }
@@ -136,7 +136,7 @@ static bool is_chart_version(const char *text)
     return chart_version_compare(text, text, &order);
 }
 
-static json_t *read_chart_version(struct field_reader *reader, const struct node *node)
+static json_t *read_chart_version(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_checked(reader, node, is_chart_version, "name one version, such as 1.19.4, not a range");
 }
@@ -147,7 +147,7 @@ static bool is_kubernetes_version(const char *text)
     return version_parse(text, &version);
 }
 
-static json_t *read_kubernetes_version(struct field_reader *reader, const struct node *node)
+static json_t *read_kubernetes_version(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_checked(reader, node, is_kubernetes_version, "name a Kubernetes version, such as \"1.33\"");
 }
@@ -163,33 +163,33 @@ static bool is_url(const char *text)
     return uri && g_uri_get_host(uri) && *g_uri_get_host(uri);
 }
 
-static json_t *read_url(struct field_reader *reader, const struct node *node)
+static json_t *read_url(struct field_reader *reader, const struct yaml_node *node)
 {
-    if (node_peek_text(node) && strchr(node->text, '@'))
+    if (yaml_node_peek_text(node) && strchr(node->text, '@'))
         return field_refuse(reader, node, "must not hold a user or password; use CredentialsSecret, or %%40 for an @");
     return read_checked(reader, node, is_url, "give a URL that starts with https://, http:// or oci://");
 }
 
-static bool check_collection(struct field_reader *reader, const struct node *node, enum node_kind kind,
+static bool check_collection(struct field_reader *reader, const struct yaml_node *node, enum yaml_kind kind,
                              const char *example)
 {
     if (node->kind != kind)
-        field_refuse(reader, node, "must be a %s; write it as %s", kind == NODE_LIST ? "list" : "mapping", example);
+        field_refuse(reader, node, "must be a %s; write it as %s", kind == YAML_LIST ? "list" : "mapping", example);
     else if (node->items->len > ENTRY_LIST_LIMIT)
         field_refuse(reader, node, "has more than %d items; give fewer", ENTRY_LIST_LIMIT);
     return node->kind == kind && node->items->len <= ENTRY_LIST_LIMIT;
 }
 
-static json_t *read_addon_names(struct field_reader *reader, const struct node *node)
+static json_t *read_addon_names(struct field_reader *reader, const struct yaml_node *node)
 {
     static const char fix[] = "list addons by their keys, as in [cilium, metallb]";
-    if (node->kind == NODE_SCALAR)
+    if (node->kind == YAML_SCALAR)
         return json_pack("[o]", read_checked(reader, node, text_is_dns_label, fix));
-    if (!check_collection(reader, node, NODE_LIST, "[cilium, metallb]"))
+    if (!check_collection(reader, node, YAML_LIST, "[cilium, metallb]"))
         return NULL;
 
     json_t *names = json_array();
-    EACH (const struct node, item, node->items)
+    EACH (const struct yaml_node, item, node->items)
         json_array_append_new(names, read_checked(reader, item, text_is_dns_label, fix));
     return names;
 }
@@ -207,10 +207,10 @@ static bool is_secret_name(const char *text)
     return text_is_dns_subdomain(expanded);
 }
 
-static void read_secret_item(struct field_reader *reader, const struct node *item, json_t *secrets)
+static void read_secret_item(struct field_reader *reader, const struct yaml_node *item, json_t *secrets)
 {
     static const char fix[] = "give a Secret's bare name, in quotes if it holds {cluster}";
-    const struct node *members[2] = { 0 };
+    const struct yaml_node *members[2] = { 0 };
     if (!field_members(reader, item, (const char *const[]){ "From", "Name", NULL }, members, NULL))
         return;
     if (!members[0]) {
@@ -225,12 +225,12 @@ static void read_secret_item(struct field_reader *reader, const struct node *ite
         json_object_set(secrets, json_string_value(name), from);
 }
 
-static json_t *read_secrets(struct field_reader *reader, const struct node *node)
+static json_t *read_secrets(struct field_reader *reader, const struct yaml_node *node)
 {
-    if (!check_collection(reader, node, NODE_LIST, "[{From: source, Name: copy}]"))
+    if (!check_collection(reader, node, YAML_LIST, "[{From: source, Name: copy}]"))
         return NULL;
     json_t *secrets = json_object();
-    EACH (const struct node, item, node->items)
+    EACH (const struct yaml_node, item, node->items)
         read_secret_item(reader, item, secrets);
     return secrets;
 }
@@ -251,12 +251,12 @@ static bool is_label_key(const char *text)
     return (!prefix || text_is_dns_subdomain(prefix)) && *name && is_label_value(name);
 }
 
-static json_t *read_labels(struct field_reader *reader, const struct node *node)
+static json_t *read_labels(struct field_reader *reader, const struct yaml_node *node)
 {
-    if (!check_collection(reader, node, NODE_MAPPING, "{key: value}"))
+    if (!check_collection(reader, node, YAML_MAPPING, "{key: value}"))
         return NULL;
     json_t *labels = json_object();
-    EACH (const struct node, key, node->keys) {
+    EACH (const struct yaml_node, key, node->keys) {
         json_auto_t *name = read_checked(reader, key, is_label_key, "give a label's key, such as example.com/team");
         json_auto_t *value = read_checked(reader, node->items->pdata[key_index], is_label_value,
                                           "a label's value is at most 63 letters, digits, '-', '_' and '.'");
@@ -272,12 +272,12 @@ static bool is_timeout(const char *text)
     return duration_parse(text, &timeout_ms) && timeout_ms >= SECOND_MS;
 }
 
-static json_t *read_timeout(struct field_reader *reader, const struct node *node)
+static json_t *read_timeout(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_checked(reader, node, is_timeout, "give a duration of a second or more, such as 10m");
 }
 
-static json_t *read_count(struct field_reader *reader, const struct node *node)
+static json_t *read_count(struct field_reader *reader, const struct yaml_node *node)
 {
     g_autofree char *word = read_word(node);
     gint64 count;
@@ -286,7 +286,7 @@ static json_t *read_count(struct field_reader *reader, const struct node *node)
     return json_integer(count);
 }
 
-static json_t *read_keep_history(struct field_reader *reader, const struct node *node)
+static json_t *read_keep_history(struct field_reader *reader, const struct yaml_node *node)
 {
     json_t *flag = read_flag(reader, node);
     if (json_is_true(flag))
@@ -297,7 +297,7 @@ static json_t *read_keep_history(struct field_reader *reader, const struct node 
 /* CAAPH's options. One that has neither a reader nor members is a flag. */
 struct helm_option {
     const char *name;
-    json_t *(*read)(struct field_reader *reader, const struct node *node);
+    json_t *(*read)(struct field_reader *reader, const struct yaml_node *node);
     const struct helm_option *members;
 };
 
@@ -338,11 +338,11 @@ static const struct helm_option helm_options[] = {
     { 0 },
 };
 
-static json_t *read_nested_options(struct field_reader *reader, const struct node *node,
+static json_t *read_nested_options(struct field_reader *reader, const struct yaml_node *node,
                                    const struct helm_option *options)
 {
     const char *names[G_N_ELEMENTS(helm_options)] = { 0 };
-    const struct node *members[G_N_ELEMENTS(helm_options)] = { 0 };
+    const struct yaml_node *members[G_N_ELEMENTS(helm_options)] = { 0 };
     for (size_t index = 0; options[index].name; index++)
         names[index] = options[index].name;
     if (!field_members(reader, node, names, members, NULL))
@@ -362,16 +362,16 @@ static json_t *read_nested_options(struct field_reader *reader, const struct nod
     return result;
 }
 
-static json_t *read_options(struct field_reader *reader, const struct node *node)
+static json_t *read_options(struct field_reader *reader, const struct yaml_node *node)
 {
     return read_nested_options(reader, node, helm_options);
 }
 
-static json_t *read_values(struct field_reader *reader, const struct node *node)
+static json_t *read_values(struct field_reader *reader, const struct yaml_node *node)
 {
-    if (node->kind != NODE_MAPPING)
+    if (node->kind != YAML_MAPPING)
         return field_refuse(reader, node, "must be a mapping; remove a | after it, or use ValuesTemplate for text");
-    json_auto_t *values = node_to_json(node);
+    json_auto_t *values = yaml_node_to_json(node);
     g_autofree char *text = json_to_text(values);
     if (strlen(text) > ENTRY_SIZE_LIMIT)
         return field_refuse(reader, node, "expand to more than %d KiB; give only those that differ from the chart's",
@@ -379,7 +379,7 @@ static json_t *read_values(struct field_reader *reader, const struct node *node)
     return json_string(text);
 }
 
-static json_t *read_template(struct field_reader *reader, const struct node *node)
+static json_t *read_template(struct field_reader *reader, const struct yaml_node *node)
 {
     json_auto_t *template = read_text(reader, node);
     if (!template)
@@ -389,9 +389,9 @@ static json_t *read_template(struct field_reader *reader, const struct node *nod
     return error ? field_refuse(reader, node, "%s", error->message) : json_incref(template);
 }
 
-json_t *field_read(struct field_reader *reader, enum field field, const struct node *node)
+json_t *field_read(struct field_reader *reader, enum field field, const struct yaml_node *node)
 {
-    static json_t *(*const readers[FIELD_COUNT])(struct field_reader *, const struct node *) = {
+    static json_t *(*const readers[FIELD_COUNT])(struct field_reader *, const struct yaml_node *) = {
         [FIELD_CHART_NAME] = read_object_name,
         [FIELD_CHART_VERSION] = read_chart_version,
         [FIELD_REPOSITORY_URL] = read_url,

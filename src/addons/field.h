@@ -13,15 +13,16 @@ struct field_reader {
 void field_note_take(struct field_reader *reader, int line, bool warning, char *text);
 
 /* Notes an error about the field, and returns NULL. */
-json_t *field_refuse(struct field_reader *reader, const struct node *at, const char *format, ...) G_GNUC_PRINTF(3, 4);
+json_t *field_refuse(struct field_reader *reader, const struct yaml_node *at, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 
 /* Sorts a mapping's members into `out` by their names, in any letter case, leaving out those without a value. Warns of
  * unknown names and refuses repeated ones. `names` ends in NULL, and `out_lines` may be NULL. */
-bool field_members(struct field_reader *reader, const struct node *mapping, const char *const *names,
-                   const struct node **out, int *out_lines);
+bool field_members(struct field_reader *reader, const struct yaml_node *mapping, const char *const *names,
+                   const struct yaml_node **out, int *out_lines);
 
 /* The field in its one normal form, or NULL after a complaint. */
-json_t *field_read(struct field_reader *reader, enum field field, const struct node *node);
+json_t *field_read(struct field_reader *reader, enum field field, const struct yaml_node *node);
 
 /* A Secret's name with {cluster} filled in. */
 char *field_expand_secret_name(const char *name, const char *cluster);

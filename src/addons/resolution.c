@@ -225,7 +225,7 @@ static void refuse_shared_releases(const GPtrArray *addons)
 }
 
 /* A depth-first walk along DependsOn. */
-struct walk {
+struct ordering {
     const GPtrArray *addons;
     GPtrArray *path;
     GPtrArray *ordered;
@@ -248,11 +248,11 @@ static void refuse_cycle(const GPtrArray *path, guint from, const char *name)
 }
 
 /* The addon that this link leads to. NULL if it is not to be followed. */
-static struct addon *follow_link(const struct walk *walk, struct addon *addon, const char *name)
+static struct addon *follow_link(const struct ordering *ordering, struct addon *addon, const char *name)
 {
-    struct addon *needed = find(walk->addons, name);
+    struct addon *needed = find(ordering->addons, name);
     if (addon->enabled && (!needed || !needed->enabled)) {
-        g_autofree char *chain = show_chain(walk->path, 0, name);
+        g_autofree char *chain = show_chain(ordering->path, 0, name);
         REFUSE(addon, FIELD_DEPENDS_ON, "DependsOn names %s: %s; %s it, or remove the link",
                needed ? "a disabled addon" : "no addon of this cluster", chain, needed ? "enable" : "add");
         if (needed)
@@ -261,37 +261,37 @@ static struct addon *follow_link(const struct walk *walk, struct addon *addon, c
         return NULL;
     }
     guint from;
-    if (!g_ptr_array_find(walk->path, needed, &from))
+    if (!g_ptr_array_find(ordering->path, needed, &from))
         return needed;
-    refuse_cycle(walk->path, from, name);
+    refuse_cycle(ordering->path, from, name);
     return NULL;
 }
 
-static void put_in_order(struct walk *walk, struct addon *addon)
+static void put_in_order(struct ordering *ordering, struct addon *addon)
 {
-    if (g_ptr_array_find(walk->ordered, addon, NULL))
+    if (g_ptr_array_find(ordering->ordered, addon, NULL))
         return;
-    g_ptr_array_add(walk->path, addon);
+    g_ptr_array_add(ordering->path, addon);
     size_t index;
     const json_t *name;
     json_array_foreach (setting(addon, FIELD_DEPENDS_ON), index, name) {
-        struct addon *needed = follow_link(walk, addon, json_string_value(name));
+        struct addon *needed = follow_link(ordering, addon, json_string_value(name));
         if (!needed)
             continue;
-        put_in_order(walk, needed);
+        put_in_order(ordering, needed);
         g_ptr_array_add(addon->depends_on, needed);
     }
-    g_ptr_array_remove(walk->path, addon);
-    g_ptr_array_add(walk->ordered, addon);
+    g_ptr_array_remove(ordering->path, addon);
+    g_ptr_array_add(ordering->ordered, addon);
 }
 
 static void put_dependencies_first(GPtrArray *addons)
 {
     g_autoptr(GPtrArray) path = g_ptr_array_new();
     g_autoptr(GPtrArray) ordered = g_ptr_array_new();
-    struct walk walk = { addons, path, ordered };
+    struct ordering ordering = { addons, path, ordered };
     EACH (struct addon, addon, addons)
-        put_in_order(&walk, addon);
+        put_in_order(&ordering, addon);
     EACH (struct addon, addon, ordered)
         addons->pdata[addon_index] = addon;
 }

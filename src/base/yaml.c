@@ -13,7 +13,7 @@ enum {
     NODE_OVERHEAD = 4, /* what a node costs beyond its text, so that empty ones count too */
 };
 
-struct reader {
+struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *input;
@@ -26,7 +26,7 @@ struct reader {
 
 static void node_free(void *element)
 {
-    struct node *node = element;
+    struct yaml_node *node = element;
     g_free(node->text);
     json_decref(node->value);
     g_clear_pointer(&node->keys, g_ptr_array_unref);
@@ -43,7 +43,7 @@ void yaml_stream_free(struct yaml_stream *stream)
     g_free(stream);
 }
 
-static bool fail_to_parse(struct reader *reader)
+static bool fail_to_parse(struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
     reader->line = (int)parser->problem_mark.line + 1;
@@ -58,7 +58,7 @@ static bool fail_to_parse(struct reader *reader)
                 parser->problem, parser->context);
 }
 
-static bool advance(struct reader *reader)
+static bool advance(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     if (!yaml_parser_parse(&reader->parser, &reader->event))
@@ -67,19 +67,19 @@ static bool advance(struct reader *reader)
     return true;
 }
 
-static struct node *node_new(struct reader *reader, enum node_kind kind)
+static struct yaml_node *node_new(struct yaml_reader *reader, enum yaml_kind kind)
 {
-    struct node *node = g_new0(struct node, 1);
+    struct yaml_node *node = g_new0(struct yaml_node, 1);
     node->kind = kind;
     node->line = reader->line;
-    node->keys = kind == NODE_MAPPING ? g_ptr_array_new() : NULL;
-    node->items = kind == NODE_SCALAR ? NULL : g_ptr_array_new();
+    node->keys = kind == YAML_MAPPING ? g_ptr_array_new() : NULL;
+    node->items = kind == YAML_SCALAR ? NULL : g_ptr_array_new();
     node->full_size = NODE_OVERHEAD;
     g_ptr_array_add(reader->stream->nodes, node);
     return node;
 }
 
-static void node_add(struct node *parent, GPtrArray *array, struct node *child)
+static void node_add(struct yaml_node *parent, GPtrArray *array, struct yaml_node *child)
 {
     g_ptr_array_add(array, child);
     parent->full_size += child->full_size;
@@ -105,7 +105,7 @@ static json_t *scalar_value(const yaml_event_t *event)
     return json_string(text);
 }
 
-static bool read_scalar(struct reader *reader, struct node *node)
+static bool read_scalar(struct yaml_reader *reader, struct yaml_node *node)
 {
     const yaml_event_t *event = &reader->event;
     node->text = g_strdup((const char *)event->data.scalar.value);
@@ -117,14 +117,14 @@ static bool read_scalar(struct reader *reader, struct node *node)
     return node->value || fail(reader->error, ERROR_INVALID, "JSON cannot hold this value; put it in quotes");
 }
 
-static bool read_node(struct reader *reader, size_t depth, struct node **out);
+static bool read_node(struct yaml_reader *reader, size_t depth, struct yaml_node **out);
 
-static bool read_list(struct reader *reader, size_t depth, struct node *list)
+static bool read_list(struct yaml_reader *reader, size_t depth, struct yaml_node *list)
 {
     while (advance(reader)) {
         if (reader->event.type == YAML_SEQUENCE_END_EVENT)
             return true;
-        struct node *item = NULL;
+        struct yaml_node *item = NULL;
         if (!read_node(reader, depth + 1, &item))
             return false;
         node_add(list, list->items, item);
@@ -133,7 +133,7 @@ static bool read_list(struct reader *reader, size_t depth, struct node *list)
 }
 
 /* Keys are compared as JSON will spell them, so `on` and `true` are the same key. */
-static bool add_member(struct node *mapping, GHashTable *seen, struct node *key, struct node *value)
+static bool add_member(struct yaml_node *mapping, GHashTable *seen, struct yaml_node *key, struct yaml_node *value)
 {
     if (!g_hash_table_add(seen, yaml_scalar_format(key->value)))
         return false;
@@ -142,40 +142,42 @@ static bool add_member(struct node *mapping, GHashTable *seen, struct node *key,
     return true;
 }
 
-static bool merge_mapping(struct reader *reader, struct node *mapping, GHashTable *seen, const struct node *source)
+static bool merge_mapping(struct yaml_reader *reader, struct yaml_node *mapping, GHashTable *seen,
+                          const struct yaml_node *source)
 {
-    if (source->kind != NODE_MAPPING)
+    if (source->kind != YAML_MAPPING)
         return fail(reader->error, ERROR_INVALID, "<< takes a mapping or a list of mappings");
-    EACH (struct node, key, source->keys)
+    EACH (struct yaml_node, key, source->keys)
         add_member(mapping, seen, key, source->items->pdata[key_index]);
     return true;
 }
 
 /* The mapping's own keys win, then the earlier of the merged ones. */
-static bool merge_all(struct reader *reader, struct node *mapping, GHashTable *seen, const GPtrArray *merges)
+static bool merge_all(struct yaml_reader *reader, struct yaml_node *mapping, GHashTable *seen, const GPtrArray *merges)
 {
-    EACH (const struct node, merge, merges) {
+    EACH (const struct yaml_node, merge, merges) {
         reader->line = merge->line;
-        if (merge->kind != NODE_LIST && !merge_mapping(reader, mapping, seen, merge))
+        if (merge->kind != YAML_LIST && !merge_mapping(reader, mapping, seen, merge))
             return false;
-        EACH (const struct node, source, merge->kind == NODE_LIST ? merge->items : NULL)
+        EACH (const struct yaml_node, source, merge->kind == YAML_LIST ? merge->items : NULL)
             if (!merge_mapping(reader, mapping, seen, source))
                 return false;
     }
     return true;
 }
 
-static bool read_member(struct reader *reader, size_t depth, struct node *mapping, GHashTable *seen, GPtrArray *merges)
+static bool read_member(struct yaml_reader *reader, size_t depth, struct yaml_node *mapping, GHashTable *seen,
+                        GPtrArray *merges)
 {
     const int line = reader->line;
     const bool plain = reader->event.type == YAML_SCALAR_EVENT && reader->event.data.scalar.plain_implicit;
-    struct node *key = NULL;
-    struct node *value = NULL;
+    struct yaml_node *key = NULL;
+    struct yaml_node *value = NULL;
     if (!read_node(reader, depth + 1, &key) || !advance(reader) || !read_node(reader, depth + 1, &value))
         return false;
 
     reader->line = line;
-    if (!node_peek_text(key))
+    if (!yaml_node_peek_text(key))
         return fail(reader->error, ERROR_INVALID, "a key must be text; put a value that starts with { in quotes");
     if (plain && text_equal(key->text, "<<"))
         g_ptr_array_add(merges, value);
@@ -184,7 +186,7 @@ static bool read_member(struct reader *reader, size_t depth, struct node *mappin
     return true;
 }
 
-static bool read_mapping(struct reader *reader, size_t depth, struct node *mapping)
+static bool read_mapping(struct yaml_reader *reader, size_t depth, struct yaml_node *mapping)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) merges = g_ptr_array_new();
@@ -197,12 +199,12 @@ static bool read_mapping(struct reader *reader, size_t depth, struct node *mappi
     return false;
 }
 
-static bool fail_too_deep(struct reader *reader)
+static bool fail_too_deep(struct yaml_reader *reader)
 {
     return fail(reader->error, ERROR_INVALID, "nested more than %d levels deep; flatten it", YAML_DEPTH_LIMIT);
 }
 
-static bool read_alias(struct reader *reader, size_t depth, struct node **out)
+static bool read_alias(struct yaml_reader *reader, size_t depth, struct yaml_node **out)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
     *out = g_hash_table_lookup(reader->anchors, name);
@@ -216,7 +218,7 @@ static bool read_alias(struct reader *reader, size_t depth, struct node **out)
     return depth + (*out)->full_depth <= YAML_DEPTH_LIMIT || fail_too_deep(reader);
 }
 
-static bool read_node(struct reader *reader, size_t depth, struct node **out)
+static bool read_node(struct yaml_reader *reader, size_t depth, struct yaml_node **out)
 {
     const yaml_event_t *event = &reader->event;
     if (event->type == YAML_ALIAS_EVENT)
@@ -228,20 +230,20 @@ static bool read_node(struct reader *reader, size_t depth, struct node **out)
     bool whole;
     if (event->type == YAML_SCALAR_EVENT) {
         anchor = g_strdup((const char *)event->data.scalar.anchor);
-        whole = read_scalar(reader, *out = node_new(reader, NODE_SCALAR));
+        whole = read_scalar(reader, *out = node_new(reader, YAML_SCALAR));
     } else if (event->type == YAML_SEQUENCE_START_EVENT) {
         anchor = g_strdup((const char *)event->data.sequence_start.anchor);
-        whole = read_list(reader, depth, *out = node_new(reader, NODE_LIST));
+        whole = read_list(reader, depth, *out = node_new(reader, YAML_LIST));
     } else {
         anchor = g_strdup((const char *)event->data.mapping_start.anchor);
-        whole = read_mapping(reader, depth, *out = node_new(reader, NODE_MAPPING));
+        whole = read_mapping(reader, depth, *out = node_new(reader, YAML_MAPPING));
     }
     if (anchor)
         g_hash_table_insert(reader->anchors, g_steal_pointer(&anchor), *out);
     return whole;
 }
 
-static bool read_documents(struct reader *reader)
+static bool read_documents(struct yaml_reader *reader)
 {
     while (advance(reader)) {
         if (reader->event.type == YAML_STREAM_END_EVENT)
@@ -251,10 +253,10 @@ static bool read_documents(struct reader *reader)
 
         g_hash_table_remove_all(reader->anchors);
         reader->aliased = 0;
-        struct node *root = NULL;
+        struct yaml_node *root = NULL;
         if (!advance(reader) || !read_node(reader, 0, &root))
             return false;
-        if (!node_is_null(root))
+        if (!yaml_node_is_null(root))
             g_ptr_array_add(reader->stream->documents, root);
     }
     return false;
@@ -272,7 +274,7 @@ struct yaml_stream *yaml_read(const char *text, size_t length, int *out_line, GE
     stream->nodes = g_ptr_array_new_with_free_func(node_free);
     g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-    struct reader reader = { .input = length ? text : "", .stream = stream, .anchors = anchors, .error = error };
+    struct yaml_reader reader = { .input = length ? text : "", .stream = stream, .anchors = anchors, .error = error };
     if (!yaml_parser_initialize(&reader.parser))
         g_error("out of memory");
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)reader.input, length);
@@ -284,19 +286,19 @@ struct yaml_stream *yaml_read(const char *text, size_t length, int *out_line, GE
     return whole ? g_steal_pointer(&stream) : NULL;
 }
 
-json_t *node_to_json(const struct node *node)
+json_t *yaml_node_to_json(const struct yaml_node *node)
 {
-    if (node->kind == NODE_SCALAR)
+    if (node->kind == YAML_SCALAR)
         return json_incref(node->value);
 
-    json_t *result = node->kind == NODE_LIST ? json_array() : json_object();
-    EACH (const struct node, item, node->items) {
-        const struct node *key = each_peek(node->keys, item_index);
+    json_t *result = node->kind == YAML_LIST ? json_array() : json_object();
+    EACH (const struct yaml_node, item, node->items) {
+        const struct yaml_node *key = each_peek(node->keys, item_index);
         g_autofree char *name = key ? yaml_scalar_format(key->value) : NULL;
         if (name)
-            json_object_set_new(result, name, node_to_json(item));
+            json_object_set_new(result, name, yaml_node_to_json(item));
         else
-            json_array_append_new(result, node_to_json(item));
+            json_array_append_new(result, yaml_node_to_json(item));
     }
     return result;
 }
@@ -310,39 +312,39 @@ json_t *yaml_to_json(const char *text, size_t length, GError **error)
             g_prefix_error(error, "line %d: ", line);
         return NULL;
     }
-    const struct node *second = each_peek(stream->documents, 1);
+    const struct yaml_node *second = each_peek(stream->documents, 1);
     if (second) {
         fail(error, ERROR_INVALID, "line %d: a second document starts; keep one", second->line);
         return NULL;
     }
-    const struct node *root = each_peek(stream->documents, 0);
-    return root ? node_to_json(root) : json_null();
+    const struct yaml_node *root = each_peek(stream->documents, 0);
+    return root ? yaml_node_to_json(root) : json_null();
 }
 
-static guint find_key(const struct node *mapping, const char *name)
+static guint find_key(const struct yaml_node *mapping, const char *name)
 {
-    EACH (const struct node, key, mapping->keys)
+    EACH (const struct yaml_node, key, mapping->keys)
         if (text_equal(key->text, name))
             return key_index;
     return G_MAXUINT;
 }
 
-const struct node *node_peek(const struct node *mapping, const char *key)
+const struct yaml_node *yaml_node_peek(const struct yaml_node *mapping, const char *key)
 {
     return mapping ? each_peek(mapping->items, find_key(mapping, key)) : NULL;
 }
 
-const struct node *node_peek_key(const struct node *mapping, const char *key)
+const struct yaml_node *yaml_node_peek_key(const struct yaml_node *mapping, const char *key)
 {
     return mapping ? each_peek(mapping->keys, find_key(mapping, key)) : NULL;
 }
 
-bool node_is_null(const struct node *node)
+bool yaml_node_is_null(const struct yaml_node *node)
 {
     return !node || json_is_null(node->value);
 }
 
-const char *node_peek_text(const struct node *node)
+const char *yaml_node_peek_text(const struct yaml_node *node)
 {
-    return node_is_null(node) ? NULL : node->text;
+    return yaml_node_is_null(node) ? NULL : node->text;
 }

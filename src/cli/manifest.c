@@ -30,14 +30,14 @@ static bool read_text(const char *path, GString *text, GError **error)
 }
 
 /* As for kubectl, whatever has `items` is a List. */
-static void add_object(GPtrArray *objects, const struct node *node)
+static void add_object(GPtrArray *objects, const struct yaml_node *node)
 {
-    const struct node *list = node->kind == NODE_LIST ? node : node_peek(node, "items");
-    if (!list || list->kind != NODE_LIST) {
+    const struct yaml_node *list = node->kind == YAML_LIST ? node : yaml_node_peek(node, "items");
+    if (!list || list->kind != YAML_LIST) {
         g_ptr_array_add(objects, (void *)node);
         return;
     }
-    EACH (const struct node, item, list->items)
+    EACH (const struct yaml_node, item, list->items)
         add_object(objects, item);
 }
 
@@ -58,7 +58,7 @@ struct manifest *manifest_read(const char *path, int *out_line, GError **error)
     manifest->name = g_strdup(manifest_name(path));
     manifest->stream = stream;
     manifest->objects = g_ptr_array_new();
-    EACH (const struct node, document, stream->documents)
+    EACH (const struct yaml_node, document, stream->documents)
         add_object(manifest->objects, document);
     return manifest;
 }
@@ -73,9 +73,9 @@ void manifest_free(struct manifest *manifest)
     g_free(manifest);
 }
 
-bool object_is(const struct node *object, const char *kind)
+bool object_is(const struct yaml_node *object, const char *kind)
 {
-    return text_equal(node_peek_text(node_peek(object, "kind")), kind);
+    return text_equal(yaml_node_peek_text(yaml_node_peek(object, "kind")), kind);
 }
 
 json_t *manifest_read_config_map(const char *path, const char *name, GError **error)
@@ -88,18 +88,18 @@ json_t *manifest_read_config_map(const char *path, const char *name, GError **er
         g_prefix_error(error, "%s: ", manifest_name(path));
         return NULL;
     }
-    const struct node *last = NULL;
+    const struct yaml_node *last = NULL;
     size_t count = 0;
-    EACH (const struct node, object, manifest->objects) {
+    EACH (const struct yaml_node, object, manifest->objects) {
         if (!object_is(object, "ConfigMap"))
             continue;
-        if (name && text_equal(node_peek_text(node_peek(node_peek(object, "metadata"), "name")), name))
-            return node_to_json(object);
+        if (name && text_equal(yaml_node_peek_text(yaml_node_peek(yaml_node_peek(object, "metadata"), "name")), name))
+            return yaml_node_to_json(object);
         last = object;
         count++;
     }
     if (count == 1)
-        return node_to_json(last);
+        return yaml_node_to_json(last);
     fail(error, ERROR_INVALID, "%s holds %zu ConfigMaps; give a file with the one addon ConfigMap", manifest->name,
          count);
     return NULL;

@@ -16,7 +16,7 @@ struct manifest *manifest_read(const char *path, int *out_line, GError **error);
 void manifest_free(struct manifest *manifest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(manifest_t, manifest_free)
 
-bool object_is(const struct node *object, const char *kind);
+bool object_is(const struct yaml_node *object, const char *kind);
 
 /* The ConfigMap of this name in a file, or its only one. `name` may be NULL. An error names the file. */
 json_t *manifest_read_config_map(const char *path, const char *name, GError **error);

@@ -5,7 +5,7 @@
 
 #include "capstan/model/status.h"
 
-enum topic {
+enum plan_topic {
     TOPIC_ADDONS,
     TOPIC_CONTROL_PLANE,
     TOPIC_HAND_OVER,
@@ -29,7 +29,7 @@ struct item {
 };
 
 struct section {
-    enum topic topic;
+    enum plan_topic topic;
     char *name; /* of the group, or NULL */
     char *summary;
     GPtrArray *items;

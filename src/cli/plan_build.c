@@ -35,7 +35,7 @@ static void section_free(struct section *section)
     g_free(section);
 }
 
-struct section *add_section(struct plan *plan, enum topic topic, const char *name, const char *format, ...)
+struct section *add_section(struct plan *plan, enum plan_topic topic, const char *name, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -10,7 +10,7 @@
 #include "capstan/engine/decide.h"
 #include "capstan/engine/holds.h"
 
-struct section *add_section(struct plan *plan, enum topic topic, const char *name, const char *format, ...)
+struct section *add_section(struct plan *plan, enum plan_topic topic, const char *name, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 void add_item(struct section *section, const char *name, enum action action, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
@@ -18,7 +18,7 @@ void add_item(struct section *section, const char *name, enum action action, con
 /* Adds copies of the blockers to the notes of a type. */
 void add_notes(struct plan *plan, enum note type, const GPtrArray *blockers);
 
-static inline enum topic topic_of(const struct group_status *group)
+static inline enum plan_topic topic_of(const struct group_status *group)
 {
     return group->group->control_plane ? TOPIC_CONTROL_PLANE : TOPIC_WORKERS;
 }

@@ -26,13 +26,13 @@ static const struct usage usage = {
 /* An object, or a layer of entries, and where it was read. */
 struct origin {
     const struct manifest *file;
-    const struct node *object;
-    const struct node *entries;
+    const struct yaml_node *object;
+    const struct yaml_node *entries;
     struct config *config;
     bool named; /* by a Cluster */
 };
 
-struct check {
+struct validation {
     GPtrArray *files;
     GPtrArray *config_maps;
     GPtrArray *clusters;
@@ -56,30 +56,30 @@ static void free_manifest(void *manifest)
 
 static const char *peek_metadata(const struct origin *origin, const char *key)
 {
-    return node_peek_text(node_peek(node_peek(origin->object, "metadata"), key));
+    return yaml_node_peek_text(yaml_node_peek(yaml_node_peek(origin->object, "metadata"), key));
 }
 
 /* The line of the deepest key of a dotted path that is there. */
-static int line_of(const struct node *node, const char *path)
+static int line_of(const struct yaml_node *node, const char *path)
 {
     int line = node->line;
     g_auto(GStrv) keys = g_strsplit(path, ".", -1);
-    for (char **key = keys; *key && node_peek(node, *key); node = node_peek(node, *key++))
-        line = node_peek_key(node, *key)->line;
+    for (char **key = keys; *key && yaml_node_peek(node, *key); node = yaml_node_peek(node, *key++))
+        line = yaml_node_peek_key(node, *key)->line;
     return line;
 }
 
-static struct origin *add_origin(GPtrArray *origins, const struct manifest *file, const struct node *object)
+static struct origin *add_origin(GPtrArray *origins, const struct manifest *file, const struct yaml_node *object)
 {
     struct origin *origin = g_new0(struct origin, 1);
     origin->file = file;
     origin->object = object;
-    origin->entries = node_peek(object, "data");
+    origin->entries = yaml_node_peek(object, "data");
     g_ptr_array_add(origins, origin);
     return origin;
 }
 
-static const struct manifest *read_file(struct check *check, const char *path)
+static const struct manifest *read_file(struct validation *check, const char *path)
 {
     int line;
     g_autoptr(GError) error = NULL;
@@ -100,13 +100,13 @@ static bool is_misspelt(const char *kind)
     return !g_str_is_ascii(kind) || (distance <= 1 && !g_strv_contains(kinds, kind));
 }
 
-static void sort_objects(struct check *check, const struct manifest *file)
+static void sort_objects(struct validation *check, const struct manifest *file)
 {
     if (file && file->stream->documents->len == 0)
         findings_add(check->findings, file->name, 0, false, NULL, "it is empty; check what wrote it");
-    EACH (const struct node, object, file ? file->objects : NULL) {
-        const char *kind = node_peek_text(node_peek(object, "kind"));
-        const char *api_version = node_peek_text(node_peek(object, "apiVersion"));
+    EACH (const struct yaml_node, object, file ? file->objects : NULL) {
+        const char *kind = yaml_node_peek_text(yaml_node_peek(object, "kind"));
+        const char *api_version = yaml_node_peek_text(yaml_node_peek(object, "apiVersion"));
         if (object_is(object, "ConfigMap"))
             add_origin(check->config_maps, file, object);
         else if (object_is(object, "Cluster") && (!api_version || g_str_has_prefix(api_version, "cluster.x-k8s.io/")))
@@ -127,14 +127,14 @@ static bool is_catalog(const struct origin *map)
 }
 
 /* A ConfigMap, or its data alone, which is how the Helm chart ships it. */
-static bool read_catalog(struct check *check, const char *path)
+static bool read_catalog(struct validation *check, const char *path)
 {
     const struct manifest *file = read_file(check, path);
     if (!file)
         return false;
     const bool alone = file->objects->len == 1;
-    EACH (const struct node, object, file->objects) {
-        const bool bare = alone && object->kind == NODE_MAPPING && !node_peek(object, "kind");
+    EACH (const struct yaml_node, object, file->objects) {
+        const bool bare = alone && object->kind == YAML_MAPPING && !yaml_node_peek(object, "kind");
         if (!bare && !(object_is(object, "ConfigMap") && (alone || is_catalog(&(struct origin){ .object = object }))))
             continue;
         check->catalog = add_origin(check->config_maps, file, object);
@@ -146,26 +146,26 @@ static bool read_catalog(struct check *check, const char *path)
     return false;
 }
 
-static const struct config *peek_config(struct check *check, struct origin *map)
+static const struct config *peek_config(struct validation *check, struct origin *map)
 {
     if (!map || map->config)
         return map ? map->config : NULL;
-    if (!node_is_null(map->entries) && map->entries->kind != NODE_MAPPING)
+    if (!yaml_node_is_null(map->entries) && map->entries->kind != YAML_MAPPING)
         findings_add(check->findings, map->file->name, map->entries->line, false, peek_metadata(map, "name"),
                      "data must be a mapping; give each addon a key");
-    else if (node_is_null(map->entries))
+    else if (yaml_node_is_null(map->entries))
         findings_add(check->findings, map->file->name, map->object->line, true, peek_metadata(map, "name"),
                      "this ConfigMap has no data, so it gives no addons");
-    json_auto_t *data = map->entries ? node_to_json(map->entries) : NULL;
+    json_auto_t *data = map->entries ? yaml_node_to_json(map->entries) : NULL;
     check->checked++;
     return map->config = config_parse(data, map == check->catalog);
 }
 
-static void report_problem(struct check *check, const struct origin *layer, const char *addon,
+static void report_problem(struct validation *check, const struct origin *layer, const char *addon,
                            const struct problem *problem)
 {
-    const struct node *key = node_peek_key(layer->entries, addon);
-    const struct node *text = node_peek(layer->entries, addon);
+    const struct yaml_node *key = yaml_node_peek_key(layer->entries, addon);
+    const struct yaml_node *text = yaml_node_peek(layer->entries, addon);
     const int line = !key                             ? layer->object->line
                      : text->literal && problem->line ? text->line + problem->line
                                                       : key->line;
@@ -186,10 +186,10 @@ static bool is_incomplete(const struct release *release)
     return release->name && !(release->chart && release->version && release->repository);
 }
 
-static void check_addons(struct check *check, struct origin *map, struct origin *charts, const char *cluster)
+static void check_addons(struct validation *check, struct origin *map, struct origin *charts, const char *cluster)
 {
     json_auto_t *members =
-        charts && charts->entries && charts->entries->kind == NODE_MAPPING ? node_to_json(charts->entries) : NULL;
+        charts && charts->entries && charts->entries->kind == YAML_MAPPING ? yaml_node_to_json(charts->entries) : NULL;
     g_autoptr(resolution_t) resolution = resolution_new(&(struct layers){
         .catalog = peek_config(check, check->catalog),
         .config_map = peek_config(check, map),
@@ -208,7 +208,7 @@ static void check_addons(struct check *check, struct origin *map, struct origin 
     }
 }
 
-static struct origin *find_config_map(const struct check *check, const struct cluster *cluster)
+static struct origin *find_config_map(const struct validation *check, const struct cluster *cluster)
 {
     struct origin *found = NULL;
     EACH (struct origin, map, check->config_maps) {
@@ -223,10 +223,10 @@ static struct origin *find_config_map(const struct check *check, const struct cl
     return found;
 }
 
-static void check_variable(struct check *check, const struct origin *origin, const struct cluster *cluster,
-                           const struct node *value)
+static void check_variable(struct validation *check, const struct origin *origin, const struct cluster *cluster,
+                           const struct yaml_node *value)
 {
-    json_auto_t *json = node_to_json(value);
+    json_auto_t *json = yaml_node_to_json(value);
     g_autoptr(GPtrArray) problems = variable_check(cluster->variable_name, json);
     EACH (const struct variable_problem, problem, problems)
         findings_add(check->findings, origin->file->name, line_of(value, problem->path), problem->warning,
@@ -243,7 +243,8 @@ static void check_variable(struct check *check, const struct origin *origin, con
                      "its ConfigMap is not among the files, so its addons are not checked; add it");
         return;
     }
-    struct origin charts = { origin->file, value, node_peek(node_peek(value, "addons"), "charts"), NULL, false };
+    struct origin charts = { origin->file, value, yaml_node_peek(yaml_node_peek(value, "addons"), "charts"), NULL,
+                             false };
     check_addons(check, map, &charts, *cluster->record.name ? cluster->record.name : "cluster");
 }
 
@@ -260,15 +261,15 @@ static void check_annotation(const char *key, const char *text, GError **error)
         g_free(option.text);
 }
 
-static void check_annotations(struct check *check, const struct origin *origin)
+static void check_annotations(struct validation *check, const struct origin *origin)
 {
-    const struct node *annotations = node_peek(node_peek(origin->object, "metadata"), "annotations");
-    EACH (const struct node, key, annotations ? annotations->keys : NULL) {
-        const struct node *value = annotations->items->pdata[key_index];
+    const struct yaml_node *annotations = yaml_node_peek(yaml_node_peek(origin->object, "metadata"), "annotations");
+    EACH (const struct yaml_node, key, annotations ? annotations->keys : NULL) {
+        const struct yaml_node *value = annotations->items->pdata[key_index];
         g_autoptr(GError) error = NULL;
         if (json_is_string(value->value))
             check_annotation(key->text, value->text, &error);
-        else if (g_str_has_prefix(key->text, "capstan/") && !node_is_null(value))
+        else if (g_str_has_prefix(key->text, "capstan/") && !yaml_node_is_null(value))
             fail(&error, ERROR_INVALID, "it must be text; put it in quotes");
         if (error && !strstr(error->message, key->text))
             g_prefix_error(&error, "annotation %s: ", key->text);
@@ -278,19 +279,20 @@ static void check_annotations(struct check *check, const struct origin *origin)
     }
 }
 
-static void check_cluster(struct check *check, const struct origin *origin)
+static void check_cluster(struct validation *check, const struct origin *origin)
 {
-    json_auto_t *object = node_to_json(origin->object);
+    json_auto_t *object = yaml_node_to_json(origin->object);
     g_autoptr(record_t) record = record_new(&cluster_type, object);
     const struct cluster *cluster = (const struct cluster *)record;
     check->checked++;
     check_annotations(check, origin);
 
-    const struct node *variables = node_peek(node_peek(node_peek(origin->object, "spec"), "topology"), "variables");
-    EACH (const struct node, variable, variables && cluster->variable_name ? variables->items : NULL)
-        if (text_equal(node_peek_text(node_peek(variable, "name")), cluster->variable_name) &&
-            node_peek(variable, "value"))
-            check_variable(check, origin, cluster, node_peek(variable, "value"));
+    const struct yaml_node *variables =
+        yaml_node_peek(yaml_node_peek(yaml_node_peek(origin->object, "spec"), "topology"), "variables");
+    EACH (const struct yaml_node, variable, variables && cluster->variable_name ? variables->items : NULL)
+        if (text_equal(yaml_node_peek_text(yaml_node_peek(variable, "name")), cluster->variable_name) &&
+            yaml_node_peek(variable, "value"))
+            check_variable(check, origin, cluster, yaml_node_peek(variable, "value"));
 }
 
 static bool mentions_a_chart(const char *text)
@@ -301,11 +303,11 @@ static bool mentions_a_chart(const char *text)
     return false;
 }
 
-static bool looks_like_addons(struct check *check, const struct origin *map)
+static bool looks_like_addons(struct validation *check, const struct origin *map)
 {
-    EACH (const struct node, key, map->entries ? map->entries->keys : NULL) {
-        const struct node *value = map->entries->items->pdata[key_index];
-        if (value->kind == NODE_MAPPING || mentions_a_chart(value->text) ||
+    EACH (const struct yaml_node, key, map->entries ? map->entries->keys : NULL) {
+        const struct yaml_node *value = map->entries->items->pdata[key_index];
+        if (value->kind == YAML_MAPPING || mentions_a_chart(value->text) ||
             config_peek(peek_config(check, check->catalog), key->text))
             return true;
     }
@@ -313,7 +315,7 @@ static bool looks_like_addons(struct check *check, const struct origin *map)
 }
 
 /* Where the files hold addons, a ConfigMap that no Cluster names and that looks unlike them is someone else's. */
-static size_t check_config_maps(struct check *check)
+static size_t check_config_maps(struct validation *check)
 {
     bool recognized = check->clusters->len > 0;
     EACH (const struct origin, map, check->config_maps)
@@ -332,7 +334,7 @@ static size_t check_config_maps(struct check *check)
 }
 
 /* Its entries may be partial, so only those that it enables are checked as a whole, and only with the other layers. */
-static void check_catalog(struct check *check)
+static void check_catalog(struct validation *check)
 {
     const struct config *config = peek_config(check, check->catalog);
     EACH (const struct entry, entry, config->entries)
@@ -342,7 +344,7 @@ static void check_catalog(struct check *check)
         check_addons(check, NULL, NULL, "cluster");
 }
 
-static int conclude(const struct check *check, size_t skipped, bool strict)
+static int conclude(const struct validation *check, size_t skipped, bool strict)
 {
     const size_t errors = findings_count(check->findings, false);
     const size_t warnings = findings_count(check->findings, true);
@@ -362,7 +364,9 @@ static int validate(const char *catalog, char **paths, bool strict)
     g_autoptr(GPtrArray) config_maps = g_ptr_array_new_with_free_func(origin_free);
     g_autoptr(GPtrArray) clusters = g_ptr_array_new_with_free_func(origin_free);
     g_autoptr(findings_t) findings = findings_new();
-    struct check check = { .files = files, .config_maps = config_maps, .clusters = clusters, .findings = findings };
+    struct validation check = {
+        .files = files, .config_maps = config_maps, .clusters = clusters, .findings = findings
+    };
 
     /* Without its catalog every partial entry would look wrong. */
     if (catalog && !read_catalog(&check, catalog))

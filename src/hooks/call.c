@@ -19,12 +19,12 @@ static const struct {
     [REFUSAL_BACKLOG] = { "503", "too many calls are waiting for the API server; try again" },
 };
 
-static size_t held_bytes(const struct call *call)
+static size_t held_bytes(const struct hook_call *call)
 {
     return call->buffer ? call->buffer->len : 0;
 }
 
-static void buffer_append(struct call *call, const char *bytes, size_t length)
+static void buffer_append(struct hook_call *call, const char *bytes, size_t length)
 {
     if (!call->buffer)
         call->buffer = g_string_sized_new(length);
@@ -33,7 +33,7 @@ static void buffer_append(struct call *call, const char *bytes, size_t length)
     call->connection->webhook->buffered_bytes += length;
 }
 
-static void buffer_drop(struct call *call)
+static void buffer_drop(struct hook_call *call)
 {
     if (!call->buffer)
         return;
@@ -42,23 +42,23 @@ static void buffer_drop(struct call *call)
     g_string_free(g_steal_pointer(&call->buffer), true);
 }
 
-static void enter(struct call *call, enum call_state state)
+static void enter(struct hook_call *call, enum call_state state)
 {
     call->state = state;
     call->since_us = g_get_monotonic_time();
 }
 
-struct call *call_new(struct connection *connection, int32_t stream_id)
+struct hook_call *call_new(struct connection *connection, int32_t stream_id)
 {
-    struct call *call = g_new(struct call, 1);
-    *call = (struct call){ .connection = connection, .link.data = call, .stream_id = stream_id };
+    struct hook_call *call = g_new(struct hook_call, 1);
+    *call = (struct hook_call){ .connection = connection, .link.data = call, .stream_id = stream_id };
     enter(call, CALL_RECEIVING);
     g_queue_push_tail_link(&connection->calls, &call->link);
     connection_touch(connection);
     return call;
 }
 
-void call_free(struct call *call)
+void call_free(struct hook_call *call)
 {
     if (call->job)
         workers_cancel(call->connection->webhook->workers, call->job);
@@ -70,7 +70,7 @@ void call_free(struct call *call)
 static ssize_t on_answer_wanted(nghttp2_session *session, int32_t stream_id, uint8_t *out, size_t room, uint32_t *flags,
                                 nghttp2_data_source *source G_GNUC_UNUSED, void *connection G_GNUC_UNUSED)
 {
-    struct call *call = nghttp2_session_get_stream_user_data(session, stream_id);
+    struct hook_call *call = nghttp2_session_get_stream_user_data(session, stream_id);
     if (!call || !call->buffer)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 
@@ -89,7 +89,7 @@ static nghttp2_nv header(const char *name, const char *value)
                          NGHTTP2_NV_FLAG_NO_COPY_NAME | NGHTTP2_NV_FLAG_NO_COPY_VALUE };
 }
 
-static void send_answer(struct call *call, const char *status, const char *content_type, const char *body)
+static void send_answer(struct hook_call *call, const char *status, const char *content_type, const char *body)
 {
     buffer_drop(call);
     buffer_append(call, body, strlen(body));
@@ -102,28 +102,28 @@ static void send_answer(struct call *call, const char *status, const char *conte
                             call->is_head ? NULL : &provider);
 }
 
-static void refuse(struct call *call, enum refusal reason)
+static void refuse(struct hook_call *call, enum refusal reason)
 {
     connection_note_refusal(call->connection, reason, refusals[reason].why);
     g_autofree char *body = g_strconcat(refusals[reason].why, "\n", NULL);
     send_answer(call, refusals[reason].status, "text/plain", body);
 }
 
-static void reset(struct call *call, uint32_t code)
+static void reset(struct hook_call *call, uint32_t code)
 {
     buffer_drop(call);
     nghttp2_submit_rst_stream(call->connection->session, NGHTTP2_FLAG_NONE, call->stream_id, code);
 }
 
 /* The largest call of the connection that holds the most. Something must be buffered. */
-static struct call *greediest_peek(const struct webhook *webhook)
+static struct hook_call *greediest_peek(const struct webhook *webhook)
 {
     const struct connection *connection = webhook->connections.head->data;
     for (const GList *link = webhook->connections.head; link; link = link->next)
         if (((const struct connection *)link->data)->buffered_bytes > connection->buffered_bytes)
             connection = link->data;
 
-    struct call *call = connection->calls.head->data;
+    struct hook_call *call = connection->calls.head->data;
     for (const GList *link = connection->calls.head; link; link = link->next)
         if (held_bytes(link->data) > held_bytes(call))
             call = link->data;
@@ -134,7 +134,7 @@ static struct call *greediest_peek(const struct webhook *webhook)
 static void keep_within_budget(struct webhook *webhook)
 {
     while (webhook->buffered_bytes > LIMIT_BUFFERED_BYTES) {
-        struct call *call = greediest_peek(webhook);
+        struct hook_call *call = greediest_peek(webhook);
         if (call->state == CALL_RECEIVING) {
             refuse(call, REFUSAL_BUFFERS);
         } else {
@@ -145,7 +145,7 @@ static void keep_within_budget(struct webhook *webhook)
     }
 }
 
-static void answer(struct call *call, const struct hook_response *response)
+static void answer(struct hook_call *call, const struct hook_response *response)
 {
     static const char *const outcomes[] = { [HOOK_PASS] = "pass", [HOOK_HOLD] = "hold", [HOOK_FAIL] = "fail" };
     const struct labels labels = LABELS(call->hook->kind, outcomes[response_outcome(call->hook, response)]);
@@ -158,7 +158,7 @@ static void answer(struct call *call, const struct hook_response *response)
     keep_within_budget(call->connection->webhook);
 }
 
-void call_headers_done(struct call *call)
+void call_headers_done(struct hook_call *call)
 {
     if (call->state != CALL_RECEIVING)
         return;
@@ -172,7 +172,7 @@ void call_headers_done(struct call *call)
         refuse(call, REFUSAL_BODY_SIZE);
 }
 
-void call_receive(struct call *call, const uint8_t *bytes, size_t length)
+void call_receive(struct hook_call *call, const uint8_t *bytes, size_t length)
 {
     if (call->state != CALL_RECEIVING)
         return;
@@ -184,7 +184,7 @@ void call_receive(struct call *call, const uint8_t *bytes, size_t length)
     keep_within_budget(call->connection->webhook);
 }
 
-static void defer_take(struct call *call, struct parsed_request *request)
+static void defer_take(struct hook_call *call, struct parsed_request *request)
 {
     call->job = workers_submit_take(call->connection->webhook->workers, call->hook, request, call);
     if (!call->job)
@@ -192,7 +192,7 @@ static void defer_take(struct call *call, struct parsed_request *request)
 }
 
 /* A body that cannot be read gets a Failure, whose message Cluster API shows, and not an HTTP error. */
-void call_request_done(struct call *call)
+void call_request_done(struct hook_call *call)
 {
     if (call->state != CALL_RECEIVING)
         return;
@@ -217,14 +217,14 @@ void call_request_done(struct call *call)
     request_free(request);
 }
 
-void call_finish_deferred(struct call *call, const struct hook_response *response)
+void call_finish_deferred(struct hook_call *call, const struct hook_response *response)
 {
     call->job = NULL;
     answer(call, response);
     connection_wake(call->connection);
 }
 
-bool call_sweep(struct call *call, int64_t now_ms)
+bool call_sweep(struct hook_call *call, int64_t now_ms)
 {
     const bool overdue = now_ms - call->since_us / 1000 >= LIMIT_SLOW_MS;
     if (call->state == CALL_RECEIVING && overdue) {

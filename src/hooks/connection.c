@@ -225,7 +225,7 @@ void connection_close(struct connection *connection)
 static bool awaits_worker(const struct connection *connection)
 {
     for (const GList *link = connection->calls.head; link; link = link->next)
-        if (((const struct call *)link->data)->state == CALL_DEFERRED)
+        if (((const struct hook_call *)link->data)->state == CALL_DEFERRED)
             return true;
     return false;
 }

@@ -11,7 +11,7 @@ enum {
     HEADER_FLOOD_BYTES = 8 * LIMIT_HEADER_BYTES,
 };
 
-static struct call *call_peek(nghttp2_session *session, int32_t stream_id)
+static struct hook_call *call_peek(nghttp2_session *session, int32_t stream_id)
 {
     return nghttp2_session_get_stream_user_data(session, stream_id);
 }
@@ -38,7 +38,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                      const uint8_t *value, size_t value_length, uint8_t flags G_GNUC_UNUSED, void *argument)
 {
     const struct connection *connection = argument;
-    struct call *call = call_peek(session, frame->hd.stream_id);
+    struct hook_call *call = call_peek(session, frame->hd.stream_id);
     if (!call)
         return 0;
     call->header_bytes += name_length + value_length + HEADER_OVERHEAD_BYTES;
@@ -63,7 +63,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 static int on_data(nghttp2_session *session, uint8_t flags G_GNUC_UNUSED, int32_t stream_id, const uint8_t *bytes,
                    size_t length, void *connection G_GNUC_UNUSED)
 {
-    struct call *call = call_peek(session, stream_id);
+    struct hook_call *call = call_peek(session, stream_id);
     if (call)
         call_receive(call, bytes, length);
     return 0;
@@ -78,7 +78,7 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
         nghttp2_submit_goaway(session, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(session),
                               NGHTTP2_NO_ERROR, NULL, 0);
 
-    struct call *call = call_peek(session, head->stream_id);
+    struct hook_call *call = call_peek(session, head->stream_id);
     if (!call || (head->type != NGHTTP2_HEADERS && head->type != NGHTTP2_DATA))
         return 0;
 
@@ -104,7 +104,7 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
 
 static int on_stream_closed(nghttp2_session *session, int32_t stream_id, uint32_t code G_GNUC_UNUSED, void *connection)
 {
-    struct call *call = call_peek(session, stream_id);
+    struct hook_call *call = call_peek(session, stream_id);
     if (!call)
         return 0;
     nghttp2_session_set_stream_user_data(session, stream_id, NULL);

@@ -54,7 +54,7 @@ enum call_state {
     CALL_ANSWERED,
 };
 
-struct call {
+struct hook_call {
     struct connection *connection;
     GList link;
     int32_t stream_id;
@@ -67,7 +67,7 @@ struct call {
     size_t declared_bytes;
     GString *buffer; /* the request's body, then the answer's; NULL for none */
     size_t sent_bytes;
-    struct job *job; /* while deferred */
+    struct hook_job *job; /* while deferred */
 };
 
 /* Takes the descriptor. */
@@ -90,12 +90,12 @@ nghttp2_session *session_new(struct connection *connection);
 /* RFC 9113 section 6.8: first a warning, then, a round trip later, the last stream that will be answered. */
 void session_dismiss(nghttp2_session *session);
 
-struct call *call_new(struct connection *connection, int32_t stream_id);
-void call_free(struct call *call);
-void call_headers_done(struct call *call);
-void call_receive(struct call *call, const uint8_t *bytes, size_t length);
-void call_request_done(struct call *call);
-void call_finish_deferred(struct call *call, const struct hook_response *response);
+struct hook_call *call_new(struct connection *connection, int32_t stream_id);
+void call_free(struct hook_call *call);
+void call_headers_done(struct hook_call *call);
+void call_receive(struct hook_call *call, const uint8_t *bytes, size_t length);
+void call_request_done(struct hook_call *call);
+void call_finish_deferred(struct hook_call *call, const struct hook_response *response);
 
 /* Enforces the deadlines. False when the caller leaves an answer unread, so that the connection has to go. */
-bool call_sweep(struct call *call, int64_t now_ms);
+bool call_sweep(struct hook_call *call, int64_t now_ms);

@@ -3,13 +3,13 @@
 #include "capstan/base/thread.h"
 #include "capstan/hooks/limits.h"
 
-struct job {
+struct hook_job {
     GList link;
     const struct hook *hook;
     struct parsed_request *request;
     struct hook_response response;
-    struct call *call; /* the loop's alone; NULL once cancelled */
-    bool started;      /* under the lock */
+    struct hook_call *call; /* the loop's alone; NULL once cancelled */
+    bool started;           /* under the lock */
 };
 
 struct workers {
@@ -27,7 +27,7 @@ struct workers {
     bool stopping;
 };
 
-static void job_free(struct workers *workers, struct job *job)
+static void job_free(struct workers *workers, struct hook_job *job)
 {
     workers->backlog_calls--;
     workers->backlog_bytes -= job->request->weight_bytes;
@@ -37,12 +37,12 @@ static void job_free(struct workers *workers, struct job *job)
 }
 
 /* NULL means stop. */
-static struct job *await_job(struct workers *workers)
+static struct hook_job *await_job(struct workers *workers)
 {
     pthread_mutex_lock(&workers->lock);
     while (!workers->waiting.head && !workers->stopping)
         pthread_cond_wait(&workers->wake_worker, &workers->lock);
-    struct job *job = g_queue_peek_head(&workers->waiting);
+    struct hook_job *job = g_queue_peek_head(&workers->waiting);
     if (job) {
         g_queue_unlink(&workers->waiting, &job->link);
         job->started = true;
@@ -54,7 +54,7 @@ static struct job *await_job(struct workers *workers)
 static void *work(void *argument)
 {
     struct workers *workers = argument;
-    for (struct job *job; (job = await_job(workers)) != NULL;) {
+    for (struct hook_job *job; (job = await_job(workers)) != NULL;) {
         job->response = router_call(workers->router, job->hook, &job->request->view, HOOK_ON_WORKER);
 
         pthread_mutex_lock(&workers->lock);
@@ -73,7 +73,7 @@ static void deliver(struct workers *workers)
     pthread_mutex_unlock(&workers->lock);
 
     for (const GList *link; (link = g_queue_pop_head_link(&done)) != NULL;) {
-        struct job *job = link->data;
+        struct hook_job *job = link->data;
         if (job->call)
             workers->finished(job->call, &job->response);
         job_free(workers, job);
@@ -118,8 +118,8 @@ void workers_free(struct workers *workers)
     g_free(workers);
 }
 
-struct job *workers_submit_take(struct workers *workers, const struct hook *hook, struct parsed_request *request,
-                                struct call *call)
+struct hook_job *workers_submit_take(struct workers *workers, const struct hook *hook, struct parsed_request *request,
+                                     struct hook_call *call)
 {
     /* Only calls that bring a whole document are weighed, so that they cannot crowd out the gate. */
     const bool heavy = request->view.document && workers->backlog_bytes >= LIMIT_BACKLOG_BYTES;
@@ -130,8 +130,8 @@ struct job *workers_submit_take(struct workers *workers, const struct hook *hook
     workers->backlog_calls++;
     workers->backlog_bytes += request->weight_bytes;
 
-    struct job *job = g_new(struct job, 1);
-    *job = (struct job){ .link.data = job, .hook = hook, .request = request, .call = call };
+    struct hook_job *job = g_new(struct hook_job, 1);
+    *job = (struct hook_job){ .link.data = job, .hook = hook, .request = request, .call = call };
     pthread_mutex_lock(&workers->lock);
     g_queue_push_tail_link(&workers->waiting, &job->link);
     pthread_cond_signal(&workers->wake_worker);
@@ -139,7 +139,7 @@ struct job *workers_submit_take(struct workers *workers, const struct hook *hook
     return job;
 }
 
-void workers_cancel(struct workers *workers, struct job *job)
+void workers_cancel(struct workers *workers, struct hook_job *job)
 {
     job->call = NULL;
     pthread_mutex_lock(&workers->lock);

@@ -7,11 +7,11 @@
 #include <event2/event.h>
 
 struct workers;
-struct job;
-struct call;
+struct hook_job;
+struct hook_call;
 
 /* Runs on the loop, once for each job that was not cancelled. The job is gone by then. */
-typedef void workers_callback(struct call *call, const struct hook_response *response);
+typedef void workers_callback(struct hook_call *call, const struct hook_response *response);
 
 struct workers *workers_new(struct event_base *loop, const struct router *router, workers_callback *finished);
 
@@ -19,8 +19,8 @@ struct workers *workers_new(struct event_base *loop, const struct router *router
 void workers_free(struct workers *workers);
 
 /* NULL when the backlog is full. */
-struct job *workers_submit_take(struct workers *workers, const struct hook *hook, struct parsed_request *request,
-                                struct call *call);
+struct hook_job *workers_submit_take(struct workers *workers, const struct hook *hook, struct parsed_request *request,
+                                     struct hook_call *call);
 
 /* A job that still waits never runs; the answer of one that has started is thrown away. */
-void workers_cancel(struct workers *workers, struct job *job);
+void workers_cancel(struct workers *workers, struct hook_job *job);

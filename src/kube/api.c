@@ -26,7 +26,7 @@ struct api {
     struct flag interrupted;
 };
 
-struct call {
+struct api_exchange {
     enum api_verb verb;
     const char *label; /* for the metrics; NULL for the verb's own */
     const char *path;
@@ -135,7 +135,7 @@ static enum error_code code_for(long status)
     }
 }
 
-static bool fail_with_status(const struct call *call, const GString *body, GError **error)
+static bool fail_with_status(const struct api_exchange *call, const GString *body, GError **error)
 {
     /* The refusal of a write may quote what was written. */
     const bool confidential = call->body && path_has(call->path, "secrets");
@@ -150,7 +150,7 @@ static bool fail_with_status(const struct call *call, const GString *body, GErro
     return false;
 }
 
-static bool exchange(struct api *api, struct call *call, const struct credential *credential,
+static bool exchange(struct api *api, struct api_exchange *call, const struct credential *credential,
                      struct http_response *response, GError **error)
 {
     const char *separator = !call->query ? "" : strchr(call->path, '?') ? "&" : "?";
@@ -180,7 +180,7 @@ static bool exchange(struct api *api, struct call *call, const struct credential
 }
 
 /* Replaces a refused credential. False if there is no other. */
-static bool renew(struct api *api, const struct call *call, struct credential *credential)
+static bool renew(struct api *api, const struct api_exchange *call, struct credential *credential)
 {
     g_auto(credential_t) refused = *credential;
     *credential = (struct credential){ 0 };
@@ -189,7 +189,7 @@ static bool renew(struct api *api, const struct call *call, struct credential *c
 }
 
 /* Waits as long as a 429 asks, if the deadline allows. An eviction's 429 is a disruption budget's answer, not load. */
-static bool wait_out(const struct call *call, int64_t delay_ms)
+static bool wait_out(const struct api_exchange *call, int64_t delay_ms)
 {
     if (delay_ms == 0 || (call->verb == API_CREATE && path_has(call->path, "eviction")))
         return false;
@@ -197,7 +197,7 @@ static bool wait_out(const struct call *call, int64_t delay_ms)
 }
 
 /* Tries again only after a 401 or a 429, both of which say that nothing was done. */
-static bool attempt(struct api *api, struct call *call, GError **error)
+static bool attempt(struct api *api, struct api_exchange *call, GError **error)
 {
     g_auto(credential_t) credential = { 0 };
     const int64_t start_ms = clock_monotonic_ms();
@@ -219,12 +219,12 @@ static bool attempt(struct api *api, struct call *call, GError **error)
     return false;
 }
 
-static void name_call(const struct call *call, GError **error)
+static void name_call(const struct api_exchange *call, GError **error)
 {
     g_prefix_error(error, "%s %s: ", verbs[call->verb].method, call->path);
 }
 
-static bool perform(struct api *api, struct call *call, GError **error)
+static bool perform(struct api *api, struct api_exchange *call, GError **error)
 {
     if (check_path(call->path, error) && attempt(api, call, error))
         return true;
@@ -242,7 +242,7 @@ static bool collect(void *context, const char *bytes, size_t length, GError **er
 }
 
 /* A call whose answer is one object, which goes into `answer`. */
-static bool fetch(struct api *api, struct call *call, GString *answer, GError **error)
+static bool fetch(struct api *api, struct api_exchange *call, GString *answer, GError **error)
 {
     call->receive = collect;
     call->context = answer;
@@ -259,7 +259,7 @@ json_t *api_call_within(struct api *api, struct bounds bounds, enum api_verb ver
 {
     g_autofree char *text = body ? json_to_text(body) : NULL;
     g_autoptr(GString) answer = g_string_new(NULL);
-    struct call call = {
+    struct api_exchange call = {
         .verb = verb,
         .path = path,
         .query = verbs[verb].query,
@@ -288,7 +288,7 @@ struct record *api_get(struct api *api, const struct resource *resource, const c
 {
     g_autofree char *path = resource_path(resource, namespace, name ? name : "");
     g_autoptr(GString) answer = g_string_new(NULL);
-    struct call call = {
+    struct api_exchange call = {
         .path = path,
         .accept = decode_accept_object(resource),
         .bounds = bounds_of(api, api->timeout_ms),
@@ -357,7 +357,7 @@ char *api_list_each(struct api *api, struct bounds bounds, int64_t page_timeout_
         g_autoptr(page_reader_t) page = page_reader_new(resource, listing.wary, visit_listed, &listing);
         listing.page = page;
         const int64_t page_deadline_ms = clock_monotonic_ms() + page_timeout_ms;
-        struct call call = {
+        struct api_exchange call = {
             .label = "list",
             .path = path,
             .query = query->str,
@@ -413,7 +413,7 @@ bool api_watch(struct api *api, struct bounds bounds, const struct watch_request
     g_string_append_printf(query, "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", watch->seconds);
     add_parameter(query, "resourceVersion", watch->resource_version);
     g_autoptr(change_reader_t) reader = change_reader_new(watch->resource, watch->visit, watch->context);
-    struct call call = {
+    struct api_exchange call = {
         .label = "watch",
         .path = path,
         .query = query->str,

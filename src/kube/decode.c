@@ -69,7 +69,7 @@ json_t *decode_status(const char *bytes, size_t length)
     return text_equal(json_peek_text(status, "kind"), "Status") ? json_incref(status) : NULL;
 }
 
-enum place {
+enum list_place {
     BEFORE_LIST,
     AT_MEMBER,
     AT_ITEM,
@@ -84,7 +84,7 @@ struct page_reader {
     void *context;
     GString *pending;
     size_t scan_at; /* the size of `pending` at which to try again */
-    enum place place;
+    enum list_place place;
     bool has_items;
     json_t *metadata;
 };
@@ -116,7 +116,7 @@ static bool visit_item(void *context, json_t *object)
     return record != NULL;
 }
 
-static bool move_to(struct page_reader *reader, enum place place)
+static bool move_to(struct page_reader *reader, enum list_place place)
 {
     reader->place = place;
     return true;

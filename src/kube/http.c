@@ -23,7 +23,7 @@ enum {
 };
 
 /* The multi handle holds the socket, and lets a wait for it be cut short. */
-struct connection {
+struct http_connection {
     CURL *easy;
     CURLM *multi;
     curl_socket_t socket;
@@ -54,7 +54,7 @@ void http_global_init(void)
 
 static void connection_free(void *element)
 {
-    struct connection *connection = element;
+    struct http_connection *connection = element;
     curl_easy_cleanup(connection->easy);
     curl_multi_cleanup(connection->multi);
     g_free(connection);
@@ -62,17 +62,17 @@ static void connection_free(void *element)
 
 /* An idle socket has something to read only if the server has closed it. libcurl overlooks that behind a TLS alert, and
  * a write that it sent there would have to fail. */
-static bool is_closed(const struct connection *connection)
+static bool is_closed(const struct http_connection *connection)
 {
     struct pollfd readable = { .fd = connection->socket, .events = POLLIN };
     return poll(&readable, 1, 0) != 0;
 }
 
-static struct connection *take_connection(struct http *http)
+static struct http_connection *take_connection(struct http *http)
 {
     for (;;) {
         pthread_mutex_lock(&http->lock);
-        struct connection *idle = g_queue_pop_head(&http->idle);
+        struct http_connection *idle = g_queue_pop_head(&http->idle);
         pthread_mutex_unlock(&http->lock);
         if (!idle)
             break;
@@ -81,8 +81,8 @@ static struct connection *take_connection(struct http *http)
         connection_free(idle);
     }
 
-    struct connection *connection = g_new(struct connection, 1);
-    *connection = (struct connection){ curl_easy_init(), curl_multi_init(), CURL_SOCKET_BAD };
+    struct http_connection *connection = g_new(struct http_connection, 1);
+    *connection = (struct http_connection){ curl_easy_init(), curl_multi_init(), CURL_SOCKET_BAD };
     if (!connection->easy || !connection->multi)
         g_error("out of memory");
     curl_multi_setopt(connection->multi, CURLMOPT_MAXCONNECTS, 1L);
@@ -92,12 +92,12 @@ static struct connection *take_connection(struct http *http)
     return connection;
 }
 
-static void return_connection(struct http *http, struct connection *connection)
+static void return_connection(struct http *http, struct http_connection *connection)
 {
     curl_easy_reset(connection->easy);
     pthread_mutex_lock(&http->lock);
     g_queue_push_head(&http->idle, connection);
-    struct connection *surplus = http->idle.length > IDLE_CONNECTION_LIMIT ? g_queue_pop_tail(&http->idle) : NULL;
+    struct http_connection *surplus = http->idle.length > IDLE_CONNECTION_LIMIT ? g_queue_pop_tail(&http->idle) : NULL;
     pthread_mutex_unlock(&http->lock);
     g_clear_pointer(&surplus, connection_free);
 }
@@ -276,7 +276,7 @@ static bool explain(const struct http *http, struct transfer *transfer, CURLcode
 bool http_exchange(struct http *http, const struct http_request *request, struct http_response *response,
                    GError **error)
 {
-    struct connection *connection = take_connection(http);
+    struct http_connection *connection = take_connection(http);
     struct transfer transfer = { .request = request, .response = response, .easy = connection->easy };
     struct curl_slist *headers = make_headers(http->config, request);
     set_route(connection->easy, http, request->credential);

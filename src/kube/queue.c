@@ -10,7 +10,7 @@
 #define BACKOFF_LIMIT_MS (30 * SECOND_MS)
 
 /* Exists while anything is known of its key. */
-struct entry {
+struct queue_entry {
     char *key;
     bool wanted; /* a pass is owed: the entry is in `ready`, or goes there once it is no longer active */
     bool active; /* with a worker */
@@ -32,35 +32,35 @@ struct queue {
 
 static void entry_free(void *element)
 {
-    struct entry *entry = element;
+    struct queue_entry *entry = element;
     g_free(entry->key);
     g_free(entry);
 }
 
-static struct entry *entry_for(struct queue *queue, const char *key)
+static struct queue_entry *entry_for(struct queue *queue, const char *key)
 {
-    struct entry *entry = g_hash_table_lookup(queue->entries, key);
+    struct queue_entry *entry = g_hash_table_lookup(queue->entries, key);
     if (!entry) {
-        entry = g_new0(struct entry, 1);
+        entry = g_new0(struct queue_entry, 1);
         entry->key = g_strdup(key);
         g_hash_table_insert(queue->entries, entry->key, entry);
     }
     return entry;
 }
 
-static void drop_if_idle(struct queue *queue, const struct entry *entry)
+static void drop_if_idle(struct queue *queue, const struct queue_entry *entry)
 {
     if (!entry->wanted && !entry->active && !entry->delay && entry->failures == 0)
         g_hash_table_remove(queue->entries, entry->key);
 }
 
-static void offer(struct queue *queue, struct entry *entry)
+static void offer(struct queue *queue, struct queue_entry *entry)
 {
     g_queue_push_tail(&queue->ready, entry);
     pthread_cond_signal(&queue->work);
 }
 
-static void want(struct queue *queue, struct entry *entry)
+static void want(struct queue *queue, struct queue_entry *entry)
 {
     if (!entry->wanted && !entry->active)
         offer(queue, entry);
@@ -69,12 +69,12 @@ static void want(struct queue *queue, struct entry *entry)
 
 static int compare_due(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
-    const struct entry *left = a;
-    const struct entry *right = b;
+    const struct queue_entry *left = a;
+    const struct queue_entry *right = b;
     return (left->due_ms > right->due_ms) - (left->due_ms < right->due_ms);
 }
 
-static void want_after(struct queue *queue, struct entry *entry, int64_t delay_ms)
+static void want_after(struct queue *queue, struct queue_entry *entry, int64_t delay_ms)
 {
     const int64_t due_ms = clock_monotonic_ms() + CLAMP(delay_ms, 0, INT64_MAX / 2);
     if (entry->delay && entry->due_ms <= due_ms)
@@ -93,7 +93,7 @@ static void *run_timer(void *argument)
     pthread_mutex_lock(&queue->lock);
     while (!queue->shut_down) {
         GSequenceIter *first = g_sequence_get_begin_iter(queue->delayed);
-        struct entry *entry = g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
+        struct queue_entry *entry = g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
         if (!entry) {
             pthread_cond_wait(&queue->earliest_moved, &queue->lock);
         } else if (entry->due_ms > clock_monotonic_ms()) {
@@ -152,7 +152,7 @@ void queue_add_after(struct queue *queue, const char *key, int64_t delay_ms)
 void queue_add_backoff(struct queue *queue, const char *key)
 {
     pthread_mutex_lock(&queue->lock);
-    struct entry *entry = entry_for(queue, key);
+    struct queue_entry *entry = entry_for(queue, key);
     want_after(queue, entry, backoff_ms(entry->failures++, FIRST_BACKOFF_MS, BACKOFF_LIMIT_MS));
     pthread_mutex_unlock(&queue->lock);
 }
@@ -160,7 +160,7 @@ void queue_add_backoff(struct queue *queue, const char *key)
 void queue_forget(struct queue *queue, const char *key)
 {
     pthread_mutex_lock(&queue->lock);
-    struct entry *entry = entry_for(queue, key);
+    struct queue_entry *entry = entry_for(queue, key);
     entry->failures = 0;
     drop_if_idle(queue, entry);
     pthread_mutex_unlock(&queue->lock);
@@ -174,7 +174,7 @@ char *queue_next(struct queue *queue)
 
     char *key = NULL;
     if (!queue->shut_down) {
-        struct entry *entry = g_queue_pop_head(&queue->ready);
+        struct queue_entry *entry = g_queue_pop_head(&queue->ready);
         entry->wanted = false;
         entry->active = true;
         key = g_strdup(entry->key);
@@ -186,7 +186,7 @@ char *queue_next(struct queue *queue)
 void queue_done(struct queue *queue, const char *key)
 {
     pthread_mutex_lock(&queue->lock);
-    struct entry *entry = entry_for(queue, key);
+    struct queue_entry *entry = entry_for(queue, key);
     if (entry->active && entry->wanted)
         offer(queue, entry);
     entry->active = false;

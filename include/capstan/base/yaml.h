@@ -17,15 +17,15 @@ json_t *yaml_to_json(const char *text, size_t length, GError **error);
 /* Block style, keys in the order they were set. Read back, it gives the same value. */
 char *yaml_from_json(const json_t *value);
 
-enum node_kind {
-    NODE_SCALAR,
-    NODE_LIST,
-    NODE_MAPPING,
+enum yaml_kind {
+    YAML_SCALAR,
+    YAML_LIST,
+    YAML_MAPPING,
 };
 
 /* Aliases and merge keys are already resolved, and no mapping has a key twice. */
-struct node {
-    enum node_kind kind;
+struct yaml_node {
+    enum yaml_kind kind;
     int line;          /* from 1 */
     bool literal;      /* a `|` scalar, whose lines are the file's own from line + 1 on */
     char *text;        /* of a scalar, as typed: "1.10" */
@@ -46,10 +46,10 @@ struct yaml_stream *yaml_read(const char *text, size_t length, int *out_line, GE
 void yaml_stream_free(struct yaml_stream *stream);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(yaml_stream_t, yaml_stream_free)
 
-json_t *node_to_json(const struct node *node);
+json_t *yaml_node_to_json(const struct yaml_node *node);
 
 /* These take NULL, and nodes of any kind. */
-const struct node *node_peek(const struct node *mapping, const char *key);
-const struct node *node_peek_key(const struct node *mapping, const char *key); /* the key's own node */
-const char *node_peek_text(const struct node *node);                           /* NULL unless a scalar, and not null */
-bool node_is_null(const struct node *node);
+const struct yaml_node *yaml_node_peek(const struct yaml_node *mapping, const char *key);
+const struct yaml_node *yaml_node_peek_key(const struct yaml_node *mapping, const char *key); /* the key's own node */
+const char *yaml_node_peek_text(const struct yaml_node *node); /* NULL unless a scalar, and not null */
+bool yaml_node_is_null(const struct yaml_node *node);
