@@ -2,8 +2,8 @@
 #include "capstan/addons/resolution.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/option.h"
 #include "capstan/capi/settings.h"
-#include "capstan/engine/request.h"
 #include "fuzz.h"
 
 static void read_option(const char *text)

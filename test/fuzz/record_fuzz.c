@@ -1,22 +1,21 @@
 /* An API object as every kind, and then a Cluster's variable and annotations. */
 #include "capstan/addons/resolution.h"
 #include "capstan/base/scan.h"
+#include "capstan/capi/cluster.h"
 #include "capstan/capi/cluster_class.h"
+#include "capstan/capi/drain_rule.h"
 #include "capstan/capi/group.h"
 #include "capstan/capi/installation.h"
 #include "capstan/capi/machine.h"
-#include "capstan/capi/settings.h"
 #include "capstan/capi/workload.h"
-#include "capstan/engine/request.h"
 #include "fuzz.h"
 
 static void read_variable(const struct cluster *cluster)
 {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(settings_t) settings = settings_of(cluster, &error);
-    ASSERT_EITHER(settings, error);
+    const struct settings *settings = cluster->settings;
+    ASSERT_EITHER(settings, cluster->settings_error);
     g_assert(!settings || (settings->machine_timeout_ms > 0 && settings->max_unavailable > 0));
-    skip_at(cluster, cluster->topology_version);
+    skip_at(cluster->skip, cluster->topology_version);
     resolution_free(resolution_new(&(struct layers){ .charts = json_object_get(cluster->addons, "charts"),
                                                      .cluster = cluster->record.name,
                                                      .topology_version = cluster->topology_version }));
@@ -32,8 +31,16 @@ static void fuzz(const char *bytes, size_t length)
     for (enum kind kind = 0; kind < KIND_COUNT; kind++)
         record_unref(record_new(kind_resource(kind, &installation).type, object));
     const struct record_type *const others[] = {
-        &control_plane_type, &config_map_type,        &secret_type, node_resource.type, pod_resource.type,
-        job_resource.type,   heartbeat_resource.type,
+        &control_plane_type,
+        &config_map_type,
+        &secret_type,
+        node_resource.type,
+        pod_resource.type,
+        job_resource.type,
+        heartbeat_resource.type,
+        event_resource.type,
+        namespace_resource.type,
+        drain_rule_resource(&installation).type,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
         record_unref(record_new(others[i], object));
