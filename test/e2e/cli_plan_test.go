@@ -37,12 +37,15 @@ func TestPlanOfAnOptionIsWhatTheServerDoes(t *testing.T) {
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", " "+channel133), "1. Control plane", "upgrade c-cp-0", "skip c-cp-1 it is released",
 		"upgrade c-cp-2", "2. Gate", "3. MachineDeployment", "upgrade "+u.workers()[0], "kubectl annotate cluster c")
 	plan := cli.json(0, "plan", "c", "--to", channel133)
-	expectKeys(t, plan, "name namespace refusals steps target waits warnings")
+	expectKeys(t, plan, "blockers name namespace refusals steps target waits warnings")
 	expectKeys(t, plan.Items("steps")[0], "items name summary type")
 	expectKeys(t, plan.Items("steps")[0].Items("items")[0], "action detail name")
 
 	u.SetNode("c-cp-2", false, "")
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", channel134), "upgrade c-cp-0", "It would wait", "c-cp-2 is not ready")
+	wait := cli.json(0, "plan", "c", "--to", channel134).Items("blockers")[0]
+	expectKeys(t, wait, "message object reason type until")
+	u.expect(wait.Str("type") == "wait" && wait.Str("reason") == "NodeNotReady" && wait.Str("object") == "Machine/c-cp-2", "it waits for %v", wait)
 	u.SetNode("c-cp-2", true, "")
 
 	const leap = "channel=1.35-classic/stable"

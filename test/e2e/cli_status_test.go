@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"capstan.test/e2e/rig"
@@ -43,9 +46,13 @@ func TestStatusFollowsAnAnnotatedUpgrade(t *testing.T) {
 
 	status := cli.json(0, "status", "c")
 	group := status.Items("groups")[0]
-	expectKeys(t, status, "addons gate groups managed message name namespace otherMachines paused state target topologyVersion version warnings")
-	expectKeys(t, group, "controlPlane done hosted kind machines message name state target total upgradedByProvider")
-	expectKeys(t, group.Items("machines")[0], "ahead detail kubeletVersion name nodeReady specVersion state")
+	expectKeys(t, status, "addons blocker gate groups managed message name namespace otherMachines paused reason state target topologyVersion version warnings")
+	expectKeys(t, group, "blocker controlPlane done hosted kind machines message name reason state target total upgradedByProvider")
+	expectKeys(t, group.Items("machines")[0], "ahead blocker detail kubeletVersion name nodeReady reason specVersion state")
+	expectKeys(t, status.Map("gate"), "blocker open reason")
+	expectKeys(t, status.Map("blocker"), "message object reason until")
+	u.expect(status.Str("reason") == "SnapRefreshing" && status.Str("blocker.object") == "Machine/c-cp-1" &&
+		status.Str("gate.blocker.reason") == "MachineUpgrading", "the reasons are wrong in %v", status)
 	u.expect(group.Int("done") == 1 && group.Int("total") == 3 && !status.Bool("gate.open"), "the JSON says %v", status)
 	listed := cli.json(0, "status").Items("items")[0]
 	u.expect(rig.JSON(listed) == rig.JSON(status), "the table's JSON differs:\n%v\n%v", listed, status)
@@ -53,7 +60,7 @@ func TestStatusFollowsAnAnnotatedUpgrade(t *testing.T) {
 	u.Snap.Script("c-cp-1", rig.Script{Fail: true})
 	cli.expectExit(wait, 1)
 	u.AwaitStatus(u.c.Object(), "failed")
-	expectInOrder(t, cli.run(0, "status", "c"), "State failed", "capstan/retry", "1/3", "c-cp-1 v1.33.1 failed", "0/1 at "+channel134)
+	expectInOrder(t, cli.run(0, "status", "c"), "State failed", "`capstan retry c -n "+u.Namespace+"`", "1/3", "c-cp-1 v1.33.1 failed", "0/1 at "+channel134)
 
 	u.Snap.Release("c-cp-1")
 	u.c.Annotate("capstan/retry", "1")
@@ -76,7 +83,7 @@ func TestStatusWaitsThroughAVersionEdit(t *testing.T) {
 	c := e.ApplyCluster(rig.ClusterSpec{ControlPlane: 1, Workers: []int{1}, Variable: cliVariable("addons")})
 	cli := newCLIUser(e)
 	expectInOrder(t, cli.run(0, "status", "c", "--wait"), "State settled", "Gate open", "cni 1.0.0 1.0.0 deployed", "csi 2.0.0 - waiting", "MinNodeVersion")
-	expectKeys(t, cli.json(0, "status", "c").Items("addons")[0], "deployed detail name state wanted")
+	expectKeys(t, cli.json(0, "status", "c").Items("addons")[0], "blocker deployed detail name reason state wanted")
 
 	// A refused request stays on the Cluster as a failure, but must not end the wait for the edit that it advises.
 	c.AwaitSettled("v1.33.1")
@@ -169,4 +176,40 @@ func TestStatusTellsOfTheProvidersOwnUpgrade(t *testing.T) {
 	u.expect(u.c.ControlPlane().Annotation(rig.Released) == channel134, "--wait returned before the provider was done")
 	u.Await("Cluster API has copied the kubelet's version", func() bool { return u.machine("c-cp-0").Kubelet() == "v1.34.0" })
 	expectInOrder(t, cli.run(0, "status", "c"), "Version v1.34.0")
+}
+
+func TestStatusKeepsTheServersLogOutOfItsOutput(t *testing.T) {
+	t.Parallel()
+	e := rig.New(t, rig.Options{NoCapstan: true})
+	e.CreateCluster(classless(1))
+	admin := rig.ClientTLS()
+	admin.Certificates = []tls.Certificate{rig.Issue(e.Namespace, "system:masters").TLS()}
+	proxy := startFaultProxy(t, "127.0.0.1", e.Management.URL, admin)
+	cli := cliUser{e, e.Namespace, rig.WriteFile(t, rig.TempDir(t), "kubeconfig", rig.AdminKubeconfig(proxy.URL, e.Namespace, e.Namespace))}
+
+	// It returns the lines that are not JSON. A watch tries again only after it has reported.
+	watchRefusing := func(code int, matches func(*http.Request) bool) []string {
+		var refused atomic.Int32
+		proxy.set(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			if !matches(r) {
+				server.ServeHTTP(w, r)
+				return
+			}
+			refused.Add(1)
+			faultRefuse(code)(w, r, server)
+		})
+		watch := cli.start("status", "c", "--watch", "-o", "json")
+		defer watch.Kill()
+		e.Await("the watches have tried again", func() bool { return refused.Load() >= 12 })
+		return rig.Filter(slices.Collect(strings.Lines(watch.Log())), func(line string) bool { return line[0] != '{' })
+	}
+
+	ofCAAPH := func(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/addons.cluster.x-k8s.io/") }
+	if lines := watchRefusing(http.StatusNotFound, ofCAAPH); len(lines) > 0 {
+		t.Errorf("without CAAPH it prints %q", lines)
+	}
+	lines := watchRefusing(http.StatusForbidden, faultIsWatch)
+	if len(lines) != 1 || !strings.HasPrefix(lines[0], "capstan: what is shown may be out of date: cannot watch") {
+		t.Errorf("when no watch is allowed it prints %q", lines)
+	}
 }
