@@ -7,6 +7,9 @@
 #include "report.h"
 #include "triggers/trigger.h"
 
+/* Longer than the writes of one pass can take. */
+#define REMOVAL_LIMIT_MS (5 * MINUTE_MS)
+
 enum {
     FAILURE_LIMIT = 720, /* leaves room for the advice */
 };
@@ -112,11 +115,15 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
         if (!engine->snapshot->installation.provider || !group->progress->release ||
             provider_has_request(engine, group))
             continue;
-        operation->record->not_before_ms = engine->now_ms + PROVIDER_CATCH_UP_MS;
+        operation->record->not_before_ms = engine->now_ms + REMOVAL_LIMIT_MS;
         operation->trigger->store(engine, operation); /* first, so that no failure comes between the two */
         subject_annotate(engine, group, K8SD_RELEASE, group->progress->release, NULL);
         removed = true;
     }
+
+    /* The provider's time counts from when the removal is seen to have landed, however slow that write was. */
+    if (!removed)
+        operation->record->not_before_ms = MIN(operation->record->not_before_ms, engine->now_ms + PROVIDER_CATCH_UP_MS);
     return removed;
 }
 
