@@ -105,7 +105,10 @@ static void await_version(struct engine *engine, const char *version)
         store(engine, &record);
         changes_again(engine->changes, unhealthy->until_ms - engine->now_ms);
     }
-    subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
+    if (subject->state == SUBJECT_WORKING)
+        blocker_free(unhealthy);
+    else
+        subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
 }
 
 static void stay_paused(struct engine *engine, const char *version)
@@ -164,7 +167,7 @@ static void tidy_up(struct engine *engine, const char *version)
 // clang-format off
 static const struct {
     void (*advance)(struct engine *engine, const char *version);
-    bool while_held; /* it goes on even if a Machine that joined late cannot start */
+    bool while_open; /* it goes on even while a Machine that joined late is held, or is being upgraded */
 } states[] = {
     [HAND_OVER_PENDING]  = { pause_provider, false },
     [HAND_OVER_PAUSED]   = { await_version,  true },
@@ -179,6 +182,7 @@ void hand_over_advance(struct engine *engine, const char *version)
 {
     const enum hand_over_state state = hand_over_state(engine, version);
     const enum subject_state machines = engine->control_plane->state;
-    if (machines == SUBJECT_DONE || (machines == SUBJECT_HELD && states[state].while_held && !engine->not_understood))
+    const bool open = machines == SUBJECT_HELD || machines == SUBJECT_WORKING;
+    if (machines == SUBJECT_DONE || (open && states[state].while_open && !engine->not_understood))
         states[state].advance(engine, version);
 }
