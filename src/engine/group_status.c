@@ -157,15 +157,18 @@ static struct blocker *unwell(const struct subject *subject, const struct group_
 static void judge(struct group_status *group, const struct subject *subject, const struct measure *measure,
                   struct verdict *versions)
 {
-    if (subject->state > SUBJECT_DONE || (subject->state == SUBJECT_IDLE && subject->blocker)) {
+    const bool open = subject->state > SUBJECT_DONE || (subject->state == SUBJECT_IDLE && subject->blocker);
+    if (open)
         verdict_raise(&group->verdict, MAX(engine_state_of(subject), STATE_IN_PROGRESS),
                       blocker_copy(subject->blocker));
-    } else if (!operation_is_active(subject->owner)) {
-        struct blocker *lag = behind(subject, measure);
-        verdict_raise(versions, STATE_IN_PROGRESS,
-                      blocker_prefix(blocker_copy(lag), "%s %s: ", group->kind, subject->record->name));
-        verdict_raise(&group->verdict, STATE_IN_PROGRESS, lag ? lag : unwell(subject, group));
-    }
+
+    /* A failure that a later upgrade has overtaken is only a warning, so it must not hide that the group is behind. */
+    if (operation_is_active(subject->owner) || (open && subject->state != SUBJECT_FAILED))
+        return;
+    struct blocker *lag = behind(subject, measure);
+    verdict_raise(versions, STATE_IN_PROGRESS,
+                  blocker_prefix(blocker_copy(lag), "%s %s: ", group->kind, subject->record->name));
+    verdict_raise(&group->verdict, STATE_IN_PROGRESS, lag ? lag : unwell(subject, group));
 }
 
 void engine_status_add_group(struct upgrade_status *status, const struct engine *engine, const struct subject *subject,
