@@ -1,6 +1,6 @@
 # Set-up, unit tests and linters.
 
-.PHONY: setup test test-unit lint lint-format lint-strict lint-tidy lint-layers lint-go lint-shell format
+.PHONY: setup test test-full test-unit lint lint-format lint-strict lint-tidy lint-layers lint-go lint-shell format
 
 setup:
 	@scripts/setup.sh
@@ -17,7 +17,10 @@ test-unit: $(UNIT_TESTS)
 	@failed=0; for program in $^; do G_SLICE=always-malloc $$program || failed=1; done; exit $$failed
 
 test: setup
-	@MAKE='$(MAKE)' scripts/test.sh
+	@MAKE='$(MAKE)' scripts/test.sh test-unit test-e2e-quick
+
+test-full: setup
+	@MAKE='$(MAKE)' scripts/test.sh test-unit test-e2e
 
 C_FILES = $(shell find src include test -name '*.[ch]')
 TIDY_FILES ?= $(filter %.c,$(C_FILES))

@@ -4,7 +4,10 @@ RUN ?= .
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
 E2E_PARALLEL ?= 8
 
-.PHONY: demo test-e2e test-tsan build/demo
+# The tests that `make test` leaves to `make test-full`.
+SLOW := ^Test(Fault|Leader|Limit|Memory|Chart|Install|Older|JobThatRunsOn)
+
+.PHONY: demo test-e2e test-e2e-quick test-tsan build/demo
 
 # `go build -v` names each package that it compiles. This counts them instead, and lets every other line through.
 # Debian's awk would hold its input back until a buffer is full.
@@ -22,9 +25,10 @@ demo: setup
 	@CAPSTAN_BIN=$(abspath build/capstan) build/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 # GLib's slice allocator would hide leaks from ASan, and hands memory between threads behind locks that TSan cannot see.
-test-e2e: TESTED := $(SANITIZED)
+test-e2e test-e2e-quick: TESTED := $(SANITIZED)
+test-e2e-quick: SKIP := $(SLOW)
 test-tsan: TESTED := $(THREAD_SANITIZED)
-test-e2e test-tsan: setup
+test-e2e test-e2e-quick test-tsan: setup
 	@$(MAKE) --no-print-directory -s $(TESTED) build/demo
 	G_SLICE=always-malloc CAPSTAN_BIN=$(abspath $(TESTED)) \
-	    go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' .
+	    go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' -skip='$(SKIP)' .

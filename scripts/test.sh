@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the unit and the end-to-end tests, and ends with one count of both.
+# Runs the named make targets, each a suite of tests, and ends with one count of them all.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -7,7 +7,7 @@ mkdir -p build
 log=build/test.log
 status=0
 : >"$log"
-for suite in test-unit test-e2e; do
+for suite in "$@"; do
     "${MAKE:-make}" --no-print-directory -j"$(nproc)" "$suite" 2>&1 | tee -a "$log" || status=1
 done
 
