@@ -204,7 +204,7 @@ func TestEveryExampleApplies(t *testing.T) {
 			return err
 		}
 		name := strings.TrimPrefix(path, rig.Repository("examples")+"/")
-		for _, object := range rig.ParseAll(exampleText(t, name)) {
+		for _, object := range rig.ParseAll(strings.ReplaceAll(exampleText(t, name), "kind: CK8s", "kind: StandIn")) {
 			object.Set("metadata.namespace", e.Namespace)
 			if err := e.Client.Create(context.Background(), &unstructured.Unstructured{Object: object}, client.DryRunAll, client.FieldValidation("Strict")); err != nil {
 				t.Errorf("%s: %v", name, err)

@@ -237,7 +237,7 @@ func TestFaultExpiredWatchRelistsAndSeesWhatItMissed(t *testing.T) {
 	f.awaitUpgradedInPlace()
 }
 
-func faultMetrics(t *testing.T, capstan *rig.Capstan) string {
+func faultMetrics(t rig.T, capstan *rig.Capstan) string {
 	response, err := rig.HTTP().Get("http://" + capstan.MetricsAddr + "/metrics")
 	rig.Must(t, err)
 	defer response.Body.Close()

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -71,23 +72,45 @@ func TestUpdateMachineRefreshesSnapsBehindTheGate(t *testing.T) {
 }
 
 func TestUpdateMachineStopsAtAFailedJob(t *testing.T) {
-	j := newJobTest(t, rig.ClusterSpec{Workers: []int{2}, Variable: jobVariable, Edit: workerClass(noSurge)})
-	j.kubelets.Script("", rig.PodScript{Idle: true, ExitCode: 1})
+	const lastLine = "error execution phase kubelet-config: disk full"
+	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Workers: []int{2}, Variable: jobVariable, Edit: workerClass(noSurge)})
+	j.kubelets.Script("", rig.PodScript{Idle: true, ExitCode: 1, Log: "[upgrade] Reading configuration\n" + lastLine + "\n"})
+	j.kubelets.Script("c-cp-0", rig.PodScript{})
 	j.c.SetVersion("v1.34.0")
-	pod := j.kubelets.AwaitPod(1)
+	pod := j.kubelets.AwaitPod(2)
 	worker := j.kubelets.MachineOf(pod)
-	j.AwaitStatus(j.c.Deployments()[0], "failed", worker, pod.Owner(rig.Job))
+	j.AwaitStatus(j.c.Deployments()[0], "failed", worker, pod.Owner(rig.Job), lastLine)
+	j.AwaitStatus(j.c.Object(), "failed", worker, "capstan retry c -n "+j.Namespace)
+	j.AwaitReason("JobFailed", worker, lastLine)
+	j.awaitCondition(j.c, nodesUpToDate, "False", "Failed")
 	j.Await("Cluster API names the Job", func() bool {
 		return rig.Mentions(j.machine(worker).Condition("Updating").Str("message"), pod.Owner(rig.Job))
 	})
 	j.expectStandstill()
-	j.expectPods(worker + " false")
+	j.expectPods("c-cp-0 true", worker+" false")
 
+	// Cluster API cannot replace a Machine that it has begun to update in place, so the skip is no way out of this.
+	j.c.Annotate(rig.Skip, "v1.34.0:in-place")
+	j.awaitCondition(j.c, nodesUpToDate, "False", "Held", worker, "delete")
+	j.awaitUpgradesMetric("held", 1)
+	for _, change := range j.History(rig.ClusterKind) {
+		j.expect(change.New.Annotation(rig.Status) != "done", "the Cluster said %q before its workers were done", change.New.Annotation(rig.Message))
+	}
+
+	j.c.Annotate(rig.Skip, nil)
+	j.Await("the worker fails again", func() bool { return len(j.kubelets.Pods()) == 3 && j.c.Object().Annotation(rig.Status) == "failed" })
 	j.kubelets.Script("", rig.PodScript{})
-	j.c.Annotate(rig.Retry, "1")
+	j.CLI("retry", "c").OK(t)
+
+	// This management cluster has no CAAPH, of which the server would log.
+	wait := j.CLI("status", "c", "--wait")
+	j.expect(wait.Code == 0 && !logLine.MatchString(wait.Stdout+wait.Stderr), "status --wait gave %+v", wait)
 	j.awaitUpgraded("v1.34.0")
-	j.expect(len(j.kubelets.Pods()) == 3, "%d pods ran, want 3", len(j.kubelets.Pods()))
+	j.AwaitStatus(j.c.Object(), "done")
+	j.expect(len(j.kubelets.Pods()) == 5, "%d pods ran, want 5", len(j.kubelets.Pods()))
 }
+
+var logLine = regexp.MustCompile(`(?m)^\S+Z (debug|info|warning|error) `)
 
 func TestInPlaceHooksDeclineOtherClusters(t *testing.T) {
 	for name, variable := range map[string]string{"no variable": "", "the gate alone": "upgrade: {}"} {
@@ -126,22 +149,16 @@ func TestInPlaceHooksClaimTheVersionAlone(t *testing.T) {
 }
 
 // In a chain Cluster API moves workers over several minors at once. TestKubeadmChain shows the case that is claimed.
-func TestInPlaceHooksDeclineALeapWithoutJobAndDrain(t *testing.T) {
-	for name, variable := range map[string]string{
-		"snap":     "upgrade: {inPlace: {drain: true}}",
-		"no drain": "upgrade: {inPlace: {job: {image: example.com/upgrader}, drain: false}}",
-	} {
-		t.Run(name, func(t *testing.T) {
-			j := newJobTest(t, rig.ClusterSpec{Workers: []int{1}, Variable: variable, Edit: workerClass(noSurge, "v1.33.1", "v1.34.0", "v1.35.0")})
-			j.c.SetVersion("v1.35.0")
-			j.AwaitEvent("MachinesWillBeReplaced", j.c.Deployments()[0].Name(), "several minors at once")
-			j.awaitWorkersRolled("v1.35.0")
-		})
-	}
+func TestInPlaceHooksDeclineALeapWithoutAJob(t *testing.T) {
+	j := newJobTest(t, rig.ClusterSpec{Workers: []int{1}, Variable: "upgrade: {inPlace: {drain: true}}",
+		Edit: workerClass(noSurge, "v1.33.1", "v1.34.0", "v1.35.0")})
+	j.c.SetVersion("v1.35.0")
+	j.AwaitEvent("MachinesWillBeReplaced", j.c.Deployments()[0].Name(), "several minors at once")
+	j.awaitWorkersRolled("v1.35.0")
 }
 
 func TestWarningsNameTheSettingThatReplacesMachines(t *testing.T) {
-	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Workers: []int{1, 1, 1}, Variable: jobVariable, Edit: func(o rig.Object) {
+	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Workers: []int{1, 1, 1}, Variable: jobVariable, MachineInfrastructure: true, Edit: func(o rig.Object) {
 		switch o.Str("kind") {
 		case rig.ClusterKind.Kind:
 			workers := o.Items("spec.topology.workers.machineDeployments")

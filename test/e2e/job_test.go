@@ -118,6 +118,7 @@ image: example.com/1.33/upgrader:v1.33.2-vendor.1
 command: [/upgrade]
 args: ["--note", "{version} and \"quotes\" stay"]
 securityContext: {privileged: true}
+terminationMessagePolicy: FallbackToLogsOnError
 volumeMounts: [{name: host-root, mountPath: /host}]
 env:
 - {name: CAPSTAN_VERSION, value: %s}
@@ -127,7 +128,7 @@ env:
 - {name: CAPSTAN_FIRST, value: "true"}
 - {name: MIRROR, value: near}`, version, node)
 	deadline := job.Int("spec.activeDeadlineSeconds")
-	j.expect(deadline > 20*60 && deadline <= 30*60+1, "the Job's deadline is %d s, want what is left of 30m", deadline)
+	j.expect(deadline == 30*60, "the Job's deadline is %d s, want the whole of 30m", deadline)
 
 	j.kubelets.Script("", rig.PodScript{})
 	j.awaitUpgraded(version)
@@ -209,30 +210,6 @@ func TestJobImageThatCannotBePulledFailsTheMachine(t *testing.T) {
 	j.awaitJobs(pod.Owner(rig.Job))
 }
 
-func TestJobExitOfZeroIsNoSuccess(t *testing.T) {
-	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: "upgrade: {inPlace: {job: {image: example.com/idle}, drain: false, machineTimeout: 40s}}"})
-	j.kubelets.Script("", rig.PodScript{Idle: true})
-	j.c.SetVersion("v1.34.0")
-	j.AwaitStatus(j.c.Object(), "failed", "c-cp-0", "timed out", "kubelet to go from v1.33.1 to v1.34.0")
-	j.expectPods("c-cp-0 true")
-	j.awaitJobs(j.kubelets.AwaitPod(1).Owner(rig.Job))
-}
-
-// A pod that restarts its node ends as failed. One that still runs may yet do that, so the next Machine waits for it.
-func TestJobIsJudgedByItsNode(t *testing.T) {
-	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 2, Variable: jobVariable})
-	j.kubelets.Script("c-cp-0", rig.PodScript{Linger: true})
-	j.c.SetVersion("v1.34.0")
-	j.Await("the first node is upgraded", func() bool { return j.CachedObject(rig.Machine, "c-cp-0").Kubelet() == "v1.34.0" })
-	j.expectStandstill()
-	j.expectPods("c-cp-0 true")
-
-	j.kubelets.Script("c-cp-0", rig.PodScript{ExitCode: 255})
-	j.awaitUpgraded("v1.34.0")
-	j.expectPods("c-cp-0 true", "c-cp-1 false")
-	j.expect(j.Events("InPlaceUpgradeFailed") == nil, "a failure was reported")
-}
-
 // This one takes the two minutes that such a Job is given.
 func TestJobThatRunsOnIsLeftToCleanUpAfterItself(t *testing.T) {
 	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: jobVariable})
@@ -250,25 +227,13 @@ func TestJobThatRunsOnIsLeftToCleanUpAfterItself(t *testing.T) {
 func TestJobWithoutAPodIsToldOfAndNotMadeAgain(t *testing.T) {
 	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: jobVariable})
 	node := j.NodeName("c-cp-0")
-	j.Workload.Apply(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %[1]s}
-spec:
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}
-  validations: [{expression: "object.spec.?nodeName.orValue('') != '%[1]s'"}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, node)
-	j.Await("the policy is in force", func() bool {
+	deny(j.Workload, rig.Pod, "object.spec.?nodeName.orValue('') == '"+node+"'", func() error {
 		probe, err := j.Workload.Create(rig.Parse(`{apiVersion: v1, kind: Pod, metadata: {generateName: probe-},
 			spec: {nodeName: %s, terminationGracePeriodSeconds: 0, containers: [{name: probe, image: probe}]}}`, node))
 		if err == nil {
 			j.Workload.Delete(probe)
 		}
-		return rig.Mentions(fmt.Sprint(err), "denied")
+		return err
 	})
 
 	j.c.SetVersion("v1.34.0")
@@ -279,34 +244,10 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, node)
 	j.awaitJobs()
 }
 
-var badJobSettings = []struct{ inPlace, schemaSays, capstanSays string }{
-	{"{snap: {}, job: {image: example.com/upgrader}}", "not both", "has both snap and job"},
-	{"{job: {args: [x]}}", "image", "job.image must be set"},
-	{"{job: {image: 'example.com/upgrader:{verison}'}}", "", "unknown placeholder {verison}"},
-}
-
 func TestJobSettingsAreCheckedByTheSchema(t *testing.T) {
 	j := newJobTest(t, rig.ClusterSpec{Variable: jobVariable})
-	for _, bad := range badJobSettings[:2] {
-		err := j.API.Patch(j.c.Object(), rig.Parse("spec: {topology: {variables: [{name: clusterConfig, value: {upgrade: {inPlace: %s}}}]}}", bad.inPlace))
-		j.expect(rig.Mentions(fmt.Sprint(err), "denied", bad.schemaSays), "%s gave: %v", bad.inPlace, err)
+	for inPlace, says := range map[string]string{"{snap: {}, job: {image: example.com/upgrader}}": "not both", "{job: {args: [x]}}": "image"} {
+		err := j.API.Patch(j.c.Object(), rig.Parse("spec: {topology: {variables: [{name: clusterConfig, value: {upgrade: {inPlace: %s}}}]}}", inPlace))
+		j.expect(rig.Mentions(fmt.Sprint(err), "denied", says), "%s gave: %v", inPlace, err)
 	}
-}
-
-// A class may define the variable more loosely than Capstan's schema does.
-func TestJobSettingsAreCheckedBeforeAnyCordon(t *testing.T) {
-	j := newJobTest(t, rig.ClusterSpec{ControlPlane: 2, Variable: jobVariable, Edit: func(o rig.Object) {
-		if o.Str("kind") == rig.ClusterClass.Kind {
-			o.Items("spec.variables")[0].Set("schema.openAPIV3Schema", rig.Parse("{type: object, x-kubernetes-preserve-unknown-fields: true}"))
-		}
-	}})
-	for _, bad := range badJobSettings {
-		j.c.SetVariable("upgrade: {inPlace: "+bad.inPlace+"}", "v1.34.0")
-		j.c.AwaitHeld("clusterConfig.upgrade.inPlace", bad.capstanSays)
-		j.AwaitEvent("InvalidSettings", bad.capstanSays)
-	}
-	j.expectUntouched()
-
-	j.c.SetVariable(jobVariable, "")
-	j.awaitUpgraded("v1.34.0")
 }

@@ -7,6 +7,8 @@ import (
 	"capstan.test/e2e/rig"
 )
 
+var disruptionBudget = rig.Kind{Group: "policy", Version: "v1", Kind: "PodDisruptionBudget"}
+
 // runPod puts a running pod on a Machine's node. With no grace period it needs no kubelet to end.
 func (u upgradeTest) runPod(name, machine, metadata string) rig.Object {
 	u.T.Helper()
@@ -66,7 +68,7 @@ func TestDrainHonoursABudget(t *testing.T) {
 		u.Workload.Apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: database},
 			spec: {minAvailable: %d, selector: {matchLabels: {app: database}}}}`, minAvailable)
 		u.Await("the disruption controller has counted", func() bool {
-			seen := u.Workload.Get(rig.Kind{Group: "policy", Version: "v1", Kind: "PodDisruptionBudget"}, "database")
+			seen := u.Workload.Get(disruptionBudget, "database")
 			return seen.Int("status.currentHealthy") == 1 && seen.Int("status.disruptionsAllowed") == 1-minAvailable
 		})
 	}
@@ -94,17 +96,82 @@ func TestDrainHonoursABudget(t *testing.T) {
 	}
 }
 
-func TestCancelOfAFailedMachineUncordonsIt(t *testing.T) {
-	u := newUpgradeTest(t, classless(2))
-	u.Snap.Script("", rig.Script{Fail: true})
-	u.c.Annotate(rig.Settings, "drain: true")
-	u.c.Annotate(rig.GitUpgradeTo, channel134)
-	u.AwaitStatus(u.c.Object(), "failed", "c-cp-0")
-	u.expect(u.cordoned("c-cp-0"), "the failed Machine is not cordoned")
+func TestDrainWaitsForRoomAndThenOnlyForThePodsThatWereThere(t *testing.T) {
+	t.Parallel()
+	u := newUpgradeTestWith(t, rig.Options{OwnWorkload: true}, classless(1, 2))
+	u.Record(u.Workload.API, rig.Pod)
+	first, other, deployment := u.workers()[0], u.workers()[1], u.c.Deployments()[0]
+	u.Workload.Patch(u.Node("c-cp-0"), "spec: {taints: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]}")
+	u.runPod("database", first, u.ownedBy("StatefulSet"))
+	u.runPod("web", first, u.ownedBy("ReplicaSet"))
+	for _, name := range []string{"one", "two"} {
+		u.Workload.Apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s},
+			spec: {minAvailable: 0, selector: {matchLabels: {app: database}}}}`, name)
+	}
+	// Like tigera-operator it tolerates the cordon, so each replacement lands on the same node.
+	operator := rig.Parse(`{apiVersion: v1, kind: Pod, metadata: {generateName: operator-, labels: {app: operator}, %s},
+		spec: {nodeName: %s, tolerations: [{operator: Exists}], terminationGracePeriodSeconds: 0, containers: [{name: main, image: none}]}}`,
+		u.ownedBy("ReplicaSet"), u.NodeName(first))
+	u.Run("operator", func() error {
+		pods, err := u.Workload.API.List(rig.Pod, "app=operator")
+		if err == nil && pods == nil {
+			_, err = u.Workload.Create(operator)
+		}
+		return err
+	})
+	evictions := func(pod string) int {
+		return len(rig.Filter(u.WorkloadRequests(), func(r rig.Request) bool { return rig.Mentions(r.RequestURI, "/pods/"+pod, "/eviction") }))
+	}
 
-	u.c.Annotate(rig.GitUpgradeTo, nil)
-	u.awaitCancelled()
-	u.expect(!u.cordoned("c-cp-0"), "the Machine is still cordoned")
+	u.SetNode(other, false, "")
+	u.c.Annotate(rig.Settings, "drain: true")
+	u.Annotate(deployment, rig.UpgradeTo, "revision=7")
+	u.AwaitStatus(deployment, "in-progress", other)
+	u.awaitClaim(first, "NoRoomToDrain")
+	rig.Holds(t, aWhile, "the last healthy worker is left alone", func() bool {
+		return !u.cordoned(first) && evictions("") == 0 && u.Snap.Refreshed() == nil
+	})
+
+	// Two budgets make the eviction answer 500. That holds up no other pod.
+	u.SetNode(other, true, "")
+	u.AwaitStatus(deployment, "in-progress", first, u.Namespace+"/database", "more than one PodDisruptionBudget")
+	u.Await("the other pods are evicted", func() bool { return u.Workload.Get(rig.Pod, "web") == nil && evictions("operator-") > 0 })
+	u.expectStandstill()
+
+	for _, budget := range u.Workload.List(disruptionBudget) {
+		u.Workload.Delete(budget)
+	}
+	u.awaitRelease(deployment, "revision=7")
+	u.expectGoneBeforeRefresh("database", first)
+	u.expectRefreshed(first, other)
+	u.expect(evictions("operator-") == 1, "the operator was evicted %d times", evictions("operator-"))
+}
+
+func TestDrainLeavesWhatClusterAPIWouldLeave(t *testing.T) {
+	u := newUpgradeTest(t, classless(1, 2))
+	first, excluded, deployment := u.workers()[0], u.workers()[1], u.c.Deployments()[0]
+	const label = "metadata: {labels: {cluster.x-k8s.io/drain: %s}}"
+	u.Workload.Patch(u.runPod("skipped", first, ""), label, "skip")
+	batch := u.runPod("batch", first, "")
+	u.Workload.Patch(batch, label, "wait-completed")
+	u.runPod("ruled", first, "")
+	u.Apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineDrainRule, metadata: {name: ruled},
+		spec: {drain: {behavior: Skip}, pods: [{selector: {matchLabels: {app: ruled}}}]}}`)
+	u.runPod("web", first, "")
+	u.runPod("undrained", excluded, "")
+	u.Annotate(u.machine(excluded), "machine.cluster.x-k8s.io/exclude-node-draining", "")
+
+	u.c.Annotate(rig.Settings, "drain: true")
+	u.Annotate(deployment, rig.UpgradeTo, "revision=7")
+	u.AwaitStatus(deployment, "in-progress", first, u.Namespace+"/batch")
+	u.awaitClaim(first, "PodNotCompleted")
+	u.expectStandstill()
+	u.expectRefreshed()
+
+	u.Workload.PatchStatus(batch, "phase: Succeeded")
+	u.awaitRelease(deployment, "revision=7")
+	left := rig.Names(u.Workload.List(rig.Pod))
+	u.expect(slices.Equal(left, []string{"batch", "ruled", "skipped", "undrained"}), "pods left: %q", left)
 }
 
 func TestSingleNodeIsNotDrainedAndItsOutageIsWaitedOut(t *testing.T) {
@@ -121,6 +188,7 @@ func TestSingleNodeIsNotDrainedAndItsOutageIsWaitedOut(t *testing.T) {
 	u.awaitRelease(u.c.Object(), channel134)
 
 	u.expect(u.Workload.Get(rig.Pod, "web") != nil, "the only node was drained")
+	u.AwaitReason("DrainSkipped", "c-cp-0")
 	for _, change := range u.History(rig.Node) {
 		u.expect(!change.New.Bool("spec.unschedulable"), "the only node was cordoned")
 	}

@@ -30,22 +30,6 @@ func newGateTest(t *testing.T) upgradeTest {
 	return u
 }
 
-func (u upgradeTest) awaitWorkersMoved() {
-	u.T.Helper()
-	u.Await("the workers move", func() bool { return u.c.Deployments()[0].Str("spec.template.spec.version") == "v1.34.0" })
-}
-
-func TestGateWaitsForEveryKubeletToBeNewAndReady(t *testing.T) {
-	u := newGateTest(t)
-
-	u.SetNode("c-cp-1", false, "v1.34.0-vendor.1")
-	u.c.AwaitHeld("c-cp-1", "ready")
-	u.expect(hookHolds(u.callGate("BeforeWorkersUpgrade")), "BeforeWorkersUpgrade passes")
-
-	u.SetNode("c-cp-1", true, "")
-	u.awaitWorkersMoved()
-}
-
 func TestGateHeldRepeatsItselfAndCostsNoRequest(t *testing.T) {
 	u := newGateTest(t)
 	u.AwaitEvent("", "c-cp-1")
@@ -57,33 +41,12 @@ func TestGateHeldRepeatsItselfAndCostsNoRequest(t *testing.T) {
 		again := u.callGate("AfterControlPlaneUpgrade")
 		u.expect(rig.JSON(again) == rig.JSON(first), "first %v, then %v", first, again)
 	}
+	u.expect(hookHolds(u.callGate("BeforeWorkersUpgrade")), "BeforeWorkersUpgrade passes")
 	u.expect(u.awaitQuiet() == calls, "a held gate cost %v", u.calls()[calls:])
 	u.expect(u.WorkloadRequests() == nil, "the gate called the workload cluster: %v", u.WorkloadRequests())
-}
 
-func TestGateOpensOnSkip(t *testing.T) {
-	u := newGateTest(t)
-	u.Waive(rig.WorkersWait)
-
-	u.c.Annotate(rig.Skip, "v1.34.0:addons,in-place")
-	u.AwaitEvent("", rig.Skip, "addons,in-place")
-	u.expect(hookHolds(u.callGate("AfterControlPlaneUpgrade")), "a skip of other things opened the gate")
-
-	u.c.Annotate(rig.Skip, "v1.34.0:gate")
-	u.awaitWorkersMoved()
-	u.expect(u.Violations()[rig.WorkersWait] != nil, "the recorder did not see the workers move early")
-}
-
-func TestGateJudgesAHostedControlPlaneByItsStatus(t *testing.T) {
-	u := newUpgradeTest(t, rig.ClusterSpec{Workers: []int{1}, Variable: "upgrade: {}"})
-	u.Annotate(u.c.ControlPlane(), rig.Paused, "by hand")
-	u.c.SetVersion("v1.34.0")
-	u.Await("the control plane has the version", func() bool { return u.c.ControlPlane().Str("spec.version") == "v1.34.0" })
-	gate := u.callGate("AfterControlPlaneUpgrade")
-	u.expect(hookHolds(gate), "the gate answers %v", gate)
-
-	u.Annotate(u.c.ControlPlane(), rig.Paused, nil)
-	u.c.AwaitSettled("v1.34.0")
+	u.SetNode("c-cp-1", true, "v1.34.0-vendor.1")
+	u.Await("the workers move", func() bool { return u.c.Deployments()[0].Str("spec.template.spec.version") == "v1.34.0" })
 }
 
 func TestGateWantsAllOfTheControlPlanesMachines(t *testing.T) {

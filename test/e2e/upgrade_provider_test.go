@@ -118,3 +118,32 @@ func gitKeyOnAGroupIsGated(u upgradeTest) {
 	u.expectKubelets(u.c.Machines(), "v1.34.0")
 	u.expect(!done.Has(rig.Released), "Capstan left a standing order")
 }
+
+// The provider retries a failed refresh at once, from a cache that may not show yet that the request is withdrawn.
+func TestProviderThatRetriesKeepsTheMachineUnderWay(t *testing.T) {
+	u := newUpgradeTest(t, classless(2))
+	u.Snap.Script("c-cp-0", rig.Script{Fail: true, Hasty: true, HoldRetry: true})
+	u.c.Annotate(rig.UpgradeTo, channel134)
+	u.Await("the provider has begun again", func() bool { return len(u.Snap.Refreshed()) == 2 })
+	u.awaitClaim("c-cp-0", "SnapStopping")
+	rig.Holds(t, providerQuiet+aWhile, "the Machine counts as under way", func() bool {
+		cluster := u.CachedObject(rig.ClusterKind, "c")
+		return cluster.Annotation(rig.Status) == "in-progress" && cluster.Has(rig.BlockMove)
+	})
+
+	u.Snap.Script("c-cp-0", rig.Script{Fail: true, Hasty: true})
+	failed := u.AwaitStatus(u.c.Object(), "failed", "c-cp-0", rig.SnapError, "capstan retry c -n "+u.Namespace)
+	u.AwaitReason("SnapFailed", "c-cp-0", rig.SnapError)
+	u.expect(!u.machine("c-cp-0").Has(rig.UpgradeTo), "the failed Machine still has a request")
+	u.expectRefreshed("c-cp-0", "c-cp-0")
+
+	// Where k8sd has nothing to install, as on a node that runs the channel already, the provider never ends by itself.
+	u.Snap.Release("c-cp-0")
+	u.SetNode("c-cp-1", true, "v1.34.0")
+	u.Snap.Script("c-cp-1", rig.Script{NothingNew: true})
+	u.paste(failed.Annotation(rig.Message), "retry")
+	u.awaitRelease(u.c.Object(), channel134)
+	u.expectRefreshed("c-cp-0", "c-cp-0", "c-cp-0")
+	idle := u.machine("c-cp-1")
+	u.expect(!idle.Has(rig.ChangeID) && idle.Annotation(rig.Status) != "in-progress", "c-cp-1 is left with %v", idle.At("metadata.annotations"))
+}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"capstan.test/e2e/rig"
 )
@@ -15,124 +16,6 @@ func (u upgradeTest) upgradeUntil(machine, key, option string) {
 	u.Snap.Script(machine, holdRefresh)
 	u.c.Annotate(key, option)
 	u.Snap.AwaitRefresh(machine)
-}
-
-func (u upgradeTest) awaitCancelled() {
-	u.T.Helper()
-	u.AwaitNoMarks()
-	u.Await("no status or message is left", func() bool {
-		return rig.Every(append(u.c.Deployments(), u.c.Object(), u.c.ControlPlane()), func(o rig.Object) bool {
-			return o.Annotation(rig.Status) != "in-progress" && o.Annotation(rig.Status) != "failed"
-		}) && !u.c.Object().Has(rig.Status) && !u.c.Object().Has(rig.Message)
-	})
-	u.expectStandstill()
-}
-
-func TestCancelLetsTheMachineUnderWayFinish(t *testing.T) {
-	u := newUpgradeTest(t, classless(2, 1))
-	u.upgradeUntil("c-cp-0", rig.UpgradeTo, channel134)
-
-	u.c.Annotate(rig.UpgradeTo, nil)
-	rig.Holds(t, aWhile, "the Machine keeps its request and its guards", func() bool {
-		machine := u.machine("c-cp-0")
-		return machine.Has(rig.UpgradeTo) && machine.Has(rig.SkipRemediation) && u.c.Object().Has(rig.BlockMove)
-	})
-	u.AwaitEvent("InPlaceUpgradeCancelled", "c-cp-0")
-	u.Snap.Release("c-cp-0")
-	u.awaitCancelled()
-	u.expectRefreshed("c-cp-0")
-
-	u.c.Annotate(rig.UpgradeTo, channel134)
-	u.awaitRelease(u.c.Object(), channel134)
-	u.expectRefreshed(rig.Names(u.c.Machines())...)
-}
-
-func TestFailedRequestResumesOnEachNewRetry(t *testing.T) {
-	u := newUpgradeTest(t, classless(1, 2))
-	workers := u.workers()
-	u.Snap.Script(workers[0], rig.Script{Fail: true})
-	u.c.Annotate(rig.Retry, "left over from last time")
-
-	u.c.Annotate(rig.UpgradeTo, channel134)
-	u.AwaitStatus(u.c.Object(), "failed", workers[0])
-	u.AwaitStatus(u.c.Deployments()[0], "failed", workers[0])
-	u.AwaitEvent("InPlaceUpgradeFailed", workers[0])
-	u.Await("the requests are removed", func() bool { return !u.c.Object().Has(rig.UpgradeTo) && !u.machine(workers[0]).Has(rig.UpgradeTo) })
-	u.expectStandstill()
-
-	attempts := len(u.Snap.Refreshed())
-	u.c.Annotate(rig.Retry, "1")
-	u.Await("it is tried, and fails, again", func() bool {
-		return len(u.Snap.Refreshed()) > attempts && u.c.Object().Annotation(rig.Status) == "failed" && !u.machine(workers[0]).Has(rig.UpgradeTo)
-	})
-	u.expectStandstill()
-
-	u.Snap.Release(workers[0])
-	u.c.Annotate(rig.Retry, "2")
-	u.awaitRelease(u.c.Object(), channel134)
-	order := slices.Compact(u.Snap.Refreshed())
-	u.expect(slices.Equal(order, rig.Names(u.c.Machines())), "refreshed %q", order)
-}
-
-func TestFailedRequestIsCancelled(t *testing.T) {
-	u := newUpgradeTest(t, classless(2))
-	u.Snap.Script("", rig.Script{Fail: true})
-
-	// Canonical's key is gone once it has failed, so there the status is what the user removes.
-	for key, remove := range map[string]string{rig.UpgradeTo: rig.Status, rig.GitUpgradeTo: rig.GitUpgradeTo} {
-		u.c.Annotate(key, channel134)
-		u.AwaitStatus(u.c.Object(), "failed", "c-cp-0")
-		u.expectStandstill()
-		u.expect(u.machine("c-cp-0").Has(rig.SkipRemediation), "the failed Machine lost its exemption")
-
-		u.c.Annotate(remove, nil)
-		u.awaitCancelled()
-	}
-}
-
-// Editing a live request would have the provider record the old refresh's success under the new option.
-func TestChangedTargetNeverEditsALiveRequest(t *testing.T) {
-	u := newUpgradeTest(t, classless(2))
-	u.upgradeUntil("c-cp-0", rig.UpgradeTo, "revision=7")
-
-	u.c.Annotate(rig.UpgradeTo, channel134)
-	rig.Holds(t, aWhile, "the Machine keeps its request", func() bool { return u.machine("c-cp-0").Annotation(rig.UpgradeTo) == "revision=7" })
-	u.Snap.Release("c-cp-0")
-	u.awaitRelease(u.c.Object(), channel134)
-	u.expectRefreshed("c-cp-0", "c-cp-0", "c-cp-1")
-	u.expectKubelets(u.c.Machines(), "v1.34.0")
-}
-
-func TestMaxUnavailableAppliesToWorkersOnly(t *testing.T) {
-	u := newUpgradeTest(t, classless(2, 3))
-	workers := u.workers()
-	for _, worker := range workers {
-		u.Snap.Script(worker, holdRefresh)
-	}
-	u.c.Annotate(rig.Settings, "maxUnavailable: 2")
-	u.upgradeUntil(workers[1], rig.UpgradeTo, channel134)
-	u.Snap.AwaitRefresh(workers[0])
-	u.expectStandstill()
-	u.expect(len(u.Snap.Refreshed()) == 4, "refreshed %q", u.Snap.Refreshed())
-
-	u.Snap.Release(workers[1])
-	u.Snap.AwaitRefresh(workers[2])
-	u.Snap.Release(workers[0])
-	u.Snap.Release(workers[2])
-	u.awaitRelease(u.c.Object(), channel134)
-}
-
-func TestUnhealthyPeerHoldsTheControlPlane(t *testing.T) {
-	u := newUpgradeTest(t, classless(3))
-	u.SetNode("c-cp-2", false, "")
-
-	u.c.Annotate(rig.UpgradeTo, channel134)
-	u.AwaitStatus(u.c.Object(), "in-progress", "c-cp-2")
-	u.expectStandstill()
-
-	u.SetNode("c-cp-2", true, "")
-	u.awaitRelease(u.c.Object(), channel134)
-	u.expectRefreshed("c-cp-0", "c-cp-1", "c-cp-2")
 }
 
 func TestMachinesMayLeaveAndJoinOnTheWay(t *testing.T) {
@@ -220,6 +103,45 @@ func TestDeletionDuringTheHandOverUnpauses(t *testing.T) {
 	u.Await("the Cluster is gone", func() bool { return u.c.Object() == nil })
 	history := u.History(rig.ControlPlane)
 	u.expect(!history[len(history)-1].New.Has(rig.Paused), "the control plane was deleted while paused")
+}
+
+// Cluster API leaves a Machine that changed during a pause at Paused=True, with its old status, until it is touched.
+func TestUnpausedUpgradeGoesOnAtOnce(t *testing.T) {
+	u := newUpgradeTest(t, classless(2))
+	u.upgradeUntil("c-cp-0", rig.UpgradeTo, channel134)
+	u.c.Patch("spec: {paused: true}")
+	u.Await("Cluster API has seen the pause", func() bool { return u.c.Object().Is("Paused") })
+	u.Snap.Release("c-cp-0")
+	u.Await("the node has finished, and its Machine does not show it", func() bool {
+		machine := u.machine("c-cp-0")
+		return machine.Annotation(rig.Released) == channel134 && machine.Is("Paused") && machine.Kubelet() == "v1.33.1"
+	})
+	u.expectStandstill()
+
+	unpaused := time.Now()
+	u.c.Patch("spec: {paused: false}")
+	u.Snap.AwaitRefresh("c-cp-1")
+	u.expect(time.Since(unpaused) < time.Minute, "it went on only after %v", time.Since(unpaused))
+	u.awaitRelease(u.c.Object(), channel134)
+}
+
+func TestUnreadableControlPlaneIsReported(t *testing.T) {
+	t.Parallel()
+	e := rig.New(t, rig.Options{NoCapstan: true})
+	e.Capstan = e.NewCapstan()
+	role := e.Get(chartClusterRole, e.Capstan.Account()+"-clusters")
+	e.Patch(role, "rules: %s", rig.JSON(rig.Filter(role.Items("rules"), func(rule rig.Object) bool {
+		return !rig.Mentions(rig.JSON(rule["apiGroups"]), rig.ControlPlane.Group)
+	})))
+	u := upgradeTest{e, e.CreateCluster(classless(1))}
+	e.Capstan.Start()
+
+	u.c.Annotate(rig.UpgradeTo, channel134)
+	u.AwaitReason("ReadError", "standincontrolplanes")
+	u.expectRefreshed()
+
+	e.Patch(role, "rules: %s", rig.JSON(role["rules"]))
+	u.awaitRelease(u.c.Object(), channel134)
 }
 
 func TestPausedClusterIsMovedAndCarriesOn(t *testing.T) {

@@ -1,7 +1,12 @@
 package e2e
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +22,9 @@ const (
 
 	// How long a test watches for something that must not happen. Capstan acts on watch events, within milliseconds.
 	aWhile = 3 * time.Second
+
+	// How long Capstan waits for the provider to stop, before it calls a refresh failed.
+	providerQuiet = 10 * time.Second
 )
 
 var holdRefresh = rig.Script{Hold: true}
@@ -131,6 +139,45 @@ func (u upgradeTest) askedAt(machine string) int {
 	return u.firstChange(machine+" was asked to refresh", func(c rig.Change) bool {
 		return c.New.Name() == machine && c.Gained(rig.UpgradeTo)
 	})
+}
+
+// awaitClaim waits until the Machine's claim gives that reason for its wait or failure.
+func (u upgradeTest) awaitClaim(machine, reason string) {
+	u.T.Helper()
+	u.Await(machine+" has the reason "+reason, func() bool {
+		return rig.Parse(u.CachedObject(rig.Machine, machine).Annotation(rig.Claim)).Str("reason") == reason
+	})
+}
+
+// paste runs in a shell the command with that word that a message offers, as a user whose context names another namespace.
+func (u upgradeTest) paste(message, word string) {
+	u.T.Helper()
+	command := regexp.MustCompile("`((kubectl|capstan) [^`]*" + word + "[^`]*)`").FindStringSubmatch(message)
+	if command == nil {
+		u.T.Fatalf("no command has %q in: %s", word, message)
+	}
+	dir := rig.TempDir(u.T)
+	rig.Must(u.T, errors.Join(os.Symlink(rig.Tool(u.T, "kubectl"), dir+"/kubectl"), os.Symlink(rig.Binary(), dir+"/capstan")))
+	rig.Command(u.T, dir, []string{"KUBECONFIG=" + u.Management.Kubeconfig, "KUBECACHEDIR=" + dir, "PATH=" + dir}, "sh", "-c", command[1]).OK(u.T)
+}
+
+func (u upgradeTest) awaitUpgradesMetric(state string, count int) {
+	u.T.Helper()
+	sample := fmt.Sprintf("capstan_upgrades{state=%q} %d\n", state, count)
+	u.Await("the metrics have "+sample, func() bool { return strings.Contains(faultMetrics(u.T, u.Capstan), sample) })
+}
+
+// deny has the API server refuse to write objects of a kind for which the CEL expression holds, as the probe then finds.
+func deny(s rig.Scope, kind rig.Kind, expression string, probe func() error) (allow func()) {
+	s.T.Helper()
+	policy := rig.Parse(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %s}, spec: {
+		matchConstraints: {resourceRules: [{apiGroups: [%q], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [%ss]}]},
+		validations: [{expression: %q}]}}`, s.Namespace, kind.Group, strings.ToLower(kind.Kind), "!("+expression+")")
+	rig.Must(s.T, s.API.Apply(policy))
+	s.Apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %s},
+		spec: {policyName: %[1]s, validationActions: [Deny]}}`, s.Namespace)
+	s.Await("the policy is in force", func() bool { return strings.Contains(fmt.Sprint(probe()), "denied") })
+	return func() { s.Delete(policy) }
 }
 
 func hookHolds(response rig.Object) bool {

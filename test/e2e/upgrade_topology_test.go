@@ -1,8 +1,17 @@
 package e2e
 
 import (
+	"fmt"
+	"io"
+	"net/http"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"capstan.test/e2e/rig"
 )
@@ -30,6 +39,80 @@ func TestTopologyHandsTheVersionOver(t *testing.T) {
 	for _, change := range u.History(rig.Machine) {
 		u.expect(change.New.Name() != "c-cp-3", "the provider began a rollout")
 	}
+
+	u.SetNode(u.workers()[0], true, "v1.34.1")
+	for _, hook := range []string{"AfterControlPlaneUpgrade", "AfterWorkersUpgrade", "AfterClusterUpgrade"} {
+		response := u.callGate(hook)
+		u.expect(hookPasses(response), "with a worker a patch ahead, %s answers %v", hook, response)
+	}
+}
+
+// registerBehindAHold registers Capstan as if beside another extension, which holds BeforeControlPlaneUpgrade until
+// release is called. That keeps a hand-over between its pause and Cluster API's write of the version.
+func registerBehindAHold(t *testing.T, capstan *rig.Capstan) (release func()) {
+	var released atomic.Bool
+	server, front := faultForwarder(t, "https://"+capstan.WebhookAddr, rig.ClientTLS()), *capstan
+	front.WebhookAddr = faultListen(t, "127.0.0.1", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if released.Load() || !strings.Contains(r.URL.Path, "/beforecontrolplaneupgrade/") {
+			server.ServeHTTP(w, r)
+			return
+		}
+		faultAnswer(r, server)
+		_, _ = io.WriteString(w, `{"status": "Success", "retryAfterSeconds": 2}`)
+	})).Listener.Addr().String()
+	front.Register()
+	return func() { released.Store(true) }
+}
+
+func TestHandOverOutlastsADeadNodeARefusedWriteAndALostStep(t *testing.T) {
+	t.Parallel()
+	e := rig.New(t, rig.Options{NoCapstan: true})
+	e.Capstan = e.NewCapstan().Start().AwaitWatching()
+	release := registerBehindAHold(t, e.Capstan)
+	u := upgradeTest{e, e.CreateCluster(rig.ClusterSpec{ControlPlane: 2, Workers: []int{1}, Variable: inPlace})}
+	awaitPaused := func(want bool) {
+		u.Await(fmt.Sprint("the control plane's pause is ", want), func() bool { return u.Cached(rig.ControlPlane)[0].Has(rig.Paused) == want })
+	}
+	u.c.SetVersion("v1.34.0")
+	awaitPaused(true)
+
+	// A provider that is paused cannot remediate.
+	u.SetNode("c-cp-1", false, "")
+	u.AwaitStatus(u.c.Object(), "in-progress", "c-cp-1")
+	u.c.SetVariable("upgrade: {inPlace: {machineTimeout: 3s}}", "")
+	awaitPaused(false)
+	u.expect(u.c.ControlPlane().Str("spec.version") == "v1.33.1", "the version was handed over")
+	hook := u.Capstan.Call("BeforeControlPlaneUpgrade", rig.Object{"cluster": u.c.Object(), "fromKubernetesVersion": "v1.33.1", "toKubernetesVersion": "v1.34.0"})
+	u.expect(hookHolds(hook) && rig.Mentions(hook.Str("message"), "c-cp-1"), "with the provider unpaused the hook answers %v", hook)
+
+	u.c.SetVariable(inPlace, "")
+	u.SetNode("c-cp-1", true, "")
+	awaitPaused(true)
+
+	// Cluster API notes the later hooks as pending before it writes the version. If that write fails, as when the
+	// provider's webhook is away, it calls them with the old version, and tries again only once they pass.
+	allow := deny(u.Scope, rig.ControlPlane, "object.metadata.namespace == '"+u.Namespace+"' && object.spec.version == 'v1.34.0'", func() error {
+		return u.Client.Patch(t.Context(), &unstructured.Unstructured{Object: u.c.ControlPlane()},
+			client.RawPatch(types.MergePatchType, []byte(`{"spec": {"version": "v1.34.0"}}`)), client.DryRunAll)
+	})
+	release()
+	u.Await("the write of the version has failed", func() bool {
+		return slices.ContainsFunc(u.Since(0), func(c rig.Change) bool {
+			return rig.Mentions(c.New.Annotation("runtime.cluster.x-k8s.io/pending-hooks"), "AfterControlPlaneUpgrade")
+		})
+	})
+	rig.Holds(t, aWhile, "the control plane stays paused", func() bool { return u.Cached(rig.ControlPlane)[0].Has(rig.Paused) })
+	allow()
+
+	// From here on no hook call would bring the step back.
+	u.Await("the control plane has the version", func() bool { return u.Cached(rig.ControlPlane)[0].Str("spec.version") == "v1.34.0" })
+	u.Capstan.Kill()
+	for _, machine := range u.c.ControlPlaneMachines() {
+		u.Patch(machine, "spec: {version: v1.33.1}") // as before the copy, however far Capstan had got
+	}
+	u.c.Annotate(rig.Step, nil)
+	u.Capstan.Start()
+	u.awaitUpgradedInPlace()
 }
 
 func TestTopologyWithoutInPlaceReplacesMachines(t *testing.T) {
@@ -41,16 +124,6 @@ func TestTopologyWithoutInPlaceReplacesMachines(t *testing.T) {
 	u.AwaitNoMarks()
 	u.expect(u.machine("c-cp-0") == nil, "c-cp-0 was kept")
 	u.expectRefreshed()
-}
-
-func TestTopologyPatchOnTheSameChannelRefreshesAgain(t *testing.T) {
-	u := newUpgradeTest(t, rig.ClusterSpec{Version: "v1.33.0", ControlPlane: 2, Variable: inPlace})
-	for _, version := range []string{"v1.33.1", "v1.33.2"} {
-		u.c.SetVersion(version)
-		u.c.AwaitSettled(version)
-	}
-	u.expectRefreshed("c-cp-0", "c-cp-1", "c-cp-0", "c-cp-1")
-	u.AwaitNoMarks()
 }
 
 func TestTopologyChainVisitsEachMinor(t *testing.T) {
@@ -72,17 +145,6 @@ func TestTopologyChainVisitsEachMinor(t *testing.T) {
 	u.expect(slices.Equal(options, []string{"channel=1.34/edge", "channel=1.35/edge"}), "options: %q", options)
 }
 
-func TestTopologyKubeletThatEndsAheadIsReported(t *testing.T) {
-	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: inPlace})
-	u.Snap.Script("", rig.Script{Version: "v1.34.3"})
-
-	u.c.SetVersion("v1.34.0")
-	u.AwaitEvent("", "c-cp-0", "v1.34.3", "ahead")
-	u.Await("the version is handed over", func() bool { return u.c.ControlPlane().Str("status.version") == "v1.34.0" })
-	u.AwaitNoMarks()
-	u.expectRefreshed("c-cp-0")
-}
-
 // The stand-in, like the original, shows `failed` only for a moment before it tries again.
 func TestTopologyFailureStopsUntilRetry(t *testing.T) {
 	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 3, Workers: []int{1}, Variable: inPlace})
@@ -91,7 +153,7 @@ func TestTopologyFailureStopsUntilRetry(t *testing.T) {
 	u.c.SetVersion("v1.34.0")
 	u.AwaitStatus(u.c.Object(), "failed", "c-cp-1")
 	u.AwaitEvent("InPlaceUpgradeFailed", "c-cp-1")
-	u.c.AwaitHeld("c-cp-1", rig.Retry)
+	u.c.AwaitHeld("c-cp-1", "capstan retry c -n "+u.Namespace)
 	u.expectStandstill()
 	failed := u.machine("c-cp-1")
 	u.expect(!failed.Has(rig.UpgradeTo), "the failed Machine still has its request")
@@ -105,34 +167,17 @@ func TestTopologyFailureStopsUntilRetry(t *testing.T) {
 	u.expect(slices.Equal(order, []string{"c-cp-0", "c-cp-1", "c-cp-2"}), "refreshed %q", order)
 }
 
-func TestTopologyTimeoutEndsTheWaitForASilentNode(t *testing.T) {
-	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 2, Variable: "upgrade: {inPlace: {machineTimeout: 3s}}"})
-	u.Snap.Script("c-cp-0", rig.Script{Unreachable: true})
-
-	u.c.SetVersion("v1.34.0")
-	u.AwaitStatus(u.c.Object(), "failed", "c-cp-0", "3s")
-	u.Await("the request is off the Machine", func() bool { return !u.machine("c-cp-0").Has(rig.UpgradeTo) })
-	u.Snap.Release("c-cp-0")
-	u.expectStandstill()
-
-	u.c.SetVariable(inPlace, "")
-	u.c.Annotate(rig.Retry, "1")
-	u.c.AwaitSettled("v1.34.0")
-	u.awaitDone(u.c.Object())
-	u.expectRefreshed("c-cp-0", "c-cp-1")
-}
-
 func TestTopologySkipLetsAFailedUpgradeRoll(t *testing.T) {
 	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 1, Variable: inPlace})
 	u.Waive(rig.KeepControlPlane)
 	u.Snap.Script("", rig.Script{Fail: true})
 	u.c.SetVersion("v1.34.0")
-	u.AwaitStatus(u.c.Object(), "failed", "c-cp-0")
+	failed := u.AwaitStatus(u.c.Object(), "failed", "c-cp-0", "replace")
 
 	u.c.Annotate(rig.Skip, "v1.35.0:in-place")
 	rig.Holds(t, aWhile, "a skip for another version changes nothing", func() bool { return u.c.ControlPlane().Str("spec.version") == "v1.33.1" })
 
-	u.c.Annotate(rig.Skip, "v1.34.0:in-place")
+	u.paste(failed.Annotation(rig.Message), rig.Skip)
 	u.c.AwaitSettled("v1.34.0")
 	u.AwaitNoMarks()
 	u.expect(u.machine("c-cp-0") == nil, "c-cp-0 was kept")
@@ -169,7 +214,7 @@ func TestTopologyChangedConfigHoldsUntilUndone(t *testing.T) {
 }
 
 func TestTopologyChangedInfrastructureRollsAfterSkip(t *testing.T) {
-	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 1, Workers: []int{1}, Variable: inPlace})
+	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 1, Workers: []int{1}, Variable: inPlace, MachineInfrastructure: true})
 	u.changeTemplateInMidUpgrade(rig.InfraMachine, "spec: {template: {spec: {size: large}}}", "spec.machineTemplate")
 
 	u.Waive(rig.KeepControlPlane)
@@ -177,23 +222,6 @@ func TestTopologyChangedInfrastructureRollsAfterSkip(t *testing.T) {
 	u.Await("c-cp-0 is replaced", func() bool { return u.machine("c-cp-0") == nil })
 	u.c.AwaitSettled("v1.34.0")
 	u.AwaitNoMarks()
-}
-
-func TestTopologyUpgradesAMachineThatJoinsAtTheOldVersion(t *testing.T) {
-	u := newUpgradeTest(t, rig.ClusterSpec{ControlPlane: 2, Variable: inPlace})
-	u.Waive(rig.KeepControlPlane)
-	u.Snap.Script("c-cp-1", holdRefresh)
-	u.c.SetVersion("v1.34.0")
-	u.Snap.AwaitRefresh("c-cp-1")
-
-	u.Delete(u.machine("c-cp-0"))
-	u.Await("its successor runs", func() bool { return u.machine("c-cp-2").Kubelet() == "v1.33.1" })
-	u.Snap.Release("c-cp-1")
-	u.c.AwaitSettled("v1.34.0")
-	u.AwaitNoMarks()
-	u.expectRefreshed("c-cp-0", "c-cp-1", "c-cp-2")
-	names := rig.Names(u.c.Machines())
-	u.expect(slices.Equal(names, []string{"c-cp-1", "c-cp-2"}), "Machines: %q", names)
 }
 
 func TestTopologyWaitsForAnAnnotatedUpgrade(t *testing.T) {

@@ -16,6 +16,7 @@ const (
 	Settings     = "capstan/in-place-settings"
 	Skip         = "capstan/skip"
 	Message      = "capstan/message"
+	ReasonLabel  = "capstan/reason" // on an Event
 )
 
 // Capstan's marks, which it must take back. Cluster API's keys are Capstan's when their value is "capstan".
@@ -24,6 +25,7 @@ const (
 	HandOver        = "capstan/hand-over"
 	Step            = "capstan/step"
 	Cordoned        = "capstan/cordoned"
+	Woken           = "capstan/woken"
 	SkipRemediation = "cluster.x-k8s.io/skip-remediation"
 	Paused          = "cluster.x-k8s.io/paused"
 	BlockMove       = "clusterctl.cluster.x-k8s.io/block-move"

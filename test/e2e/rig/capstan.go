@@ -88,6 +88,13 @@ func (c *Capstan) Start() *Capstan {
 	return c
 }
 
+// AwaitWatching waits until it knows Cluster API's version. Before that it would be discovered with the hooks of 1.8.
+func (c *Capstan) AwaitWatching() *Capstan {
+	c.env.T.Helper()
+	c.env.Await("Capstan is watching", func() bool { return strings.Contains(c.Log(), "watching the management cluster") })
+	return c
+}
+
 // Kill is kill -9.
 func (c *Capstan) Kill() {
 	c.env.T.Helper()
@@ -222,4 +229,23 @@ func RunCLI(t T, environ []string, args ...string) Result {
 func (e *Env) CLI(args ...string) Result {
 	e.T.Helper()
 	return RunCLI(e.T, []string{"KUBECONFIG=" + e.Kubeconfig}, args...)
+}
+
+// Kubectl runs the real kubectl as the same administrator.
+func (e *Env) Kubectl(args ...string) Result {
+	e.T.Helper()
+	dir := TempDir(e.T)
+	return Command(e.T, dir, []string{"KUBECONFIG=" + e.Kubeconfig, "KUBECACHEDIR=" + dir}, append([]string{Tool(e.T, "kubectl")}, args...)...)
+}
+
+// OlderBinary builds Capstan as it was at a commit, on first need.
+func OlderBinary(t T, commit string) string {
+	t.Helper()
+	const build = `mkdir "$0" && git archive --output "$0.tar" "$1" && tar -xf "$0.tar" -C "$0" && rm "$0.tar" &&
+		MAKEFLAGS= make -C "$0" -j2 CFLAGS=-O1 build/capstan`
+	return filepath.Join(cached(t, "capstan-"+commit, "building Capstan from commit "+commit+" of this Git history", func(path string) *exec.Cmd {
+		cmd := exec.Command("sh", "-c", build, path, commit)
+		cmd.Dir = Repository("")
+		return cmd
+	}), "build/capstan")
 }

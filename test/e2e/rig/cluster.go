@@ -15,6 +15,10 @@ type ClusterSpec struct {
 	Workers      []int  // the size of each MachineDeployment: md-0, md-1 ...
 	Classless    bool
 
+	// MachineInfrastructure has the class name the control-plane Machines' template, as it does for most providers.
+	// CK8sControlPlane refuses what Cluster API then writes, so by default the control-plane template names it.
+	MachineInfrastructure bool
+
 	Variable     string // the value of Capstan's variable, as YAML; without one the class does not define it
 	VariableName string // default "clusterConfig"
 

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -61,9 +62,14 @@ func viewPlane(name string, list func(Kind) []Object) planeView {
 		config, infra := named(configs, m.Name()), named(infras, m.Name())
 		return strings.TrimPrefix(m.Str("spec.version"), "v") != strings.TrimPrefix(v.plane.Str("spec.version"), "v") ||
 			config != nil && !reflect.DeepEqual(config.At("spec"), v.plane.At("spec.spec")) ||
-			infra != nil && infra.Annotation(clonedFrom) != v.plane.Str("spec.machineTemplate.infrastructureRef.name")
+			infra != nil && infra.Annotation(clonedFrom) != v.machineTemplate()
 	})
 	return v
+}
+
+func (v planeView) machineTemplate() string {
+	template := v.plane.Map("spec.machineTemplate")
+	return cmp.Or(template.Str("infrastructureTemplate.name"), template.Str("infrastructureRef.name"))
 }
 
 func nodeReady(machine Object) bool { return machine.Is("NodeReady") && !machine.Deleting() }
@@ -124,7 +130,7 @@ func (p *controlPlanes) createMachine(v planeView) error {
 			p.versioned(kind).GroupVersion(), kind.Kind, JSON(spec), name, cluster)
 	}
 	infra := object(InfraMachine, Object{})
-	infra.Set("metadata.annotations", Object{clonedFrom: v.plane.Str("spec.machineTemplate.infrastructureRef.name")})
+	infra.Set("metadata.annotations", Object{clonedFrom: v.machineTemplate()})
 	machine := object(Machine, Object{"clusterName": cluster, "version": v.plane.Str("spec.version"),
 		"infrastructureRef": p.Ref(InfraMachine, name), "bootstrap": Object{"configRef": p.Ref(BootstrapConfig, name)}})
 	machine.Set("metadata.ownerReferences", []Object{{"apiVersion": v.plane.Str("apiVersion"), "kind": ControlPlane.Kind,

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"crypto/rand"
+	"slices"
 	"strings"
 	"time"
 )
@@ -57,9 +58,7 @@ func New(t T, options Options) *Env {
 	if !options.NoCapstan {
 		e.Capstan = e.NewCapstan(options.Args...).Start()
 		if !m.bare {
-			// Until then it may not know Cluster API's version, and would be discovered with the hooks of 1.8.
-			e.Await("Capstan is watching", func() bool { return strings.Contains(e.Capstan.Log(), "watching the management cluster") })
-			e.Capstan.Register()
+			e.Capstan.AwaitWatching().Register()
 		}
 	}
 	return e
@@ -88,7 +87,7 @@ func (e *Env) startSurroundings() {
 	e.Run("heartbeat", e.heartbeats())
 	e.Run("snap", e.Snap.reconcile)
 	if e.options.Provider {
-		e.Run("orchestrators", e.orchestrate)
+		e.Run("orchestrators", e.orchestrators())
 	}
 }
 
@@ -155,6 +154,14 @@ func (e *Env) AwaitEvent(reason string, parts ...string) Object {
 		return len(found) > 0
 	})
 	return found[0]
+}
+
+// AwaitReason waits for an Event that has this reason code as its label, and whose message holds every part.
+func (e *Env) AwaitReason(code string, parts ...string) {
+	e.T.Helper()
+	e.Await("an Event with the code "+code+" says "+JSON(parts), func() bool {
+		return slices.ContainsFunc(e.List(Event, ReasonLabel+"="+code), func(event Object) bool { return Mentions(event.Str("message"), parts...) })
+	})
 }
 
 // Mentions tells whether the text holds every part.

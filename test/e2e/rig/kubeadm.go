@@ -59,6 +59,7 @@ func (e *Env) UseKubeadm(spec ClusterSpec, maxSurge int) ClusterSpec {
 	})
 
 	edit := spec.Edit
+	spec.MachineInfrastructure = true
 	spec.Edit = func(object Object) {
 		toKubeadm(object, maxSurge)
 		if edit != nil {

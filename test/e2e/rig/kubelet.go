@@ -23,6 +23,7 @@ type PodScript struct {
 	Idle     bool // it ends without installing anything
 	Linger   bool // it installs the version, and runs on
 	ExitCode int
+	Log      string // its last lines, which a kubelet reports of a failed pod that asks for them
 
 	PodsStayDown bool // under KubeadmControlPlane, the static pods do not come back from their restart
 }
@@ -144,7 +145,11 @@ func (k *Kubelets) advance(pod Object) error {
 	case script.Linger:
 		return nil
 	case script.ExitCode != 0:
-		return k.report(pod, "Failed", "terminated: {exitCode: "+JSON(script.ExitCode)+"}")
+		terminated := Object{"exitCode": script.ExitCode}
+		if pod.Items("spec.containers")[0].Str("terminationMessagePolicy") == "FallbackToLogsOnError" {
+			terminated["message"] = script.Log
+		}
+		return k.report(pod, "Failed", "terminated: "+JSON(terminated))
 	}
 	return errors.Join(k.beginRestart(machine), k.report(pod, "Succeeded", "terminated: {exitCode: 0}"))
 }

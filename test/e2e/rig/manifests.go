@@ -23,7 +23,7 @@ func (e *Env) classlessObjects(spec ClusterSpec) []Object {
 	plane := e.NewObject(ControlPlane, name, Object{"version": spec.Version, "spec": bootstrapSpec()})
 	if spec.ControlPlane > 0 {
 		plane.Set("spec.replicas", spec.ControlPlane)
-		plane.Set("spec.machineTemplate.infrastructureRef", versionedRef(TemplateOf(InfraMachine), name))
+		plane.Set("spec.machineTemplate.infrastructureTemplate", versionedRef(TemplateOf(InfraMachine), name))
 	}
 	objects := append(e.machineTemplates(name), plane, e.NewObject(InfraCluster, name, Object{}),
 		e.NewObject(ClusterKind, name, Object{"infrastructureRef": e.Ref(InfraCluster, name), "controlPlaneRef": e.Ref(ControlPlane, name)}))
@@ -61,8 +61,11 @@ func (e *Env) topologyObjects(spec ClusterSpec) []Object {
 	if spec.Variable != "" {
 		cluster.Set("spec.topology.variables", []Object{{"name": spec.VariableName, "value": Parse(spec.Variable)}})
 	}
-	return append(e.machineTemplates(name), e.template(InfraCluster, name, Object{"region": "loopback"}),
-		e.template(ControlPlane, name, Object{"spec": bootstrapSpec()}), e.class(spec), cluster)
+	plane := e.template(ControlPlane, name, Object{"spec": bootstrapSpec()})
+	if spec.ControlPlane > 0 && !spec.MachineInfrastructure {
+		plane.Set("spec.template.spec.machineTemplate.infrastructureTemplate", versionedRef(TemplateOf(InfraMachine), name))
+	}
+	return append(e.machineTemplates(name), e.template(InfraCluster, name, Object{"region": "loopback"}), plane, e.class(spec), cluster)
 }
 
 func (e *Env) class(spec ClusterSpec) Object {
@@ -74,7 +77,7 @@ func (e *Env) class(spec ClusterSpec) Object {
 	}
 	class := e.NewObject(ClusterClass, spec.Name, Object{
 		"infrastructure": ref(InfraCluster), "controlPlane": ref(ControlPlane), "workers": Object{"machineDeployments": []Object{worker}}})
-	if spec.ControlPlane > 0 {
+	if spec.MachineInfrastructure {
 		class.Set("spec.controlPlane.machineInfrastructure", ref(InfraMachine))
 	}
 	if spec.Variable != "" {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 )
 
 // LabelProvider makes Canonical Kubernetes look installed until cleanup. The label's value is the one that clusterctl
@@ -18,24 +19,36 @@ func (m *Management) LabelProvider(t T) {
 	t.Cleanup(func() { api.Patch(crd, "metadata: {labels: {cluster.x-k8s.io/provider: null}}") })
 }
 
-// orchestrate stands in for the two group orchestrators of Canonical Kubernetes, hazards included: they know no
-// pause, gate or skew, and take a group's old release as a standing order.
-func (e *Env) orchestrate() error {
+// orchestrators stands in for the two group orchestrators of Canonical Kubernetes, hazards included: they know no
+// pause, gate or skew, take a group's old release as a standing order, and see that removed only a second later.
+func (e *Env) orchestrators() func() error {
+	const lag = time.Second
+	standing := map[string]Change{} // by uid, a group as it was last seen with a standing order
 	step := func(orchestrator func(Object, string) error) func(Object) error {
-		return func(cached Object) error {
-			if groupTarget(cached) == "" {
-				return nil
+		return func(group Object) (err error) {
+			if groupTarget(group) != "" {
+				if group, err = e.API.Get(group.Kind(), group.Name()); err != nil {
+					return err
+				}
 			}
-			group, err := e.API.Get(cached.Kind(), cached.Name())
-			if err != nil || groupTarget(group) == "" {
-				return err
+			switch last := standing[group.UID()]; {
+			case group.Has(UpgradeTo):
+				delete(standing, group.UID())
+			case group.Has(Released):
+				standing[group.UID()] = Change{New: group, Seen: time.Now()}
+			case time.Since(last.Seen) < lag:
+				group = last.New
+			default:
+				return nil
 			}
 			return orchestrator(group, groupTarget(group))
 		}
 	}
-	return errors.Join(
-		each(e.Cached(ControlPlane), step(e.orchestrateControlPlane)),
-		each(e.Cached(MachineDeployment), step(e.orchestrateDeployment)))
+	return func() error {
+		return errors.Join(
+			each(e.Cached(ControlPlane), step(e.orchestrateControlPlane)),
+			each(e.Cached(MachineDeployment), step(e.orchestrateDeployment)))
+	}
 }
 
 func groupTarget(group Object) string {
@@ -103,14 +116,15 @@ func (e *Env) markMachine(group, machine Object, target string) error {
 	return errors.Join(
 		e.API.Annotate(machine, Object{UpgradeTo: target, Status: nil, Released: nil, ChangeID: nil, LastFailed: nil}),
 		e.API.Annotate(group, Object{UpgradeTo: target, Status: "in-progress", Released: nil}),
-		e.emit(group, "Normal", "InPlaceUpgradeInProgress"))
+		e.emit(group, "Normal", "InPlaceUpgradeInProgress", "In-place upgrade is in progress"))
 }
 
 func (e *Env) watchMachine(group, machine Object) error {
 	if !machine.Has(LastFailed) || group.Annotation(Status) == "failed" {
 		return nil
 	}
-	return errors.Join(e.API.Annotate(group, Object{Status: "failed", Released: nil}), e.emit(group, "Warning", "InPlaceUpgradeFailed"))
+	return errors.Join(e.API.Annotate(group, Object{Status: "failed", Released: nil}),
+		e.emit(group, "Warning", "InPlaceUpgradeFailed", "In-place upgrade failed"))
 }
 
 func (e *Env) finishGroup(group Object, target string) error {
@@ -118,5 +132,5 @@ func (e *Env) finishGroup(group Object, target string) error {
 		return nil
 	}
 	return errors.Join(e.API.Annotate(group, Object{UpgradeTo: nil, Status: "done", Released: target}),
-		e.emit(group, "Normal", "InPlaceUpgradeDone"))
+		e.emit(group, "Normal", "InPlaceUpgradeDone", "In-place upgrade is done"))
 }

@@ -133,7 +133,7 @@ func (e *Env) Marks() (marks []string) {
 	}
 	for _, object := range objects {
 		for key, value := range object.Map("metadata.annotations") {
-			if slices.Contains([]string{Claim, HandOver, Step, Cordoned}, key) ||
+			if slices.Contains([]string{Claim, HandOver, Step, Cordoned, Woken}, key) ||
 				slices.Contains([]string{SkipRemediation, Paused, BlockMove}, key) && value == "capstan" ||
 				key == UpgradeTo && object.Str("kind") == Machine.Kind {
 				marks = append(marks, fmt.Sprint(object.Str("kind"), " ", object.Name(), ": ", key))

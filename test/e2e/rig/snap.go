@@ -15,6 +15,9 @@ import (
 type Script struct {
 	Hold        bool   // the refresh does not end
 	Fail        bool   // it ends in an error
+	Hasty       bool   // the provider's cache lags, so that its retry of a failure begins though the request has been withdrawn
+	HoldRetry   bool   // such a retry does not end
+	NothingNew  bool   // there is nothing to install, so the change id is empty and the provider polls for ever
 	Unreachable bool   // the node answers nothing, so the annotations stay as they are
 	NotReady    bool   // the node is NotReady while the refresh runs
 	StayDown    bool   // the node is NotReady when the refresh is reported done, until the test says otherwise
@@ -22,12 +25,15 @@ type Script struct {
 	Takes       time.Duration
 }
 
+// SnapError is what k8sd says of a refresh that failed. Only the provider's Event on the Machine has it.
+const SnapError = `cannot refresh "k8s": no space left on device`
+
 // Refresh is one refresh that a node accepted.
 type Refresh struct {
 	Machine, Option string
 
-	started             time.Time
-	down, ended, failed bool
+	started                    time.Time
+	retry, down, ended, failed bool
 }
 
 // Snap stands in for the per-Machine upgrade controller of Canonical Kubernetes and for snapd behind it. Like the
@@ -37,10 +43,13 @@ type Snap struct {
 	env       *Env
 	lock      sync.Mutex
 	scripts   map[string]Script
-	refreshes []*Refresh // a change id is an index
+	refreshes []*Refresh        // a change id is an index
+	stale     map[string]string // by Machine, the request that a hasty retry still sees
 }
 
-func newSnap(e *Env) *Snap { return &Snap{env: e, scripts: map[string]Script{}} }
+func newSnap(e *Env) *Snap {
+	return &Snap{env: e, scripts: map[string]Script{}, stale: map[string]string{}}
+}
 
 // Script sets a Machine's script, or with "" that of all Machines that have none.
 func (s *Snap) Script(machine string, script Script) {
@@ -110,7 +119,7 @@ func (s *Snap) advance(r *Refresh) (err error) {
 	case script.NotReady && !r.down:
 		err = s.env.ReportNode(r.Machine, false, "")
 		r.down = err == nil
-	case script.Hold || time.Since(r.started) < max(script.Takes, 300*time.Millisecond):
+	case script.Hold || script.HoldRetry && r.retry || time.Since(r.started) < max(script.Takes, 300*time.Millisecond):
 	case script.Fail:
 		err = s.env.ReportNode(r.Machine, !script.StayDown, "")
 		r.ended, r.failed = err == nil, true
@@ -144,7 +153,11 @@ var validOption = regexp.MustCompile(`^(channel|revision|localPath)=[^=]*$`)
 
 // decide returns the controller's next write, or nil.
 func (s *Snap) decide(machine Object) func() error {
-	if !machine.Has(UpgradeTo) || machine.At("status.nodeRef") == nil {
+	option, retrying := s.stale[machine.Name()]
+	if !retrying {
+		option = machine.Annotation(UpgradeTo)
+	}
+	if !retrying && !machine.Has(UpgradeTo) || machine.At("status.nodeRef") == nil {
 		return nil
 	}
 	write := func(annotations Object) func() error {
@@ -155,8 +168,8 @@ func (s *Snap) decide(machine Object) func() error {
 		if machine.Has(Status) || machine.Has(Released) {
 			return write(Object{Status: nil, Released: nil})
 		}
-		if reachable && validOption.MatchString(machine.Annotation(UpgradeTo)) {
-			return func() error { return s.begin(machine) }
+		if reachable && validOption.MatchString(option) {
+			return func() error { return s.begin(machine, option) }
 		}
 		return nil
 	}
@@ -168,24 +181,34 @@ func (s *Snap) decide(machine Object) func() error {
 		}
 		return func() error { return s.report(machine, s.refreshes[id].failed) }
 	case "done":
-		return write(Object{UpgradeTo: nil, ChangeID: nil, LastFailed: nil, Released: machine.Annotation(UpgradeTo)})
+		return write(Object{UpgradeTo: nil, ChangeID: nil, LastFailed: nil, Released: option})
 	case "failed":
 		return write(Object{Status: nil, ChangeID: nil})
 	}
 	return func() error { return s.report(machine, true) }
 }
 
-func (s *Snap) begin(machine Object) error {
-	id := strconv.Itoa(len(s.refreshes))
-	s.refreshes = append(s.refreshes, &Refresh{Machine: machine.Name(), Option: machine.Annotation(UpgradeTo), started: time.Now()})
+func (s *Snap) begin(machine Object, option string) error {
+	_, retry := s.stale[machine.Name()]
+	delete(s.stale, machine.Name())
+	id := ""
+	if !s.script(machine.Name()).NothingNew {
+		id = strconv.Itoa(len(s.refreshes))
+		s.refreshes = append(s.refreshes, &Refresh{Machine: machine.Name(), Option: option, started: time.Now(), retry: retry})
+	}
 	return errors.Join(s.env.API.Annotate(machine, Object{Status: "in-progress", ChangeID: id}),
-		s.env.emit(machine, "Normal", "InPlaceUpgradeInProgress"))
+		s.env.emit(machine, "Normal", "InPlaceUpgradeInProgress", "Performing in place upgrade with "+option))
 }
 
 func (s *Snap) report(machine Object, failed bool) error {
-	if failed {
-		return errors.Join(s.env.API.Annotate(machine, Object{Status: "failed", LastFailed: time.Now().Format(time.RFC1123Z)}),
-			s.env.emit(machine, "Warning", "InPlaceUpgradeFailed"))
+	option := machine.Annotation(UpgradeTo)
+	if !failed {
+		return errors.Join(s.env.API.Annotate(machine, Object{Status: "done"}),
+			s.env.emit(machine, "Normal", "InPlaceUpgradeDone", "Successfully performed in place upgrade with "+option))
 	}
-	return errors.Join(s.env.API.Annotate(machine, Object{Status: "done"}), s.env.emit(machine, "Normal", "InPlaceUpgradeDone"))
+	if s.script(machine.Name()).Hasty && validOption.MatchString(option) {
+		s.stale[machine.Name()] = option
+	}
+	return errors.Join(s.env.API.Annotate(machine, Object{Status: "failed", LastFailed: time.Now().Format(time.RFC1123Z)}),
+		s.env.emit(machine, "Warning", "InPlaceUpgradeFailed", "Failed in place upgrade with "+option+": "+SnapError))
 }

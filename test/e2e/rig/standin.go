@@ -2,7 +2,6 @@ package rig
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -169,10 +168,11 @@ func nodeStatus(ready bool, version string) Object {
 
 const standInComponent = "stand-in"
 
-func (e *Env) emit(about Object, kind, reason string) error {
+func (e *Env) emit(about Object, kind, reason, message string) error {
+	now := time.Now().UTC().Format(time.RFC3339)
 	_, err := e.Create(Object{
 		"apiVersion": "v1", "kind": "Event", "metadata": Object{"generateName": about.Name() + "."},
-		"type": kind, "reason": reason, "message": fmt.Sprint(reason, " on ", about.Name()),
+		"type": kind, "reason": reason, "message": message, "count": 1, "firstTimestamp": now, "lastTimestamp": now,
 		"source": Object{"component": standInComponent},
 		"involvedObject": Object{"apiVersion": about.Str("apiVersion"), "kind": about.Str("kind"),
 			"namespace": e.Namespace, "name": about.Name(), "uid": about.UID()},
