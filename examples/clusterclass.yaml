@@ -144,7 +144,7 @@ spec:
                       description: Drain each node first. By default true for job and false for snap.
                     machineTimeout:
                       type: string
-                      description: How long one Machine may take. By default 30m.
+                      description: For a drain, an upgrade and its check, each. By default 30m.
                       pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$
                     maxUnavailable:
                       type: integer

@@ -44,11 +44,13 @@ static void read_status(struct machine *machine, const json_t *object)
     const json_t *ready = condition_peek(object, "NodeReady");
     machine->node_ready = condition_is(ready ? ready : condition_peek(object, "NodeHealthy"), "True");
 
-    /* Not every provider takes OwnerRemediated off a Machine that has recovered. */
+    /* Either condition can be stale: no health check looks at an exempt Machine again, and not every provider takes
+     * OwnerRemediated off one that has recovered. */
     const json_t *checked = condition_peek(object, "HealthCheckSucceeded");
-    machine->remediating =
-        condition_is(checked, "False") ||
-        (condition_is(condition_peek(object, "OwnerRemediated"), "False") && !condition_is(checked, "True"));
+    const bool exempt = json_object_get(json_peek(object, "metadata.annotations"), ANNOTATION_SKIP_REMEDIATION);
+    machine->remediating = condition_is(condition_peek(object, "OwnerRemediated"), "False")
+                               ? !condition_is(checked, "True")
+                               : condition_is(checked, "False") && !exempt;
 
     const json_t *paused = condition_peek(object, "Paused");
     machine->frozen = condition_is(paused, "True");

@@ -40,6 +40,7 @@ static const struct member operation_members[] = {
     { "value", TEXT, offsetof(struct operation_record, value) },
     { "retry", TEXT, offsetof(struct operation_record, retry) },
     { "reason", TEXT, offsetof(struct operation_record, reason) },
+    { "failure", TEXT, offsetof(struct operation_record, failure) },
     { "spent", TEXT, offsetof(struct operation_record, spent) },
     { "notBefore", TIME, offsetof(struct operation_record, not_before_ms) },
     { 0 },

@@ -3,10 +3,14 @@
 #include "capstan/base/clock.h"
 #include "fields.h"
 
+#include <string.h>
+
+/* Taints under node.*, such as Kubernetes', a cloud's, Cluster API's and Cilium's, tell of a passing state. */
 static bool keeps_pods_off(const json_t *taint)
 {
+    const char *key = text_or_empty(json_peek_entry(taint, "key"));
     return !text_equal(json_peek_entry(taint, "effect"), "PreferNoSchedule") &&
-           !g_str_has_prefix(text_or_empty(json_peek_entry(taint, "key")), "node.kubernetes.io/");
+           !(g_str_has_prefix(key, "node.") && strchr(key, '/'));
 }
 
 static void read_node(struct record *record, const json_t *object)

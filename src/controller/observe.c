@@ -77,15 +77,17 @@ static bool observe_provider_lock(struct pass *pass, struct snapshot *snapshot, 
     return tolerate_absence_take(cause, error);
 }
 
-/* The Machines come last, so that they are the freshest when the decision is made. */
+/* The Machines come last, so that they are the freshest when the decision is made. They are read even if the control
+ * plane cannot be, since they may show that the Cluster is Capstan's. */
 static bool observe_machines(struct pass *pass, struct snapshot *snapshot, GError **error)
 {
-    if (!observe_control_plane(pass, snapshot, error) || !observe_provider_lock(pass, snapshot, error))
+    const bool so_far = observe_control_plane(pass, snapshot, error) && observe_provider_lock(pass, snapshot, error);
+    if (!so_far && snapshot->source == SOURCE_LIVE)
         return false;
-    snapshot->deployments = pass_list(pass, snapshot->source, KIND_MACHINE_DEPLOYMENT, error);
+    snapshot->deployments = pass_list(pass, snapshot->source, KIND_MACHINE_DEPLOYMENT, so_far ? error : NULL);
     if (snapshot->deployments)
-        snapshot->machines = pass_list(pass, snapshot->source, KIND_MACHINE, error);
-    return snapshot->machines != NULL;
+        snapshot->machines = pass_list(pass, snapshot->source, KIND_MACHINE, so_far ? error : NULL);
+    return so_far && snapshot->machines;
 }
 
 static struct cluster_class *observe_class(struct pass *pass, const struct cluster *cluster)

@@ -72,8 +72,8 @@ static void withhold_for_pause(struct engine *engine)
     EACH (const struct node_read, read, withheld->reads)
         g_ptr_array_add(engine->changes->reads, g_memdup2(read, sizeof *read));
     bool executing = false;
-    EACH (const struct node, node, engine->nodes)
-        executing |= node->executing && node_is_under_way(node) && engine->now_ms < node_deadline_ms(node);
+    EACH (const struct node, node, engine->nodes) /* by the claim as stored, whose clock these changes cannot restart */
+        executing |= node->executing && engine->now_ms < node_time_up_ms(node->machine, node->machine->claim);
     if (executing)
         changes_again(engine->changes, MAX(withheld->again_ms, WORKLOAD_RETRY_MS));
     marks_set_block_move(engine, executing);

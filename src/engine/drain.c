@@ -26,12 +26,14 @@ static bool takes_pods(const struct workload_node *node)
     return node->ready && !node->unschedulable;
 }
 
-/* Another node for this one's pods: one that takes them now, else one that could later, else NULL. */
+/* Another node for this one's pods: one that takes them now, else one that could later, else NULL. A node that is down
+ * may carry a taint for that alone. */
 static const struct workload_node *find_room(const struct node_view *view)
 {
     const struct workload_node *room = NULL;
     EACH (const struct workload_node, other, view->nodes)
-        if (!text_equal(other->record.name, view->node->record.name) && (!other->tainted || view->node->tainted) &&
+        if (!text_equal(other->record.name, view->node->record.name) &&
+            (!other->tainted || !other->ready || view->node->tainted) &&
             (!room || (takes_pods(other) && !takes_pods(room))))
             room = other;
     return room;
@@ -162,6 +164,7 @@ enum outcome drain_advance(struct engine *engine, struct node *node)
         changes_set_aside(engine->changes);
     }
     engine->cordoning = true;
+    g_clear_pointer(&node->claim->pods, g_free); /* more may have come if someone uncordoned it */
     return node->blocker->reason == REASON_DRAINING ? OUTCOME_WAITING
                                                     : NODE_WAIT(node, REASON_DRAINING, "cordoning its node");
 }

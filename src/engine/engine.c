@@ -181,6 +181,11 @@ const struct operation *engine_operation_of(const struct engine *engine, const s
     return NULL;
 }
 
+int64_t node_time_up_ms(const struct machine *machine, const struct claim *claim)
+{
+    return MAX(claim->since_ms, machine->resumed_ms) + claim->timeout_ms;
+}
+
 bool node_is_under_way(const struct node *node)
 {
     return node->state >= NODE_DRAINING && node->state <= NODE_VERIFYING;

@@ -149,6 +149,10 @@ bool engine_retry_asked(const struct engine *engine, const char *at_failure);
 const struct operation *engine_operation_of(const struct engine *engine, const struct claim *claim,
                                             const struct subject *group);
 
+/* When machineTimeout ends for the claim's phase. A pause freezes the Machine's status, so it starts again after one.
+ */
+int64_t node_time_up_ms(const struct machine *machine, const struct claim *claim);
+
 bool node_is_under_way(const struct node *node);
 
 /* Whether the Machine had or has a claim of this operation's, in this decision. */

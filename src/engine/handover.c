@@ -22,12 +22,19 @@ static char *other_change(const struct group *control_plane, const char *version
     return shape_difference(control_plane->hand_over->shape, control_plane->shape);
 }
 
-bool hand_over_copied(const struct subject *group, const char *version)
+/* A Machine that joined late, and could not be upgraded, keeps its version for the provider to replace it. */
+static bool lacks_version(const struct machine *machine, const char *version)
+{
+    return !machine->record.deleting && !version_text_equal(machine->version, version) &&
+           !goal_version_needs(version, machine);
+}
+
+static bool any_lacks_version(const struct subject *group, const char *version)
 {
     EACH (const struct node, node, group->nodes)
-        if (!node->machine->record.deleting && !version_text_equal(node->machine->version, version))
-            return false;
-    return true;
+        if (lacks_version(node->machine, version))
+            return true;
+    return false;
 }
 
 enum hand_over_state hand_over_state(const struct engine *engine, const char *version)
@@ -44,8 +51,8 @@ enum hand_over_state hand_over_state(const struct engine *engine, const char *ve
     g_autofree char *changed = other_change(control_plane, version);
     if (changed)
         return HAND_OVER_CHANGED;
-    return hand_over_copied(engine->control_plane, version) && !control_plane->pause_pending ? HAND_OVER_SETTLING
-                                                                                             : HAND_OVER_COPYING;
+    return any_lacks_version(engine->control_plane, version) || control_plane->pause_pending ? HAND_OVER_COPYING
+                                                                                             : HAND_OVER_SETTLING;
 }
 
 static void store(struct engine *engine, const struct hand_over *record)
@@ -69,12 +76,6 @@ void hand_over_end(struct engine *engine)
 static void pause_provider(struct engine *engine, const char *version)
 {
     struct subject *subject = engine->control_plane;
-    struct blocker *unhealthy = checks_run(POINT_HAND_OVER, &(struct query){ .engine = engine });
-    if (unhealthy) {
-        subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
-        return;
-    }
-
     store(engine, &(struct hand_over){ .version = (char *)version, .shape = subject->group->shape });
     if (!subject->group->paused)
         subject_annotate(engine, subject, ANNOTATION_PAUSED, NULL, MARK_OURS);
@@ -83,32 +84,10 @@ static void pause_provider(struct engine *engine, const char *version)
 
 static void await_version(struct engine *engine, const char *version)
 {
-    struct subject *subject = engine->control_plane;
-    struct hand_over record = *subject->group->hand_over;
-    struct blocker *unhealthy = checks_run(POINT_HAND_OVER, &(struct query){ .engine = engine });
-    if (!unhealthy) {
-        record.unhealthy_ms = 0;
-        store(engine, &record);
-        if (subject->state == SUBJECT_DONE)
-            SAY(engine, SUBJECT_HELD, REASON_WAITING_FOR_CLUSTER_API, "paused, until Cluster API gives it version %s",
-                version);
-        return;
-    }
-
-    if (record.unhealthy_ms == 0)
-        record.unhealthy_ms = engine->now_ms;
-    unhealthy->until_ms =
-        record.unhealthy_ms + MIN(UNHEALTHY_LIMIT_MS, engine->snapshot->cluster->settings->machine_timeout_ms);
-    if (engine->now_ms >= unhealthy->until_ms) {
-        hand_over_end(engine);
-    } else {
-        store(engine, &record);
-        changes_again(engine->changes, unhealthy->until_ms - engine->now_ms);
-    }
-    if (subject->state == SUBJECT_WORKING)
-        blocker_free(unhealthy);
-    else
-        subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
+    struct hand_over record = *engine->control_plane->group->hand_over;
+    record.unhealthy_ms = 0;
+    store(engine, &record);
+    SAY(engine, SUBJECT_HELD, REASON_WAITING_FOR_CLUSTER_API, "paused, until Cluster API gives it version %s", version);
 }
 
 static void stay_paused(struct engine *engine, const char *version)
@@ -133,7 +112,7 @@ static void copy_version(struct engine *engine, const char *version)
     }
 
     EACH (const struct node, node, subject->nodes)
-        if (!node->machine->record.deleting && !version_text_equal(node->machine->version, version))
+        if (lacks_version(node->machine, version))
             json_object_set_new(node_patch(engine, node), "spec",
                                 json_pack("{ss}", "version", subject->group->version));
     struct hand_over record = *subject->group->hand_over;
@@ -157,8 +136,8 @@ static void settle(struct engine *engine, const char *version)
     SAY(engine, SUBJECT_WORKING, REASON_HANDING_OVER, "handing %s over to its Machines", version);
 }
 
-/* Of what is left, if someone else has unpaused it. */
-static void tidy_up(struct engine *engine, const char *version)
+/* Also of what is left, if someone else has unpaused it. */
+static void resume(struct engine *engine, const char *version)
 {
     (void)version;
     hand_over_end(engine);
@@ -167,22 +146,48 @@ static void tidy_up(struct engine *engine, const char *version)
 // clang-format off
 static const struct {
     void (*advance)(struct engine *engine, const char *version);
-    bool while_open; /* it goes on even while a Machine that joined late is held, or is being upgraded */
+    bool wants_health;   /* before the version is written: afterwards the pause is best ended soon */
+    int64_t patience_ms; /* for a Machine that is unhealthy or cannot start; never more than machineTimeout */
+    void (*give_up)(struct engine *engine, const char *version);
 } states[] = {
-    [HAND_OVER_PENDING]  = { pause_provider, false },
-    [HAND_OVER_PAUSED]   = { await_version,  true },
-    [HAND_OVER_CHANGED]  = { stay_paused,    false },
-    [HAND_OVER_COPYING]  = { copy_version,   false },
-    [HAND_OVER_SETTLING] = { settle,         false },
-    [HAND_OVER_OVER]     = { tidy_up,        false },
+    [HAND_OVER_PENDING]  = { pause_provider, true,  0,                  resume },
+    [HAND_OVER_PAUSED]   = { await_version,  true,  UNHEALTHY_LIMIT_MS, resume },
+    [HAND_OVER_CHANGED]  = { stay_paused,    false, 0,                  stay_paused },
+    [HAND_OVER_COPYING]  = { copy_version,   false, G_MAXINT64,         copy_version },
+    [HAND_OVER_SETTLING] = { settle,         false, G_MAXINT64,         settle },
+    [HAND_OVER_OVER]     = { resume,         false, 0,                  resume },
 };
 // clang-format on
 
+static bool has_patience(struct engine *engine, int64_t patience_ms)
+{
+    struct hand_over record = *engine->control_plane->group->hand_over;
+    if (record.unhealthy_ms == 0)
+        record.unhealthy_ms = engine->now_ms;
+    const int64_t until_ms =
+        record.unhealthy_ms + MIN(patience_ms, engine->snapshot->cluster->settings->machine_timeout_ms);
+    if (engine->now_ms >= until_ms)
+        return false;
+
+    store(engine, &record);
+    changes_again(engine->changes, until_ms - engine->now_ms);
+    engine->control_plane->blocker->until_ms = until_ms;
+    return true;
+}
+
 void hand_over_advance(struct engine *engine, const char *version)
 {
+    struct subject *subject = engine->control_plane;
     const enum hand_over_state state = hand_over_state(engine, version);
-    const enum subject_state machines = engine->control_plane->state;
-    const bool open = machines == SUBJECT_HELD || machines == SUBJECT_WORKING;
-    if (machines == SUBJECT_DONE || (open && states[state].while_open && !engine->not_understood))
+    struct blocker *unhealthy = subject->state == SUBJECT_DONE && states[state].wants_health
+                                    ? checks_run(POINT_HAND_OVER, &(struct query){ .engine = engine })
+                                    : NULL;
+    if (unhealthy)
+        subject_set_take(subject, SUBJECT_HELD, blocker_prefix(unhealthy, "the hand-over waits: "));
+
+    if (subject->state == SUBJECT_DONE)
         states[state].advance(engine, version);
+    else if (subject->state == SUBJECT_HELD && !engine->not_understood &&
+             !(states[state].patience_ms && has_patience(engine, states[state].patience_ms)))
+        states[state].give_up(engine, version);
 }

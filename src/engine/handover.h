@@ -25,6 +25,3 @@ void hand_over_advance(struct engine *engine, const char *version);
 
 /* Removes the record, and the pause if that is ours. */
 void hand_over_end(struct engine *engine);
-
-/* Whether every Machine of the group has this as its spec.version. */
-bool hand_over_copied(const struct subject *group, const char *version);

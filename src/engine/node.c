@@ -199,19 +199,17 @@ static void give_up(struct engine *engine, struct node *node)
     tell_take(engine, node, EVENT_WARNING, EVENT_FAILED, report_advise_retry(engine, blocker_copy(node->blocker)));
 }
 
-/* A pause freezes the Machine's status, so the clock starts again after one. A wait that ends by itself gets its time.
- */
-int64_t node_deadline_ms(const struct node *node)
+/* A wait that ends by itself gets its time. */
+static int64_t deadline_ms(const struct node *node)
 {
-    const int64_t start_ms = MAX(node->claim->since_ms, node->machine->resumed_ms);
-    return MAX(start_ms + node->claim->timeout_ms, node->blocker->until_ms);
+    return MAX(node_time_up_ms(node->machine, node->claim), node->blocker->until_ms);
 }
 
 /* Success wins, so no timeout is called before all that could show one has been read, and is fresh. */
 static bool has_timed_out(const struct engine *engine, const struct node *node)
 {
     const bool thawing = node->machine->frozen && !node->machine->paused;
-    return engine->now_ms >= node_deadline_ms(node) && !node->awaits_read && !thawing;
+    return engine->now_ms >= deadline_ms(node) && !node->awaits_read && !thawing;
 }
 
 static enum outcome advance_once(struct engine *engine, struct node *node)
@@ -245,7 +243,7 @@ void node_advance(struct engine *engine, struct node *node)
     }
     if (!node->awaits_read)
         store(engine, node);
-    node->blocker->until_ms = node_deadline_ms(node);
+    node->blocker->until_ms = deadline_ms(node);
     if (node->blocker->until_ms > engine->now_ms)
         changes_again(engine->changes, node->blocker->until_ms - engine->now_ms);
 }

@@ -9,9 +9,6 @@ void node_start(struct engine *engine, const struct operation *operation, struct
 /* Takes a node that is under way as far as it can go now. */
 void node_advance(struct engine *engine, struct node *node);
 
-/* When a node that is under way fails, if it is still in its state. */
-int64_t node_deadline_ms(const struct node *node);
-
 /* Lets go of a Machine that has failed and is no longer asked for. It waits for the workload cluster, to uncordon. */
 void node_withdraw(struct engine *engine, struct node *node);
 

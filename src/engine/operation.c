@@ -57,6 +57,7 @@ static void fail_take(struct engine *engine, struct operation *operation, struct
     operation->record->state = OPERATION_FAILED;
     operation->record->retry = g_strdup(engine->snapshot->cluster->retry);
     text_set(&operation->record->reason, "%s", reason_name(failure->reason));
+    operation->record->failure = text_one_line(failure->message, FAILURE_LIMIT);
     show_failure_take(engine, operation, failure);
 }
 
@@ -90,13 +91,18 @@ static void stay_failed(struct engine *engine, const struct operation *operation
         return;
 
     const struct node *failed = failed_node(engine, operation);
-    const char *message = subject->progress->message;
+    const struct operation_record *record = operation->record;
+    const char *message = subject->progress->message; /* all that format 1 keeps of it */
     if (failed)
         show_failure_take(engine, operation, group_failure(failed));
+    else if (record->failure)
+        show_failure_take(
+            engine, operation,
+            SUBJECT_BLOCKER(subject, reason_named(record->reason, REASON_UPGRADE_FAILED), "%s", record->failure));
     else
-        subject_set_take(subject, SUBJECT_FAILED,
-                         SUBJECT_BLOCKER(subject, reason_named(operation->record->reason, REASON_UPGRADE_FAILED), "%s",
-                                         message ? message : "the upgrade has failed"));
+        subject_set_take(
+            subject, SUBJECT_FAILED,
+            SUBJECT_BLOCKER(subject, REASON_UPGRADE_FAILED, "%s", message ? message : "the upgrade has failed"));
     if (!subject->progress->status)
         set_status_failed(engine, subject);
     if (!operation->goal.declared)

@@ -87,7 +87,7 @@ static const char schema[] =
     "            description: Drain each node first. By default true for job and false for snap.\n"
     "          machineTimeout:\n"
     "            type: string\n"
-    "            description: How long one Machine may take. By default 30m.\n"
+    "            description: For a drain, an upgrade and its check, each. By default 30m.\n"
     "            pattern: ^([0-9]+([.][0-9]+)?(ms|s|m|h))+$\n"
     "          maxUnavailable:\n"
     "            type: integer\n"

@@ -88,7 +88,7 @@ static bool capture(const struct plugin *plugin, const struct flag *cancel, GStr
 
     if (failure)
         return fail(error, ERROR_FORBIDDEN, "cannot run the credential plugin %s: %s. %s", command, g_strerror(failure),
-                    plugin->install_hint ? plugin->install_hint : "Install it, or mend the kubeconfig's exec.command");
+                    plugin->install_hint ? plugin->install_hint : "Install it, or fix the kubeconfig's exec.command");
     if (!reap(child, cancel, whole ? deadline_ms : 0) || !whole)
         return fail(error, ERROR_FORBIDDEN, "the credential plugin %s failed", command);
     return true;

@@ -51,7 +51,7 @@ static void notify(const struct watch *watch, const struct record *before, const
         watch->listener.changed(watch->listener.context, before, after);
 }
 
-/* Logs each kind of trouble once. A single failure that the next attempt mends is not worth a line. */
+/* Logs each kind of trouble once. A single failure that the next attempt fixes is not worth a line. */
 static void report(struct watch *watch, const GError *error)
 {
     const char *plural = watch->resource.plural;

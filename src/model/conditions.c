@@ -13,9 +13,15 @@ static json_t *render(const struct verdict *verdict, enum own_condition type, in
         [STATE_IN_PROGRESS] = "InProgress", [STATE_HELD] = "Held", [STATE_UNKNOWN] = "Held", [STATE_FAILED] = "Failed"
     };
     const struct blocker *blocker = verdict->blocker;
+
+    /* A read error's text can differ from try to try, and each write would bring the next. */
+    const char *message = verdict->state == STATE_UNKNOWN
+                              ? "Capstan cannot read all that it needs; see the Cluster's Events"
+                          : blocker ? blocker->message
+                                    : "";
     json_t *condition =
         json_pack("{ss ss ss ss}", "type", own_condition_types[type], "status", blocker ? "False" : "True", "reason",
-                  blocker ? unmet[verdict->state] : met[type], "message", blocker ? blocker->message : "");
+                  blocker ? unmet[verdict->state] : met[type], "message", message);
     if (generation)
         json_object_set_new(condition, "observedGeneration", json_integer(generation));
     return condition;

@@ -44,8 +44,10 @@ static void a_pod_that_comes_back_is_not_evicted_again(void **state)
 static void a_drain_waits_for_a_node_that_could_take_the_pods(void **state)
 {
     (void)state;
-    static const char *const troubles[] = { "{status: {conditions: [{type: Ready, status: 'False'}]}}",
-                                            "{spec: {unschedulable: true}}" };
+    static const char *const troubles[] = {
+        "{status: {conditions: [{type: Ready, status: 'False'}]}}", "{spec: {unschedulable: true}}",
+        "{spec: {taints: [{key: example.com/off, effect: NoSchedule}]}, status: {conditions: null}}"
+    };
     for (size_t i = 0; i < G_N_ELEMENTS(troubles); i++) {
         g_autoptr(world_t) world = with_drains(2);
         struct object *other = world_find(world, &node_resource, "md-2");

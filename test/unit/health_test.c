@@ -245,6 +245,31 @@ static void a_failed_job_shows_the_end_of_its_log_and_what_to_run(void **state)
                          ":in-place` gives up, and has the provider replace");
 }
 
+static void a_paused_provider_proves_nothing_of_etcd(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = running_a_job(3, NEW_VERSION);
+    world_patch(world, machine(world, "cp-3"), CONDITIONS("{type: EtcdMemberHealthy, status: 'True'}"));
+    world_annotate(world, world->control_plane, ANNOTATION_PAUSED, "");
+    expect_waiting(world, REASON_MACHINE_PAUSED, "Plane/cp");
+
+    /* Its own pause, for a version that was never written, Capstan ends. */
+    world_annotate(world, world->control_plane, ANNOTATION_PAUSED, MARK_OURS);
+    request(world, world->control_plane, CAPSTAN_HAND_OVER, "{\"version\":\"v1.33.1\",\"shape\":\"\"}");
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), NULL);
+    expect_waiting(world, REASON_JOB_STARTING, NULL);
+}
+
+static void a_health_check_that_no_longer_looks_holds_nothing(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = running_a_job(3, NEW_VERSION);
+    world_patch(world, machine(world, "cp-3"), CONDITIONS("{type: HealthCheckSucceeded, status: 'False'}"));
+    expect_waiting(world, REASON_MARKED_FOR_REMEDIATION, "Machine/cp-3");
+    world_annotate(world, machine(world, "cp-3"), ANNOTATION_SKIP_REMEDIATION, "");
+    expect_waiting(world, REASON_JOB_STARTING, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -257,6 +282,8 @@ int main(void)
         cmocka_unit_test(a_step_that_is_not_understood_keeps_the_provider_paused),
         cmocka_unit_test(a_machine_that_is_left_paused_is_touched),
         cmocka_unit_test(a_failed_job_shows_the_end_of_its_log_and_what_to_run),
+        cmocka_unit_test(a_paused_provider_proves_nothing_of_etcd),
+        cmocka_unit_test(a_health_check_that_no_longer_looks_holds_nothing),
     };
     return cmocka_run_group_tests_name("health", tests, NULL, NULL);
 }

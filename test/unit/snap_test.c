@@ -85,6 +85,31 @@ static void only_a_release_that_capstan_left_is_removed(void **state)
     expect_text(annotation(deployment(world), K8SD_RELEASE), "revision=8");
 }
 
+static void a_retry_never_hands_a_group_to_the_provider(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    request(world, world->control_plane, K8SD_TO, OPTION);
+    pass_time(world, HOUR_MS);
+    world->installation.provider = true;
+    request(world, world->cluster, CAPSTAN_RETRY, "1");
+    expect_text(annotation(world->control_plane, K8SD_TO), NULL);
+    expect_waiting(world, REASON_INVALID_REQUEST, "Plane/cp");
+    expect_part(annotation(world->control_plane, CAPSTAN_MESSAGE), "ask again with " CAPSTAN_TO);
+}
+
+static void a_failure_in_a_pause_does_not_block_a_move_for_good(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    request(world, world->cluster, K8SD_TO, OPTION);
+    world_patch(world, world->cluster, "{spec: {paused: true}}");
+    request(world, machine(world, "cp-1"), K8SD_LAST_FAILED, "now");
+    expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), MARK_OURS);
+    pass_time(world, HOUR_MS);
+    expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -93,6 +118,8 @@ int main(void)
         cmocka_unit_test(a_failed_machine_is_under_way_until_the_provider_has_stopped),
         cmocka_unit_test(a_second_refresh_that_works_is_recorded_under_its_option),
         cmocka_unit_test(only_a_release_that_capstan_left_is_removed),
+        cmocka_unit_test(a_retry_never_hands_a_group_to_the_provider),
+        cmocka_unit_test(a_failure_in_a_pause_does_not_block_a_move_for_good),
     };
     return cmocka_run_group_tests_name("snap", tests, NULL, NULL);
 }

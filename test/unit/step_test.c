@@ -310,6 +310,24 @@ static void a_rollout_is_claimed_only_where_it_is_safe(void **state)
     }
 }
 
+static void a_late_machine_that_cannot_start_is_left_to_the_provider(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = upgraded_and_paused();
+    struct object *late = world_add_machine(world, "cp-2", OLD_VERSION);
+    world_patch(world, late, "{status: null}");
+    world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");
+    let_time_pass(world);
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), MARK_OURS);
+
+    world->now_ms += HOUR_MS;
+    let_time_pass(world);
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), NULL);
+    expect_text(json_peek_text(world_find(world, &world_machines, "cp-1")->json, "spec.version"), NEW_VERSION);
+    expect_text(json_peek_text(late->json, "spec.version"), OLD_VERSION);
+    expect_gate(world, NEW_VERSION, "cp-2 has no node yet");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -325,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_machine_that_joins_late_is_upgraded_too),
         cmocka_unit_test(a_step_that_cannot_work_is_never_recorded),
         cmocka_unit_test(a_rollout_is_claimed_only_where_it_is_safe),
+        cmocka_unit_test(a_late_machine_that_cannot_start_is_left_to_the_provider),
     };
     return cmocka_run_group_tests_name("step", tests, NULL, NULL);
 }

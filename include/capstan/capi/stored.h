@@ -69,9 +69,10 @@ struct operation_record {
     enum trigger_name trigger;
     enum operation_state state;
     char *id;
-    char *value;           /* the option, or the version */
-    char *retry;           /* the value that capstan/retry had when it failed */
-    char *reason;          /* ... and why it did */
+    char *value;  /* the option, or the version */
+    char *retry;  /* the value that capstan/retry had when it failed */
+    char *reason; /* this and the next: why it did */
+    char *failure;
     char *spent;           /* the capstan/in-place-upgrade-to that this request replaced, which must not run after it */
     int64_t not_before_ms; /* no Machine starts earlier; or 0 */
 };

@@ -22,8 +22,6 @@ struct blocker *check_can_start(const struct query *query)
                                "it is paused; remove its " ANNOTATION_PAUSED " annotation");
     if (machine->frozen)
         return MACHINE_BLOCKER(machine, REASON_MACHINE_PAUSED, "Cluster API has not resumed it after a pause");
-
-    /* The exemption would keep the mark on it for good, so that it could never count as done. */
     if (machine->remediating)
         return MACHINE_BLOCKER(machine, REASON_MARKED_FOR_REMEDIATION, "it is marked for remediation");
     return machine->snap_to ? MACHINE_BLOCKER(machine, REASON_OTHER_UPGRADE, "it has an upgrade request of its own")
@@ -69,6 +67,9 @@ struct blocker *check_quorum(const struct query *query)
                                    peer->record.name);
         if (other->released && other->state != NODE_DONE)
             return MACHINE_BLOCKER(peer, REASON_MACHINE_UPGRADING, "its peer %s is being let go", peer->record.name);
+        if (peer->reported && query->group && query->group->group->paused)
+            return SUBJECT_BLOCKER(query->group, REASON_MACHINE_PAUSED,
+                                   "its provider is paused, so the health of etcd on its peers is unknown");
         struct blocker *doubt = health_doubt(peer, "its peer", NULL);
         if (doubt)
             return doubt;

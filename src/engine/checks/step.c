@@ -108,7 +108,7 @@ struct blocker *check_feature_gate(const struct query *query)
     const struct group *control_plane = snapshot->control_plane;
     struct version from;
     struct version to;
-    if (!control_plane->kubeadm || !version_parse(control_plane->version, &from) ||
+    if (!control_plane || !control_plane->kubeadm || !version_parse(control_plane->version, &from) ||
         !version_parse(snapshot->cluster->topology_version, &to) ||
         !((from.minor < LOCAL_MODE_FIRST_MINOR && to.minor >= LOCAL_MODE_FIRST_MINOR) ||
           (from.minor <= LOCAL_MODE_LAST_MINOR && to.minor > LOCAL_MODE_LAST_MINOR)))

@@ -42,4 +42,4 @@ bool executor_may_skip_minors(const struct settings *settings, bool control_plan
 
 /* job_spec.c */
 char *job_name(const struct machine *machine, const char *operation, int64_t now_ms);
-json_t *job_object(const json_t *settings, const struct machine *machine, const struct claim *claim);
+json_t *job_object(const json_t *settings, const struct machine *machine, const struct claim *claim, int64_t left_ms);

@@ -30,7 +30,7 @@ static char *describe(const struct goal *goal)
     return g_strdup("a Job on the node");
 }
 
-static void claim(const struct engine *engine, const struct node *node, const struct goal *goal)
+static void fill_claim(const struct engine *engine, const struct node *node, const struct goal *goal)
 {
     node->claim->job = job_name(node->machine, goal->id, engine->now_ms);
 }
@@ -63,9 +63,16 @@ static enum outcome start(struct engine *engine, struct node *node)
         return OUTCOME_FAILED;
     }
 
-    /* No Job is made in the pass that gives the Machine up, or it would run unseen. */
+    /* The Job must have time for its work, and must not outlive its claim. So after a wait the clock starts anew, once,
+     * and that is stored before the Job is made. */
+    struct claim *claim = node->claim;
+    const int64_t left_ms = node_time_up_ms(node->machine, claim) - engine->now_ms;
     announce(engine, node);
-    if (engine->now_ms >= MAX(node->claim->since_ms, node->machine->resumed_ms) + node->claim->timeout_ms)
+    if (claim->mark_ms == 0 && claim->timeout_ms - left_ms > MIN(claim->timeout_ms / 2, MINUTE_MS)) {
+        claim->since_ms = claim->mark_ms = engine->now_ms;
+        return OUTCOME_WAITING;
+    }
+    if (left_ms < claim->timeout_ms / 2)
         return OUTCOME_WAITING;
 
     /* The namespace may be there already, made by hand for a pull Secret, without the label. */
@@ -73,7 +80,7 @@ static enum outcome start(struct engine *engine, struct node *node)
     write_aside(engine->changes, API_MERGE_PATCH, g_strdup("/api/v1/namespaces/" JOB_NAMESPACE),
                 privileged_namespace());
     write_aside(engine->changes, API_CREATE, resource_path(&job_resource, JOB_NAMESPACE, NULL),
-                job_object(cluster->settings->job, node->machine, node->claim));
+                job_object(cluster->settings->job, node->machine, claim, left_ms));
     return OUTCOME_WAITING;
 }
 
@@ -121,8 +128,8 @@ static enum outcome poll_running(struct engine *engine, struct node *node, const
 
     if (claim->mark_ms == 0)
         claim->mark_ms = engine->now_ms;
-    return engine->now_ms < MIN(claim->mark_ms + LINGER_MS, claim->since_ms + claim->timeout_ms) ? OUTCOME_WAITING
-                                                                                                 : OUTCOME_DONE;
+    return engine->now_ms < MIN(claim->mark_ms + LINGER_MS, node_time_up_ms(node->machine, claim)) ? OUTCOME_WAITING
+                                                                                                   : OUTCOME_DONE;
 }
 
 /* As many whole lines as fit, or the end of the last. */
@@ -170,11 +177,10 @@ static enum outcome poll(struct engine *engine, struct node *node)
     if (claim->phase == PHASE_STARTING && !view->job)
         return OUTCOME_NOT_STARTED;
     if (claim->phase == PHASE_STARTING) {
-        /* From here on a missing Job is not made again. The clock starts anew, so the Job's own deadline comes first.
-         */
+        /* From here on a missing Job is not made again. That is recorded before the Job is judged, and cleaned up. */
         claim->phase = PHASE_EXECUTING;
-        claim->since_ms = engine->now_ms;
-        node->executing = true;
+        claim->mark_ms = 0;
+        node->executing = !view->job->complete && !view->job->failure;
         return JOB_WAIT(node, REASON_JOB_RUNNING, "running Job " JOB_NAMESPACE "/%s", claim->job);
     }
     if (!view->job || view->job->failure)
@@ -201,5 +207,6 @@ static void clean_up(struct engine *engine, const struct node *node, const struc
         patch_job(engine, view->job, json_pack("{si}", "ttlSecondsAfterFinished", 0));
 }
 
-const struct executor job_executor = { READ_JOB, accept, describe, claim, announce, start, poll, leave_to_its_deadline,
+const struct executor job_executor = { READ_JOB, accept, describe, fill_claim,
+                                       announce, start,  poll,     leave_to_its_deadline,
                                        clean_up };

@@ -67,11 +67,11 @@ static json_t *pod_spec(const json_t *settings, const struct machine *machine, c
 }
 
 /* No second pod and a deadline of its own: nothing is retried unseen, even while Capstan cannot reach the cluster. */
-json_t *job_object(const json_t *settings, const struct machine *machine, const struct claim *claim)
+json_t *job_object(const json_t *settings, const struct machine *machine, const struct claim *claim, int64_t left_ms)
 {
     json_auto_t *own_settings = json_deep_copy(settings); /* the record's is shared between threads */
     json_auto_t *labels = json_pack("{ss ss}", LABEL_JOB, claim->job, "app.kubernetes.io/managed-by", "capstan");
-    const json_int_t deadline_s = (json_int_t)MAX(claim->timeout_ms / SECOND_MS, 1);
+    const json_int_t deadline_s = (json_int_t)(left_ms + SECOND_MS - 1) / SECOND_MS;
     json_t *spec = json_pack("{si sI s{s{sO} so}}", "backoffLimit", 0, "activeDeadlineSeconds", deadline_s, "template",
                              "metadata", "labels", labels, "spec", pod_spec(own_settings, machine, claim));
     return json_pack("{ss ss s{ss ss sO} so}", "apiVersion", "batch/v1", "kind", "Job", "metadata", "namespace",

@@ -103,6 +103,13 @@ struct operation *annotation_find(struct engine *engine, struct subject *subject
         operation->refusal = SUBJECT_BLOCKER(subject, REASON_INVALID_REQUEST, "%s: %s",
                                              record->trigger == TRIGGER_K8SD ? K8SD_TO : CAPSTAN_TO, error->message);
 
+    /* Only from a build that missed the provider. A retry would put the key back, for the provider to act on, ungated.
+     */
+    if (!operation->refusal && record->trigger == TRIGGER_K8SD && subject->group &&
+        engine->snapshot->installation.provider)
+        operation->refusal = SUBJECT_BLOCKER(subject, REASON_INVALID_REQUEST,
+                                             "on a group " K8SD_TO " is the provider's; ask again with " CAPSTAN_TO);
+
     const struct settings *settings = engine->snapshot->cluster->settings;
     operation->pace =
         (struct pace){ .max_unavailable = settings ? settings->max_unavailable : 1, .yields = subject->group != NULL };

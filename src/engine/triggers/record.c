@@ -11,6 +11,7 @@ struct operation *trigger_resume(const struct engine *engine, struct subject *su
     record->state = OPERATION_ACTIVE;
     g_clear_pointer(&record->retry, g_free);
     g_clear_pointer(&record->reason, g_free);
+    g_clear_pointer(&record->failure, g_free);
     return operation_new_take(subject, trigger, record, TRANSITION_RESUME);
 }
 

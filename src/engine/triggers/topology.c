@@ -14,6 +14,14 @@ static char *advise(const struct engine *engine, const struct operation *operati
 
 static const struct trigger trigger = { trigger_store_step, advise };
 
+static bool all_have_version(const struct subject *group, const char *version)
+{
+    EACH (const struct node, node, group->nodes)
+        if (!node->machine->record.deleting && !version_text_equal(node->machine->version, version))
+            return false;
+    return true;
+}
+
 static bool step_stands(const struct engine *engine, const char *version)
 {
     if (!engine->control_plane || engine->skip.in_place || !engine->snapshot->cluster->topology_version)
@@ -24,7 +32,7 @@ static bool step_stands(const struct engine *engine, const char *version)
     case HAND_OVER_PAUSED:
         return trigger_step_wanted(engine, version);
     case HAND_OVER_OVER: /* unless its Machines have the version too, the provider is replacing them */
-        return hand_over_copied(engine->control_plane, version) || engine->not_understood;
+        return all_have_version(engine->control_plane, version) || engine->not_understood;
     default:
         return true;
     }
@@ -123,7 +131,7 @@ void topology_report(struct engine *engine)
     const char *version = engine->snapshot->cluster->topology_version;
     const struct subject *foremost = NULL;
     EACH (const struct subject, group, engine->groups)
-        if (!group->request && group->state > (foremost ? foremost->state : SUBJECT_DONE))
+        if ((group->step || !group->request) && group->state > (foremost ? foremost->state : SUBJECT_DONE))
             foremost = group;
 
     if (foremost) {
