@@ -117,7 +117,9 @@ func (c *Cluster) notePods(pods []rig.Object) {
 		}
 	}
 	slices.Sort(versions)
-	c.note(Addon, Pods, strings.Join(slices.Compact(versions), " and "))
+	if versions != nil {
+		c.note(Addon, Pods, strings.Join(slices.Compact(versions), " and "))
+	}
 	if len(pods) > len(versions) || c.History().Latest(Application, Pods) != "" {
 		c.note(Application, Pods, fmt.Sprint(ready, " ready"))
 	}

@@ -18,7 +18,7 @@ func TestCapstanInPodsUpgradesItsOwnCluster(t *testing.T) {
 	c.Network.Images = []string{lab.CapstanImage(t)}
 	c.Create()
 	c.installNetwork()
-	c.insist("the cluster is up", func() error { return c.settledAt(lab.OldVersion) })
+	c.awaitUp()
 	c.installClusterAPI()
 	c.installCapstan()
 	c.moveIntoItself()

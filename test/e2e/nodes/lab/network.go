@@ -33,7 +33,12 @@ func NewNetwork(t rig.T) *Network {
 	n := &Network{t: t, number: networks.Add(1), dir: rig.TempDir(t)}
 	ip(t, fmt.Sprintf("link add %s address 02:00:00:00:00:%02x up type bridge", n.bridge(), n.number))
 	ip(t, "address add "+n.Endpoint()+"/24 dev "+n.bridge())
-	t.Cleanup(func() { os.RemoveAll(n.memory()) })
+	t.Cleanup(func() {
+		for _, node := range n.Nodes() {
+			node.kill()
+		}
+		os.RemoveAll(n.memory())
+	})
 	n.balance()
 	return n
 }

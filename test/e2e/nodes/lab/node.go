@@ -47,11 +47,15 @@ func (n *Network) addNode(name string, controlPlane bool, firstBoot string) erro
 
 func (node *Node) cgroup() string { return filepath.Join(settings.Cgroup, node.link) }
 
+// The network ends its nodes, so that they outlast whatever was started to watch them.
+type withoutCleanup struct{ rig.T }
+
+func (withoutCleanup) Cleanup(func()) {}
+
 // PowerOn boots the node, and does not wait for it.
 func (node *Node) PowerOn() {
 	n, dir := node.network, filepath.Dir(node.Shared)
-	n.t.Cleanup(node.awaitOff) // Its files can be removed only after that.
-	node.power = rig.StartProcess(n.t, filepath.Join(dir, "console.log"), []string{
+	node.power = rig.StartProcess(withoutCleanup{n.t}, filepath.Join(dir, "console.log"), []string{
 		"NAME=" + node.Name, "ADDRESS=" + node.Address, "GATEWAY=" + n.Endpoint(), "BRIDGE=" + n.bridge(), "LINK=" + node.link,
 		"CGROUP=" + node.cgroup(), "DEBIAN=" + settings.Debian, "DISK=" + settings.Disk,
 		"DIR=" + dir, "MEMORY=" + filepath.Join(n.memory(), node.Name),
@@ -62,17 +66,23 @@ func (node *Node) PowerOn() {
 func (node *Node) PowerOff() {
 	t := node.network.t
 	ip(t, "link delete "+node.link)
-	node.power.Kill()
-	node.awaitOff()
+	node.kill()
 	ip(t, "netns delete "+node.link)
 	rig.Must(t, removeCgroup(node.cgroup()))
 }
 
-func (node *Node) awaitOff() {
+func (node *Node) kill() {
+	node.power.Kill()
 	rig.Await(node.network.t, node.Name+" is off", func() bool {
 		events, _ := os.ReadFile(filepath.Join(node.cgroup(), "cgroup.events"))
 		return !strings.Contains(string(events), "populated 1")
 	})
+}
+
+// FailedToBoot tells whether the node has stopped by itself, or could not join its cluster.
+func (node *Node) FailedToBoot() bool {
+	_, err := os.Stat(filepath.Join(node.Shared, "first-boot.failed"))
+	return err == nil || !node.power.Running()
 }
 
 // Logs is the end of what the node's first boot and its upgraders have said.
