@@ -82,12 +82,17 @@ json_t *changes_patch(struct changes *changes, enum api_site site, const struct 
     return changes_write_take(changes, site, API_MERGE_PATCH, g_steal_pointer(&path), lock)->body;
 }
 
+static json_t *member(json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
 void patch_annotate(json_t *patch, const char *key, const char *value)
 {
-    json_t *metadata = json_object_get(patch, "metadata");
-    if (!json_object_get(metadata, "annotations"))
-        json_object_set_new(metadata, "annotations", json_object());
-    json_object_set_new(json_object_get(metadata, "annotations"), key, value ? json_string(value) : json_null());
+    json_t *annotations = member(member(patch, "metadata"), "annotations");
+    json_object_set_new(annotations, key, value ? json_string(value) : json_null());
 }
 
 bool changes_annotate(struct changes *changes, const struct resource *resource, const struct record *object,
