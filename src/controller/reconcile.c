@@ -117,12 +117,12 @@ static void reconcile_addons(struct reconciliation *r)
     carry_out(r, TOPIC_ADDONS, addons->changes);
 }
 
-/* They are locked to the Cluster as cached. If this pass has changed it, the pass that the change brings writes them.
- */
+/* They are locked to the Cluster as cached. If this pass has changed it, or has lost a race and so decided in vain, the
+ * next pass writes them. */
 static void reconcile_conditions(struct reconciliation *r)
 {
     const struct cluster *cluster = r->cached->cluster;
-    if (cluster->paused || cluster->record.deleting || r->pass.cluster_written ||
+    if (cluster->paused || cluster->record.deleting || r->pass.cluster_written || error_is(r->error, ERROR_CONFLICT) ||
         !(conditions_present(cluster) || engine_manages(r->cached)))
         return;
     g_autoptr(changes_t) changes = changes_new();
