@@ -119,7 +119,8 @@ func TestInPlaceHooksDeclineOtherClusters(t *testing.T) {
 			j.c.SetVersion("v1.34.0")
 			j.awaitWorkersRolled("v1.34.0")
 			for _, write := range j.writes() {
-				j.expect(variable != "" && rig.Mentions(write.RequestURI, "/events"), "Capstan wrote more than the gate's Event: %v", write)
+				reports := rig.Mentions(write.RequestURI, "/events") || rig.Mentions(write.RequestURI, "/clusters/c/status?")
+				j.expect(variable != "" && reports, "Capstan wrote more than the gate's Event and its conditions: %v", write)
 			}
 		})
 	}
