@@ -154,16 +154,6 @@ void operation_free(struct operation *operation)
     g_free(operation);
 }
 
-bool operation_is_active(const struct operation *operation)
-{
-    return operation && operation->record->state == OPERATION_ACTIVE && operation->transition != TRANSITION_CANCEL;
-}
-
-bool operation_has_failed(const struct operation *operation)
-{
-    return operation && operation->record->state == OPERATION_FAILED && operation->transition != TRANSITION_CANCEL;
-}
-
 bool engine_retry_asked(const struct engine *engine, const char *at_failure)
 {
     const char *retry = engine->snapshot->cluster->retry;

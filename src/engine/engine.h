@@ -137,10 +137,16 @@ struct operation *operation_new_take(struct subject *subject, const struct trigg
 void operation_free(struct operation *operation);
 
 /* Whether it wants Machines upgraded now. Takes NULL. */
-bool operation_is_active(const struct operation *operation);
+static inline bool operation_is_active(const struct operation *operation)
+{
+    return operation && operation->record->state == OPERATION_ACTIVE && operation->transition != TRANSITION_CANCEL;
+}
 
 /* Whether it has failed and is still asked for. Takes NULL. */
-bool operation_has_failed(const struct operation *operation);
+static inline bool operation_has_failed(const struct operation *operation)
+{
+    return operation && operation->record->state == OPERATION_FAILED && operation->transition != TRANSITION_CANCEL;
+}
 
 /* Whether capstan/retry has a new value since a failure. */
 bool engine_retry_asked(const struct engine *engine, const char *at_failure);
