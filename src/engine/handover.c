@@ -146,16 +146,16 @@ static void resume(struct engine *engine, const char *version)
 // clang-format off
 static const struct {
     void (*advance)(struct engine *engine, const char *version);
-    bool wants_health;   /* before the version is written: afterwards the pause is best ended soon */
-    int64_t patience_ms; /* for a Machine that is unhealthy or cannot start; never more than machineTimeout */
-    void (*give_up)(struct engine *engine, const char *version);
+    void (*give_up)(struct engine *engine, const char *version); /* on a Machine that is unhealthy or cannot start */
+    int64_t patience_ms;                                         /* ... after this, or machineTimeout if less */
+    bool wants_health; /* before the version is written: afterwards the pause is best ended soon */
 } states[] = {
-    [HAND_OVER_PENDING]  = { pause_provider, true,  0,                  resume },
-    [HAND_OVER_PAUSED]   = { await_version,  true,  UNHEALTHY_LIMIT_MS, resume },
-    [HAND_OVER_CHANGED]  = { stay_paused,    false, 0,                  stay_paused },
-    [HAND_OVER_COPYING]  = { copy_version,   false, G_MAXINT64,         copy_version },
-    [HAND_OVER_SETTLING] = { settle,         false, G_MAXINT64,         settle },
-    [HAND_OVER_OVER]     = { resume,         false, 0,                  resume },
+    [HAND_OVER_PENDING]  = { pause_provider, resume,       0,                  true },
+    [HAND_OVER_PAUSED]   = { await_version,  resume,       UNHEALTHY_LIMIT_MS, true },
+    [HAND_OVER_CHANGED]  = { stay_paused,    stay_paused,  0,                  false },
+    [HAND_OVER_COPYING]  = { copy_version,   copy_version, G_MAXINT64,         false },
+    [HAND_OVER_SETTLING] = { settle,         settle,       G_MAXINT64,         false },
+    [HAND_OVER_OVER]     = { resume,         resume,       0,                  false },
 };
 // clang-format on
 

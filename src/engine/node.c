@@ -18,15 +18,15 @@ static enum outcome verify(struct engine *engine, struct node *node);
  * Failed is left only by a retry or a cancel. Each of the others has machineTimeout afresh, and fails after that. */
 // clang-format off
 static const struct {
-    enum phase phase;
     enum outcome (*advance)(struct engine *engine, struct node *node);
     enum node_state next;
+    enum phase phase;
 } states[] = {
-    /*                   stored as        left when this is done */
-    [NODE_DRAINING]  = { PHASE_DRAINING,  drain,   NODE_EXECUTING },
-    [NODE_EXECUTING] = { PHASE_STARTING,  execute, NODE_VERIFYING },
-    [NODE_VERIFYING] = { PHASE_VERIFYING, verify,  NODE_DONE },
-    [NODE_FAILED]    = { PHASE_FAILED,    NULL,    NODE_FAILED },
+    /*                   once done, goes to       stored as */
+    [NODE_DRAINING]  = { drain,   NODE_EXECUTING, PHASE_DRAINING },
+    [NODE_EXECUTING] = { execute, NODE_VERIFYING, PHASE_STARTING },
+    [NODE_VERIFYING] = { verify,  NODE_DONE,      PHASE_VERIFYING },
+    [NODE_FAILED]    = { NULL,    NODE_FAILED,    PHASE_FAILED },
 };
 // clang-format on
 
