@@ -66,7 +66,7 @@ static void report(struct watch *watch, const GError *error)
     if (error_is(error, ERROR_NOT_FOUND))
         log_info(NULL, "%s (%s) are not served; they will be watched once their CRD is installed", plural, api_version);
     else if (error_is(error, ERROR_FORBIDDEN))
-        log_warning(NULL, "cannot watch %s (%s): check the credentials, and that they may list and watch these: %s",
+        log_warning(NULL, "cannot watch %s (%s): check which user this is, and grant it list and watch on them: %s",
                     plural, api_version, error->message);
     else
         log_warning(NULL, "cannot watch %s (%s), and will keep trying: check the API server and the way to it: %s",

@@ -32,7 +32,8 @@ static int minor_to_install(const struct job *job)
 
 static bool is_installing(const struct job *job)
 {
-    return job->state == JOB_RUNNING && job->node->install.serial == job->install_serial && install_running(job->node);
+    return job->state == JOB_RUNNING && job->node && job->node->install.serial == job->install_serial &&
+           install_running(job->node);
 }
 
 static void stop_pod(struct job *job)

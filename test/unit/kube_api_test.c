@@ -276,13 +276,14 @@ static void an_event_is_sent_again_under_the_same_name(void **state G_GNUC_UNUSE
     json_auto_t *object = json_pack("{s{ss ss ss}}", "metadata", "namespace", "ns", "name", "a", "uid", "u");
     g_autoptr(record_t) about = record_new(things.type, object);
     struct recorder *recorder = recorder_start(pair.api, "pod");
-    recorder_add(recorder, &things, about, EVENT_WARNING, "Failed", "two\nlines");
+    recorder_add(recorder, &things, about, EVENT_WARNING, "Failed", "two\nlines", "TimedOut");
     assert_asked(pair, 1, scripted_peek_request(pair.server, 0));
     recorder_stop(recorder);
 
     assert_asked(pair, 0, "POST /api/v1/namespaces/ns/events");
     assert_asked(pair, 0, "\"kind\":\"Thing\",\"name\":\"a\",\"namespace\":\"ns\",\"uid\":\"u\"");
     assert_asked(pair, 0, "\"message\":\"two lines\"");
+    assert_asked(pair, 0, "\"labels\":{\"capstan/reason\":\"TimedOut\"}");
     assert_int_equal(scripted_count(pair.server), 2);
 }
 
