@@ -153,11 +153,12 @@ func TestStatusCostsTheSameForAnyNumberOfClusters(t *testing.T) {
 	}
 
 	b := e.AwaitStatus(e.Cluster("b").Object(), "failed")
-	e.Annotate(b, rig.Message, "\x1b[2J\u009b2Jwiped")
+	record := rig.Parse(b.Annotation("capstan/request"))
+	record["failure"] = "\x1b[2J\u009b2Jwiped"
+	e.Annotate(b, "capstan/request", strings.ReplaceAll(rig.JSON(record), "\u009b", `\u009b`)) // The rig reads no raw one.
 	if text := watch.Log() + cli.run(0, "status", "b") + cli.run(0, "status", "b", "-o", "json"); strings.ContainsAny(text, "\x1b\u009b") || !strings.Contains(text, "wiped") {
 		t.Errorf("a control character from the cluster reaches the terminal: %q", text)
 	}
-	e.Annotate(b, rig.Message, nil)
 }
 
 // Every Capstan sees the provider's label, so this test is not parallel.
