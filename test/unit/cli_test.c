@@ -256,7 +256,7 @@ static void a_refused_group_still_says_what_cluster_api_owes_it(void **state)
     g_free(world_settle(world));
     world_patch(world, world->cluster, "{spec: {topology: {version: " NEW_VERSION "}}}");
     world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}, status: {version: " NEW_VERSION "}}");
-    expect_status(world, "in-progress", "Cluster API has yet to get to " NEW_VERSION);
+    expect_status(world, "in-progress", "MachineDeployment md: waiting for Cluster API to give it " NEW_VERSION);
 }
 
 static void the_gate_does_not_unsettle_a_cluster_that_has_none(void **state)
