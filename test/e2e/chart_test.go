@@ -184,7 +184,7 @@ func TestMissingPermissionsAreReportedOnceAndTheRestWorks(t *testing.T) {
 	u.c.Annotate(rig.UpgradeTo, channel134)
 	u.awaitRelease(u.c.Object(), channel134)
 	u.expectRefreshed("c-cp-0")
-	for _, complaint := range []string{`cannot create resource "helmchartproxies"`, "that they may list and watch these"} {
+	for _, complaint := range []string{`cannot create resource "helmchartproxies"`, "grant it list and watch"} {
 		u.expect(strings.Count(e.Capstan.Log(), complaint) == 1, "the log does not say once: %s", complaint)
 	}
 	u.expect(len(e.Events("RequestFailed")) == 1, "%d Events tell of it", len(e.Events("RequestFailed")))
