@@ -24,6 +24,8 @@ static json_t *render(const struct verdict *verdict, enum own_condition type, in
                   blocker ? unmet[verdict->state] : met[type], "message", message);
     if (generation)
         json_object_set_new(condition, "observedGeneration", json_integer(generation));
+    else if (!*message)
+        json_object_del(condition, "message"); /* v1beta1's own list refuses an empty one */
     return condition;
 }
 
