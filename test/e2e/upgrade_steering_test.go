@@ -137,7 +137,7 @@ func TestUnreadableControlPlaneIsReported(t *testing.T) {
 	e.Capstan.Start()
 
 	u.c.Annotate(rig.UpgradeTo, channel134)
-	u.AwaitReason("RequestFailed", "standincontrolplanes", "grant it")
+	u.AwaitReason("RequestFailed", "standincontrolplanes", "forbidden")
 	u.expectRefreshed()
 
 	e.Patch(role, "rules: %s", rig.JSON(role["rules"]))
