@@ -48,6 +48,7 @@ func releaseLeftBehindIsRemoved(u upgradeTest) {
 	u.Await("no group has a standing order", func() bool {
 		return !u.c.ControlPlane().Has(rig.Released) && !u.c.Deployments()[0].Has(rig.Released)
 	})
+	u.expectStandstill() // Meanwhile the provider, whose view lags, comes to see that too.
 	u.Patch(deployment, "spec: {replicas: 2}")
 	u.c.AwaitSettled("v1.33.1")
 	u.expectStandstill()
