@@ -128,7 +128,8 @@ env:
 - {name: CAPSTAN_FIRST, value: "true"}
 - {name: MIRROR, value: near}`, version, node)
 	deadline := job.Int("spec.activeDeadlineSeconds")
-	j.expect(deadline == 30*60, "the Job's deadline is %d s, want the whole of 30m", deadline)
+	// It ends with its claim, whose clock starts a moment before the Job is made.
+	j.expect(deadline >= 29*60 && deadline <= 30*60, "the Job's deadline is %d s, want what is left of 30m", deadline)
 
 	j.kubelets.Script("", rig.PodScript{})
 	j.awaitUpgraded(version)
