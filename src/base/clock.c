@@ -48,7 +48,10 @@ int64_t clock_parse(const char *text)
     rest = strptime(rest, "%z", &zone);
     if (!rest || *rest != '\0')
         return 0;
-    return (timegm(&time) - zone.tm_gmtoff) * SECOND_MS + fraction_ms;
+
+    const int64_t year_10000_ms = INT64_C(253402300800000);
+    const int64_t epoch_ms = (timegm(&time) - zone.tm_gmtoff) * SECOND_MS + fraction_ms;
+    return epoch_ms > 0 && epoch_ms < year_10000_ms ? epoch_ms : 0;
 }
 
 static int64_t read_unit_ms(const char **cursor)

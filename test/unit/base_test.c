@@ -42,6 +42,8 @@ static void times_are_rfc_3339(void **state)
     assert_int_equal(clock_parse(text), ms);
     assert_int_equal(clock_parse("2027-01-15T09:30:00.120999+01:30"), ms);
     assert_int_equal(clock_parse("2027-01-15T08:00:00"), 0);
+    assert_int_equal(clock_parse("0027-01-15T08:00:00.100Z"), 0);
+    assert_int_equal(clock_parse("9999-12-31T23:59:59-01:00"), 0);
 }
 
 static void text_is_made_safe_to_show(void **state)

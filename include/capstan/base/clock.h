@@ -17,7 +17,7 @@ int64_t clock_monotonic_ms(void);
 /* RFC 3339 in UTC, to the millisecond. */
 char *clock_format(int64_t epoch_ms);
 
-/* 0 for NULL and for anything that is not RFC 3339. */
+/* 0 for NULL, for anything that is not RFC 3339, and for what clock_format cannot write: before 1970 or after 9999. */
 int64_t clock_parse(const char *text);
 
 /* A duration as Go and Kubernetes write it ("30m", "1h30m", "1.5s"), of at most a year. */
