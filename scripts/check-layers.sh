@@ -4,7 +4,7 @@ set -euo pipefail
 shopt -s nullglob globstar
 cd "$(dirname "$0")/.."
 
-layers=(cli handlers controller cache rollout addons engine model hooks capi kube proto base)
+layers=(cli node handlers controller cache rollout addons engine model hooks capi kube proto base)
 pure=(rollout addons engine model capi)
 without_cycles=(addons engine)
 

@@ -16,6 +16,7 @@ int plan_main(int argc, char **argv);
 int retry_main(int argc, char **argv);
 int validate_main(int argc, char **argv);
 int schema_main(int argc, char **argv);
+int node_main(int argc, char **argv);
 
 struct usage {
     const char *arguments; /* "[CLUSTER]" */

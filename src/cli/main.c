@@ -30,6 +30,7 @@ static const struct {
     { "retry", retry_main, "resume a Cluster's failed upgrade" },
     { "validate", validate_main, "check addon ConfigMaps and Clusters, offline" },
     { "schema", schema_main, "print the ClusterClass variable's definition" },
+    { "node", node_main, "what Capstan's Jobs run on a node" },
     { "version", version_main, "print the version" },
 };
 

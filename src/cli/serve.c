@@ -158,6 +158,7 @@ int serve_main(int argc, char **argv)
     const struct options options = {
         .namespace = flags.namespace,
         .catalog_namespace = flags.catalog_namespace,
+        .node_image = flags.node_image,
         .catalog_name = flags.catalog_name,
         .cluster_api_minor = flags.cluster_api_minor,
         .in_place_hooks = flags.in_place_hooks,

@@ -88,6 +88,8 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
           "Decides which hooks are listed (detected)", "1.N" },
         { "in-place-hooks", 0, 0, G_OPTION_ARG_NONE, &flags->in_place_hooks,
           "Also serve CanUpdateMachine, CanUpdateMachineSet and UpdateMachine", NULL },
+        { "node-image", 0, 0, G_OPTION_ARG_STRING, &flags->node_image,
+          "Capstan's own image, which the kubeadm executor and reboots run on nodes", "IMAGE" },
         { "logging-format", 0, 0, G_OPTION_ARG_STRING, &log_format, "text or json (text)", "FORMAT" },
         { "v", 'v', 0, G_OPTION_ARG_INT, &flags->verbosity, "1 or more adds debug lines (0)", "LEVEL" },
         { 0 },
@@ -100,6 +102,7 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
     default_to(&flags->catalog_name, DEFAULT_CATALOG);
     default_to(&flags->catalog_namespace, NULL);
     default_to(&flags->namespace, NULL);
+    default_to(&flags->node_image, NULL);
     default_to(&flags->webhook_host, NULL);
     default_to(&flags->client_ca_file, NULL);
     return check_names(flags) && read_choices(flags, cluster_api_version, log_format);
@@ -116,4 +119,5 @@ void serve_flags_clear(struct serve_flags *flags)
     g_free(flags->catalog_namespace);
     g_free(flags->catalog_name);
     g_free(flags->namespace);
+    g_free(flags->node_image);
 }

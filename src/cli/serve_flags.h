@@ -15,6 +15,7 @@ typedef struct serve_flags {
     char *diagnostics_address;
     char *catalog_namespace;
     char *catalog_name;
+    char *node_image;
     char *namespace;
     gboolean leader_elect;
     gboolean in_place_hooks;

@@ -189,7 +189,7 @@ void engine_status_add_group(struct upgrade_status *status, const struct engine 
         group->operation = (struct operation_status){
             engine_describe_means(cluster->settings, operation->record->value), g_strdup(operation->goal.version),
             subject->group->control_plane ? MIN(operation->pace.max_unavailable, 1) : operation->pace.max_unavailable,
-            operation->goal.declared
+            .declared = operation->goal.declared
         };
 
     EACH (const struct node, node, subject->nodes) {

@@ -18,6 +18,11 @@ const char *reason_name(enum reason reason)
     return names[reason];
 }
 
+bool reason_is_intended(enum reason reason)
+{
+    return reason == REASON_OUTSIDE_WINDOW || reason == REASON_ON_HOLD || reason == REASON_AWAITING_APPROVAL;
+}
+
 enum reason reason_named(const char *name, enum reason fallback)
 {
     for (size_t i = REASON_NONE + 1; i < G_N_ELEMENTS(names); i++)
@@ -68,8 +73,10 @@ struct blocker *blocker_copy(const struct blocker *blocker)
 {
     if (!blocker)
         return NULL;
-    return allocate(
-        (struct blocker){ blocker->reason, g_strdup(blocker->object), g_strdup(blocker->message), blocker->until_ms });
+    struct blocker *copy = allocate(*blocker);
+    copy->object = g_strdup(blocker->object);
+    copy->message = g_strdup(blocker->message);
+    return copy;
 }
 
 struct blocker *blocker_prefix(struct blocker *blocker, const char *format, ...)

@@ -59,12 +59,20 @@ static void group_status_free(struct group_status *group)
     g_free(group);
 }
 
+static void approval_free(struct approval *approval)
+{
+    g_free(approval->target);
+    g_free(approval);
+}
+
 struct upgrade_status *upgrade_status_new(void)
 {
     struct upgrade_status *status = g_new(struct upgrade_status, 1);
     *status = (struct upgrade_status){
         .groups = ARRAY_OWNING(group_status_free),
         .other_machines = ARRAY_OWNING(machine_status_free),
+        .approvals = ARRAY_OWNING(approval_free),
+        .foreseen = blockers_new(),
         .waits = blockers_new(),
         .refusals = blockers_new(),
         .warnings = blockers_new(),
@@ -92,6 +100,8 @@ void upgrade_status_free(struct upgrade_status *status)
     g_free(status->target);
     g_ptr_array_unref(status->groups);
     g_ptr_array_unref(status->other_machines);
+    g_ptr_array_unref(status->approvals);
+    g_ptr_array_unref(status->foreseen);
     g_ptr_array_unref(status->waits);
     g_ptr_array_unref(status->refusals);
     g_ptr_array_unref(status->warnings);

@@ -1,4 +1,5 @@
 {{- $repository := required "image.repository is required: build the Dockerfile, push the image, and name it here" .Values.image.repository -}}
+{{- $image := printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,13 +29,14 @@ spec:
           type: RuntimeDefault
       containers:
         - name: manager {{- /* the name that clusterctl looks for */}}
-          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
             - --leader-elect
             - --webhook-cert-dir=/etc/capstan/tls
             - --helm-addons-configmap={{ .Values.catalog.name }}
+            - {{ print "--node-image=" $image | quote }}
             - --logging-format={{ .Values.logging.format }}
             - --v={{ .Values.logging.verbosity }}
             {{- if .Values.tls.clientCASecret }}

@@ -59,6 +59,9 @@ rules:
   - apiGroups: {{ prepend (.Values.extraControlPlaneGroups | default list) "controlplane.cluster.x-k8s.io" | toJson }}
     resources: ["*"]
     verbs: [get, list, watch, patch]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [kubeadmconfigs]
+    verbs: [patch]
   - apiGroups: [addons.cluster.x-k8s.io]
     resources: [helmchartproxies]
     verbs: [list, watch, create, patch, delete]

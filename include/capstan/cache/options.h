@@ -7,6 +7,7 @@ struct options {
     const char *namespace; /* the only one served, or NULL */
     const char *catalog_namespace;
     const char *catalog_name;
-    int cluster_api_minor; /* 0 to detect it */
+    const char *node_image; /* Capstan's own, for the Jobs that run `capstan node`; or NULL */
+    int cluster_api_minor;  /* 0 to detect it */
     bool in_place_hooks;
 };

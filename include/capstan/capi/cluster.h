@@ -1,9 +1,10 @@
 /* A Cluster, from v1beta1 or v1beta2. Any string may be NULL. */
 #pragma once
 
+#include "capstan/capi/maintenance.h"
 #include "capstan/capi/option.h"
 #include "capstan/capi/progress.h"
-#include "capstan/capi/settings.h"
+#include "capstan/capi/safeguards.h"
 
 enum own_condition {
     CONDITION_ADDONS_READY,
@@ -50,11 +51,19 @@ struct cluster {
     bool in_place;             /* ... has inPlace */
     struct settings *settings; /* those, else the annotation's, else the defaults. NULL if they are wrong */
     char *settings_error;
+    struct safeguards *safeguards; /* NULL if it has none, or they are wrong */
+    char *safeguards_error;
+    struct maintenance *maintenance; /* likewise */
+    char *maintenance_error;
+    char *config_error; /* capstan/config cannot be read, so nothing is known of what it asks for */
+    char **warnings;    /* of what is ignored, such as an unknown annotation; or NULL */
 
     char *pending_hooks;  /* the hooks that Cluster API owes a call, with commas between; never empty */
     char *upgrade_holder; /* the key of a before-upgrade.hook annotation */
     char *block_move;
     char *retry;
+    char *hold;       /* the reason, as one short line; it may be empty */
+    char *approve;    /* TARGET:NAME, with commas between */
     struct skip skip; /* nothing, if it is malformed */
     char *skip_text;
     char *skip_error;

@@ -7,6 +7,7 @@
 #define LABEL_DEPLOYMENT_NAME "cluster.x-k8s.io/deployment-name"
 #define LABEL_PROVIDER "cluster.x-k8s.io/provider"
 #define LABEL_TOPOLOGY_OWNED "topology.cluster.x-k8s.io/owned"
+#define LABEL_TOPOLOGY_DEPLOYMENT "topology.cluster.x-k8s.io/deployment-name"
 #define LABEL_DRAIN "cluster.x-k8s.io/drain"
 #define ANNOTATION_EXCLUDE_DRAINING "machine.cluster.x-k8s.io/exclude-node-draining"
 #define ANNOTATION_REMEDIATE "cluster.x-k8s.io/remediate-machine"
@@ -32,6 +33,9 @@
 #define CAPSTAN_RETRY "capstan/retry"
 #define CAPSTAN_SETTINGS "capstan/in-place-settings"
 #define CAPSTAN_SKIP "capstan/skip"
+#define CAPSTAN_CONFIG "capstan/config"
+#define CAPSTAN_HOLD "capstan/hold"
+#define CAPSTAN_APPROVE "capstan/approve"
 #define LABEL_COPY "capstan/copy"
 
 /* Set by Capstan. */
@@ -43,6 +47,11 @@
 #define CAPSTAN_CLAIM "capstan/claim"               /* Machine: the upgrade under way on it */
 #define CAPSTAN_LAST_UPGRADE "capstan/last-upgrade" /* Machine: the last operation that finished on it */
 #define CAPSTAN_WOKEN "capstan/woken"               /* Machine: when it was touched, so that it leaves a pause */
+#define CAPSTAN_MAINTENANCE "capstan/maintenance"   /* Cluster: its last maintenance, and how that stands */
+#define CAPSTAN_MAINTAINED "capstan/maintained"     /* Machine: the ids of those that have finished on it */
+#define CAPSTAN_CATCH_UP "capstan/catch-up"         /* group: the upgrade of its Machines that joined behind */
+#define CAPSTAN_CHECKS "capstan/checks"             /* Cluster or Machine: how far the user's checks have come */
+#define CAPSTAN_WAITING "capstan/waiting"           /* Cluster: since when it waits for a window or a hold */
 #define CAPSTAN_CORDONED "capstan/cordoned"         /* Node: the cordon is ours */
 
 /* Cluster API tests only for the presence of its pause, exemption and block-move, so the value can say whose it is. */

@@ -9,6 +9,10 @@ struct progress {
     char *capstan_to;
     struct operation_record *request;
     struct operation_record *step;
+    struct operation_record *maintenance; /* a Cluster's */
+    struct operation_record *catch_up;    /* a group's */
+    struct checkpoints *checkpoints;      /* a Cluster's */
+    struct wait_record *wait;             /* likewise */
     char *status;
     char *release;
     char *message;

@@ -6,9 +6,27 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Its members are checked. The lists are NULL if they are not given. */
+struct kubeadm_settings {
+    char *binaries_url; /* without a trailing slash */
+    char *bin_dir;
+    json_t *args;
+    json_t *env;
+    json_t *image_pull_secrets;
+};
+
+enum catch_up {
+    CATCH_UP_DEFAULT, /* on for a version, off for an annotation */
+    CATCH_UP_ON,
+    CATCH_UP_OFF,
+};
+
+/* With neither `job` nor `kubeadm` the executor is snap. */
 typedef struct settings {
     char *snap_option; /* with its placeholders */
-    json_t *job;       /* image, command, args, imagePullSecrets, env: checked. NULL for the snap executor */
+    json_t *job;       /* image, command, args, imagePullSecrets, env: checked. Or NULL */
+    struct kubeadm_settings *kubeadm;
+    enum catch_up catch_up;
     bool drain;
     int64_t machine_timeout_ms;
     int max_unavailable;

@@ -34,13 +34,24 @@
     X(JOB_RUNNING, JobRunning) \
     X(JOB_FAILED, JobFailed) \
     X(IMAGE_PULL_FAILED, ImagePullFailed) \
+    X(REBOOTING, Rebooting) \
     X(TIMED_OUT, TimedOut) \
+    /* Windows, holds and checks */ \
+    X(OUTSIDE_WINDOW, OutsideWindow) \
+    X(ON_HOLD, OnHold) \
+    X(AWAITING_APPROVAL, AwaitingApproval) \
+    X(SOAKING, Soaking) \
+    X(CHECK_NOT_PASSED, CheckNotPassed) \
+    X(CHECK_RUNNING, CheckRunning) \
+    X(CHECK_FAILED, CheckFailed) \
     /* Operations */ \
     X(STARTING, Starting) \
     X(QUEUED, Queued) \
     X(MACHINE_UPGRADING, MachineUpgrading) \
     X(UPGRADE_FAILED, UpgradeFailed) \
     X(OTHER_UPGRADE, OtherUpgrade) \
+    X(MAINTENANCE_UNDER_WAY, MaintenanceUnderWay) \
+    X(JOINED_BEHIND, JoinedBehind) \
     X(PROVIDER_UPGRADING, ProviderUpgrading) \
     X(PROVIDER_CATCHING_UP, ProviderCatchingUp) \
     X(REPLICAS_DIFFER, ReplicasDiffer) \
@@ -103,10 +114,14 @@ enum reason {
 const char *reason_name(enum reason reason);
 enum reason reason_named(const char *name, enum reason fallback);
 
+/* Whether it is a wait that the operator has asked for: a window, a hold or an approval. */
+bool reason_is_intended(enum reason reason);
+
 typedef struct blocker {
     enum reason reason;
     char *object;     /* the one to look at, as "Machine/cp-1"; or NULL */
     char *message;    /* one line */
+    int64_t since_ms; /* when it began, if that is stored; or 0 */
     int64_t until_ms; /* when it ends by itself, or times out; or 0 */
 } blocker_t;
 

@@ -53,6 +53,7 @@ struct operation_status {
     char *means;         /* for people: "drain, then a Job on the node". NULL if there is no such operation */
     char *version;       /* the least kubelet version that it brings, or NULL if it names none */
     int max_unavailable; /* 0 where Cluster API's rollout sets the pace */
+    bool maintenance;    /* it is one, and the group's target is its id */
     bool declared;       /* Cluster API has asked for the version, as opposed to an annotation for a snap */
 };
 
@@ -67,6 +68,13 @@ struct group_status {
     bool hosted;
     bool by_provider;    /* Canonical Kubernetes' own orchestrator is upgrading it */
     GPtrArray *machines; /* of machine_status */
+};
+
+/* An approval that an open operation waits for, or will. */
+struct approval {
+    char *target;
+    const char *name;
+    bool awaited; /* now */
 };
 
 /* What the engine decides. */
@@ -88,7 +96,11 @@ typedef struct upgrade_status {
     GPtrArray *groups;         /* of group_status: the control plane, then MachineDeployments by name */
     GPtrArray *other_machines; /* of machine_status: those in no group, such as a MachinePool's */
 
+    const char *maintenance; /* the id of one that has yet to end, or NULL */
+    GPtrArray *approvals;    /* that have not been given */
+
     /* Of blockers. */
+    GPtrArray *foreseen; /* the windows, holds, soak and checks that lie ahead, in order; only in a dry run */
     GPtrArray *waits;    /* of each operation that is held */
     GPtrArray *refusals; /* what is refused, or has failed and stands in the way */
     GPtrArray *warnings;
