@@ -22,7 +22,7 @@ type jobTest struct {
 func newJobEnv(t *testing.T, options rig.Options) *rig.Env {
 	t.Helper()
 	t.Parallel()
-	options.Management, options.Args = rig.Kubeadm(), []string{"--in-place-hooks"}
+	options.Management, options.Args = rig.Kubeadm(), []string{"--in-place-hooks", "--node-image", rig.NodeImage}
 	return rig.New(t, options)
 }
 

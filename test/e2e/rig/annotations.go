@@ -12,6 +12,8 @@ const (
 // What a user tells Capstan, and what it answers.
 const (
 	GitUpgradeTo = "capstan/in-place-upgrade-to"
+	Config       = "capstan/config"
+	Maintained   = "capstan/maintained"
 	Retry        = "capstan/retry"
 	Settings     = "capstan/in-place-settings"
 	Skip         = "capstan/skip"

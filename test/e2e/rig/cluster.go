@@ -19,7 +19,7 @@ type ClusterSpec struct {
 	// CK8sControlPlane refuses what Cluster API then writes, so by default the control-plane template names it.
 	MachineInfrastructure bool
 
-	Variable     string // the value of Capstan's variable, as YAML; without one the class does not define it
+	Variable     string // the value of Capstan's variable, as YAML; without one the class does not define it. Classless: of capstan/config
 	VariableName string // default "clusterConfig"
 
 	// Edit may change each object before it is created: templates, ClusterClass, Cluster and, without a class, groups.
@@ -57,6 +57,9 @@ func (e *Env) ApplyCluster(spec ClusterSpec) *Cluster {
 		// null, without a lock. `kubectl apply` leaves an annotation that prevents this, and so does the rig.
 		if object.Str("kind") == ClusterKind.Kind {
 			object.Set("metadata.annotations", map[string]any{"example.com/made-by": "the rig"})
+			if spec.Classless && spec.Variable != "" {
+				object.Map("metadata.annotations")[Config] = spec.Variable
+			}
 		}
 		if spec.Edit != nil {
 			spec.Edit(object)

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,7 @@ type Env struct {
 	*Recorder
 
 	options Options
+	image   atomic.Value // see BootOldImage
 }
 
 // New sets an Env up, and takes it down at cleanup.

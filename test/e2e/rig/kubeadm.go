@@ -69,22 +69,46 @@ func (e *Env) UseKubeadm(spec ClusterSpec, maxSurge int) ClusterSpec {
 	return spec
 }
 
-func toKubeadm(object Object, maxSurge int) {
-	switch object.Str("kind") {
-	case TemplateOf(ControlPlane).Kind:
-		object.Set("kind", TemplateOf(KubeadmControlPlane).Kind)
-		object.Set("spec.template.spec", Parse(`
+func kubeadmPlaneSpec(maxSurge int) Object {
+	return Parse(`
 rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: %d}}}
 kubeadmConfigSpec:
   clusterConfiguration:
-    etcd: {external: {endpoints: ["https://etcd.invalid:2379"], caFile: /ca.crt, certFile: /tls.crt, keyFile: /tls.key}}`, maxSurge))
+    etcd: {external: {endpoints: ["https://etcd.invalid:2379"], caFile: /ca.crt, certFile: /tls.crt, keyFile: /tls.key}}`, maxSurge)
+}
+
+// CertificatesExpiry is the annotation of a Machine or its KubeadmConfig that says when its certificates end.
+const CertificatesExpiry = "machine.cluster.x-k8s.io/certificates-expiry"
+
+func toKubeadm(object Object, maxSurge int) {
+	// Given the date, KubeadmControlPlane does not ask the node's API server for its certificate.
+	expiry := Object{CertificatesExpiry: "2100-01-01T00:00:00Z"}
+	switch object.Str("kind") {
+	case TemplateOf(ControlPlane).Kind:
+		object.Set("kind", TemplateOf(KubeadmControlPlane).Kind)
+		object.Set("spec.template.spec", kubeadmPlaneSpec(maxSurge))
 	case TemplateOf(BootstrapConfig).Kind:
 		object.Set("kind", TemplateOf(KubeadmConfig).Kind)
 		object.Set("spec.template.spec", Parse("preKubeadmCommands: [sync]"))
 	case ClusterClass.Kind:
 		object.Set("spec.controlPlane.templateRef.kind", TemplateOf(KubeadmControlPlane).Kind)
-		// Given the date, KubeadmControlPlane does not ask the node's API server for its certificate.
-		object.Set("spec.controlPlane.metadata.annotations", Object{"machine.cluster.x-k8s.io/certificates-expiry": "2100-01-01T00:00:00Z"})
+		object.Set("spec.controlPlane.metadata.annotations", expiry)
 		object.Items("spec.workers.machineDeployments")[0].Set("bootstrap.templateRef.kind", TemplateOf(KubeadmConfig).Kind)
+
+	// The rest are a Cluster's without a class.
+	case ControlPlane.Kind:
+		spec := kubeadmPlaneSpec(maxSurge)
+		spec.Set("version", object.At("spec.version"))
+		spec.Set("replicas", object.At("spec.replicas"))
+		spec.Set("machineTemplate.metadata.annotations", expiry)
+		spec.Set("machineTemplate.spec.infrastructureRef", API{}.Ref(TemplateOf(InfraMachine), object.Name()))
+		object.Set("kind", KubeadmControlPlane.Kind)
+		object.Set("spec", spec)
+	case MachineDeployment.Kind:
+		object.Set("spec.template.spec.bootstrap.configRef.kind", TemplateOf(KubeadmConfig).Kind)
+	case ClusterKind.Kind:
+		if object.At("spec.controlPlaneRef") != nil {
+			object.Set("spec.controlPlaneRef.kind", KubeadmControlPlane.Kind)
+		}
 	}
 }

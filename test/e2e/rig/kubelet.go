@@ -15,7 +15,10 @@ const JobNamespace = "capstan-system"
 // Job is the kind batch/v1 Job.
 var Job = Kind{Group: "batch", Version: "v1", Kind: "Job"}
 
-// PodScript says how an upgrade pod goes on a Machine. The zero value installs the version and exits with 0.
+// NodeImage is what a test gives `serve --node-image`.
+const NodeImage = "example.com/capstan:test"
+
+// PodScript says how a pod goes. The zero value exits with 0, having installed the version if it is an upgrade's.
 // A script is read afresh at every step, so changing it steers a pod that is running.
 type PodScript struct {
 	NoImage  bool // the image cannot be pulled
@@ -26,6 +29,10 @@ type PodScript struct {
 	Log      string // its last lines, which a kubelet reports of a failed pod that asks for them
 
 	PodsStayDown bool // under KubeadmControlPlane, the static pods do not come back from their restart
+
+	// The pod of a reboot goes by these alone.
+	RebootRequired bool // the host has /run/reboot-required
+	StaysDown      bool // the host does not come back
 }
 
 // Kubelets stands in for the kubelets that run the pods of Capstan's Jobs. The Job controller is the real one.
@@ -36,7 +43,9 @@ type Kubelets struct {
 	scripts map[string]PodScript
 	pods    []Object
 
-	restarts map[string]*restart // by Machine; only the stand-in's pass uses it
+	// By Machine. Only the stand-in's pass uses them.
+	restarts map[string]*restart
+	reboots  map[string]*reboot
 }
 
 var jobControllers sync.Map // a Server → the function that starts its controllers once
@@ -49,11 +58,15 @@ func (e *Env) RunKubelets() *Kubelets {
 	}))
 	start.(func())()
 
-	k := &Kubelets{env: e, jobs: server.In(e.T, JobNamespace), scripts: map[string]PodScript{}, restarts: map[string]*restart{}}
+	k := &Kubelets{env: e, jobs: server.In(e.T, JobNamespace), scripts: map[string]PodScript{},
+		restarts: map[string]*restart{}, reboots: map[string]*reboot{}}
 	e.Record(k.jobs.API, Pod)
 	e.Run("kubelet", func() (err error) {
 		for machine, restart := range k.restarts {
 			err = errors.Join(err, k.advanceRestart(machine, restart))
+		}
+		for machine, reboot := range k.reboots {
+			err = errors.Join(err, k.advanceReboot(machine, reboot))
 		}
 		return errors.Join(err, each(e.Cached(Pod), k.advance))
 	})
@@ -67,6 +80,18 @@ func (k *Kubelets) Script(machine string, script PodScript) {
 	k.scripts[machine] = script
 }
 
+// ScriptCheck sets the script of a check's pods, and has them scheduled to this Env's nodes. Nothing but its name tells
+// whose such a pod is, so tests that share a workload cluster must give their checks different names.
+func (k *Kubelets) ScriptCheck(name string, script PodScript) { k.Script(checkKey(name), script) }
+
+func checkKey(name string) string { return "check " + name }
+
+// Purpose tells what a pod is for: "upgrade", "maintain", "reboot" or "check".
+func Purpose(pod Object) string {
+	purpose, _, _ := strings.Cut(pod.Owner(Job), "-")
+	return purpose
+}
+
 // Pods lists the pods that have come to this Env's nodes, oldest first, each as it was first seen.
 func (k *Kubelets) Pods() []Object {
 	k.lock.Lock()
@@ -77,7 +102,7 @@ func (k *Kubelets) Pods() []Object {
 // AwaitPod waits until that many pods have come, and returns the last of them.
 func (k *Kubelets) AwaitPod(count int) Object {
 	k.env.T.Helper()
-	k.env.Await("upgrade pod "+JSON(count)+" has come", func() bool { return len(k.Pods()) >= count })
+	k.env.Await("pod "+JSON(count)+" has come", func() bool { return len(k.Pods()) >= count })
 	return k.Pods()[count-1]
 }
 
@@ -121,13 +146,34 @@ func (k *Kubelets) script(machine string) PodScript {
 	return k.scripts[""]
 }
 
+// schedule stands in for the scheduler, which passes over a node that is cordoned or not ready.
+func (k *Kubelets) schedule(pod Object) error {
+	k.lock.Lock()
+	_, own := k.scripts[checkKey(Getenv(pod, "CAPSTAN_CHECK"))]
+	k.lock.Unlock()
+	nodes := Filter(k.env.Cached(Node), func(node Object) bool { return node.Is("Ready") && !node.Bool("spec.unschedulable") })
+	if !own || nodes == nil {
+		return nil
+	}
+	binding := Parse("{apiVersion: v1, kind: Binding, metadata: {name: %s}, target: {kind: Node, name: %s}}", pod.Name(), nodes[0].Name())
+	return k.jobs.Client.SubResource("binding").Create(ctx, k.jobs.placed(pod), binding.unstructured())
+}
+
 func (k *Kubelets) advance(pod Object) error {
 	machine, phase := k.MachineOf(pod), pod.Str("status.phase")
+	if pod.Str("spec.nodeName") == "" {
+		return k.schedule(pod)
+	}
 	if machine == "" {
 		return nil
 	}
 	k.admit(pod)
-	script, version := k.script(machine), Getenv(pod, "CAPSTAN_VERSION")
+	script, version, purpose := k.script(machine), Getenv(pod, "CAPSTAN_VERSION"), Purpose(pod)
+	if purpose == "check" {
+		k.lock.Lock()
+		script = k.scripts[checkKey(Getenv(pod, "CAPSTAN_CHECK"))]
+		k.lock.Unlock()
+	}
 	ended := phase == "Succeeded" || phase == "Failed"
 	switch {
 	case ended && pod.Deleting() && pod.Int("metadata.deletionGracePeriodSeconds") > 0:
@@ -136,11 +182,13 @@ func (k *Kubelets) advance(pod Object) error {
 		return nil
 	case pod.Deleting():
 		return k.report(pod, "Failed", "terminated: {exitCode: 137}")
+	case purpose == "reboot":
+		return k.advanceRebootPod(machine, pod, script)
 	case script.NoImage:
 		return k.report(pod, "Pending", "waiting: {reason: ErrImagePull, message: manifest unknown}")
 	case phase != "Running" || script.Hold:
 		return k.report(pod, "Running", "running: {}")
-	case !script.Idle && k.env.CachedObject(Node, k.env.NodeName(machine)).Kubelet() != version:
+	case purpose == "upgrade" && !script.Idle && k.env.CachedObject(Node, k.env.NodeName(machine)).Kubelet() != version:
 		return k.env.ReportNode(machine, true, version)
 	case script.Linger:
 		return nil
@@ -150,6 +198,8 @@ func (k *Kubelets) advance(pod Object) error {
 			terminated["message"] = script.Log
 		}
 		return k.report(pod, "Failed", "terminated: "+JSON(terminated))
+	case purpose != "upgrade":
+		return k.report(pod, "Succeeded", "terminated: {exitCode: 0}")
 	}
 	return errors.Join(k.beginRestart(machine), k.report(pod, "Succeeded", "terminated: {exitCode: 0}"))
 }

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"errors"
 	"net/url"
 	"strings"
@@ -104,6 +105,9 @@ stringData: {value: %[2]q}`, cluster, AdminKubeconfig(server.String(), "default"
 	return e.API.PatchStatus(infra, Object{"ready": true})
 }
 
+// BootOldImage has the Nodes that join from now on run this kubelet, whatever their Machines ask for; "" ends that.
+func (e *Env) BootOldImage(version string) { e.image.Store(version) }
+
 // provisionMachine boots a Node at the Machine's version. Cluster API deletes it along with the Machine.
 func (e *Env) provisionMachine(infra Object) error {
 	machine := e.CachedObject(Machine, infra.Owner(Machine))
@@ -116,7 +120,8 @@ apiVersion: v1
 kind: Node
 metadata: {name: %[1]s, labels: {e2e/namespace: %[2]s}}
 spec: {providerID: "stand-in://%[1]s"}`, name, e.Namespace)
-	node.Set("status", nodeStatus(!e.options.UnreadyNodes, machine.Str("spec.version")))
+	node.Set("status", nodeStatus(!e.options.UnreadyNodes, cmp.Or(as[string](e.image.Load()), machine.Str("spec.version"))))
+	node.Set("status.nodeInfo.bootID", newBootID())
 	if machine.IsControlPlane() {
 		node.Map("metadata.labels")["node-role.kubernetes.io/control-plane"] = ""
 	}
