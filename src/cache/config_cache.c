@@ -13,6 +13,7 @@ struct cached_config {
 struct config_cache {
     pthread_mutex_t lock;
     GHashTable *by_key;
+    GHashTable *supposed; /* of configs, by the same keys */
 };
 
 static void cached_free(void *value)
@@ -35,6 +36,7 @@ struct config_cache *config_cache_new(void)
     struct config_cache *cache = g_new0(struct config_cache, 1);
     pthread_mutex_init(&cache->lock, NULL);
     cache->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cached_free);
+    cache->supposed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)config_unref);
     return cache;
 }
 
@@ -43,6 +45,7 @@ void config_cache_free(struct config_cache *cache)
     if (!cache)
         return;
     g_hash_table_unref(cache->by_key);
+    g_hash_table_unref(cache->supposed);
     pthread_mutex_destroy(&cache->lock);
     g_free(cache);
 }
@@ -90,6 +93,27 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
     cached->resource_version = map->immutable ? NULL : g_strdup(map->record.resource_version);
     pthread_mutex_lock(&cache->lock);
     g_hash_table_replace(cache->by_key, key, cached);
+    pthread_mutex_unlock(&cache->lock);
+    return config;
+}
+
+void config_cache_suppose(struct config_cache *cache, const char *namespace, const char *name, const json_t *data,
+                          bool catalog)
+{
+    struct config *config = config_parse(data, catalog);
+    pthread_mutex_lock(&cache->lock);
+    g_hash_table_replace(cache->supposed, cache_key(namespace, name, catalog), config);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+struct config *config_cache_get_supposed(struct config_cache *cache, const char *namespace, const char *name,
+                                         bool catalog)
+{
+    if (!cache)
+        return NULL;
+    g_autofree char *key = cache_key(namespace, name, catalog);
+    pthread_mutex_lock(&cache->lock);
+    struct config *config = config_ref(g_hash_table_lookup(cache->supposed, key));
     pthread_mutex_unlock(&cache->lock);
     return config;
 }

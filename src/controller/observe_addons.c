@@ -27,7 +27,7 @@ static bool read_whole(const struct addon_reader *reader, struct api *api, enum 
     return tolerate_absence_take(cause, error);
 }
 
-/* Both results stay NULL if it is absent. */
+/* Both results stay NULL if it is absent, and the map if it is only supposed. */
 static bool read_config(const struct addon_reader *reader, bool catalog, struct record **out_map,
                         struct config **out_config, GError **error)
 {
@@ -35,6 +35,9 @@ static bool read_config(const struct addon_reader *reader, bool catalog, struct 
     const char *namespace = catalog ? pass->options->catalog_namespace : pass->namespace;
     const char *name = catalog ? pass->options->catalog_name : reader->cluster->record.index;
     if (!namespace || !text_is_dns_subdomain(name))
+        return true;
+    *out_config = config_cache_get_supposed(pass->config_cache, namespace, name, catalog);
+    if (*out_config)
         return true;
 
     if (reader->source == SOURCE_LIVE) {
@@ -59,7 +62,7 @@ static bool read_entries(const struct addon_reader *reader, const json_t *replac
         struct record *map = NULL;
         const bool read = read_config(reader, false, &map, &own, error);
         facts->config_map = (struct config_map *)map;
-        facts->config_map_missing = !map;
+        facts->config_map_missing = !map && !own;
         if (!own)
             return read;
     }

@@ -115,6 +115,10 @@ static void addon_status_free(struct addon_status *addon)
     g_free(addon->deployed);
     blocker_free(addon->blocker);
     g_free(addon->change);
+    g_free(addon->catalog_version);
+    g_free(addon->values_now);
+    g_free(addon->values_wanted);
+    g_free(addon->pending);
     g_free(addon);
 }
 

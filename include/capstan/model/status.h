@@ -131,6 +131,12 @@ struct addon_status {
     char *deployed;          /* likewise */
     struct blocker *blocker; /* what it waits for or what is wrong, or NULL */
     char *change;            /* what the changes do to it, for people: "upgrade from 1.0.0 to 1.1.0"; or NULL */
+    char *catalog_version;   /* the chart version that the catalog has for it, or NULL */
+
+    /* Not in the server. Values are YAML with a template's actions left in, and never hold what a Secret does. */
+    char *values_now;    /* of its proxy, or of the one that it adopts; NULL if there is none */
+    char *values_wanted; /* what the layers give by now; NULL if it is disabled, or its entry is wrong or gone */
+    char *pending;       /* like `change`: what an edit of the catalog does once the addon takes it; or NULL */
 };
 
 /* What is decided for the addons. */
