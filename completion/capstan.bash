@@ -1,6 +1,41 @@
 # Bash completion for capstan. Commands and flags are read from its help, so they are those of the binary at hand.
 # shellcheck shell=bash
 
+# Offers a Cluster or an approval, if the command's usage has one in the place of the word that is being typed.
+_capstan_names() {
+    local program=$1 command=$2 help word i words=() flags=() arguments=() usage=()
+    help=$("$program" "$command" --help)
+    read -ra usage <<<"$(sed -n '2s/^[^]]*] //p' <<<"$help")"
+
+    # Bash has split the words at each = and :, which a context's name may hold.
+    for ((i = 2; i < COMP_CWORD; i++)); do
+        word=${COMP_WORDS[i]/#\~/$HOME}
+        if ((i > 2)) && [[ $word == [=:] || ${COMP_WORDS[i - 1]} == [=:] ]]; then
+            words[${#words[@]} - 1]+=$word
+        else
+            words+=("$word")
+        fi
+    done
+    for ((i = 0; i < ${#words[@]}; i++)); do
+        word=${words[i]}
+        # The next word is the value of a flag that has one in the help.
+        if [[ $word =~ ^-[a-z-]+$ && $help =~ \ $word(,\ --[a-z-]+)?= ]]; then
+            ((++i))
+            word+="=${words[i]-}"
+        fi
+        # The word that is being typed is a flag's value.
+        [[ $word == -*= ]] && return
+        case $word in
+        -n* | --namespace=* | --context=* | --kubeconfig=*) flags+=("$word") ;;
+        -*) ;;
+        *) arguments+=("$word") ;;
+        esac
+    done
+    if [[ ${usage[${#arguments[@]}]-} =~ CLUSTER|APPROVAL ]]; then
+        "$program" __names "${flags[@]}" "${arguments[@]}" </dev/null | grep -x '[a-z0-9.-]*'
+    fi
+}
+
 _capstan_words() {
     local program=$1 command=$2 word=$3 previous=$4
     if ((COMP_CWORD == 1)); then
@@ -11,6 +46,8 @@ _capstan_words() {
         echo clusterConfig capstan
     elif [[ $word == -* ]]; then
         "$program" "$command" --help | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]\{1,\}\).*/\2/p'
+    else
+        _capstan_names "$program" "$command"
     fi
 }
 

@@ -8,20 +8,34 @@
 
 #include <stdlib.h>
 
-static void edit_clear(struct edit *edit)
+enum {
+    MOST_ATTEMPTS = 10, /* Cluster API writes a Cluster's status often during an upgrade */
+};
+
+void edit_clear(struct edit *edit)
 {
     g_free(edit->value);
     g_free(edit->message);
     g_ptr_array_unref(edit->blockers);
 }
-typedef struct edit edit_t;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(edit_t, edit_clear)
 
-static bool write_annotation(const struct pass *pass, const char *key, const char *value, GError **error)
+void edit_refuse(struct edit *edit, const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
+    edit->message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    edit->refused = true;
+}
+
+static bool write_annotation(const struct annotator *annotator, const struct pass *pass, const struct record *cluster,
+                             const char *value, GError **error)
+{
+    const char *key = annotator->annotation;
     const struct resource clusters = kind_resource(KIND_CLUSTER, &pass->installation);
     g_autofree char *path = resource_path(&clusters, pass->namespace, pass->name);
-    json_auto_t *patch = json_object();
+    json_auto_t *patch = json_pack("{s{ss*}}", "metadata", "resourceVersion",
+                                   annotator->builds_on_value ? cluster->resource_version : NULL);
     patch_annotate(patch, key, value);
     json_auto_t *written = api_call(pass->api, API_MERGE_PATCH, path, patch, error);
     if (error_is(*error, ERROR_FORBIDDEN))
@@ -57,32 +71,42 @@ static json_t *edit_to_json(const struct pass *pass, const char *key, const stru
                      json_safe_text(edit->value), "message", json_safe_text(edit->message), "blockers", blockers);
 }
 
-static int annotate(const struct annotator *annotator, const struct session *session, const char *name, bool as_json)
+static int print_edit(const struct pass *pass, const char *key, const struct edit *edit, bool as_json)
 {
-    g_auto(pass_t) pass = session_pass(session, name);
-    g_autoptr(GError) error = NULL;
-    g_autoptr(snapshot_t) snapshot = session_observe(session, name, PART_MACHINES, &error);
-    if (!snapshot || snapshot->read_error)
-        return complain(EXIT_FAILURE, "%s", snapshot ? snapshot->read_error : error->message);
-
-    g_auto(edit_t) edit = { .blockers = blockers_new() };
-    annotator->decide(snapshot, clock_now_ms(), &edit);
-    if (edit.wanted && !write_annotation(&pass, annotator->annotation, edit.value, &error))
-        return complain(EXIT_FAILURE, "%s", error->message);
-
     g_auto(screen_t) screen = screen_new();
-    json_auto_t *json = as_json ? edit_to_json(&pass, annotator->annotation, &edit) : NULL;
+    json_auto_t *json = as_json ? edit_to_json(pass, key, edit) : NULL;
     if (json)
         screen_add_json(&screen, json, false);
     else
-        show_edit(&screen, &pass, annotator->annotation, &edit);
+        show_edit(&screen, pass, key, edit);
     return screen_print(&screen) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int annotate(const struct annotator *annotator, const struct session *session, const char *name,
+                    const char *argument, bool as_json)
+{
+    g_auto(pass_t) pass = session_pass(session, name);
+    for (int attempt = 1;; attempt++) {
+        g_autoptr(GError) error = NULL;
+        g_autoptr(snapshot_t) snapshot = session_observe(session, name, PART_MACHINES, &error);
+        if (!snapshot)
+            return complain(EXIT_FAILURE, "%s", error->message);
+
+        g_auto(edit_t) edit = { .blockers = blockers_new() };
+        annotator->decide(snapshot, argument, clock_now_ms(), &edit);
+        if (edit.refused)
+            return complain(EXIT_FAILURE, "%s", edit.message);
+        if (!edit.wanted || write_annotation(annotator, &pass, &snapshot->cluster->record, edit.value, &error))
+            return print_edit(&pass, annotator->annotation, &edit, as_json);
+        if (!error_is(error, ERROR_CONFLICT) || attempt == MOST_ATTEMPTS)
+            return complain(EXIT_FAILURE, "%s", error->message);
+    }
 }
 
 int annotator_main(const struct annotator *annotator, int argc, char **argv)
 {
     g_auto(session_flags_t) flags = { 0 };
-    g_autofree GOptionEntry *table = session_flags_table(&flags, false);
+    g_autofree GOptionEntry *table = session_flags_table(&flags, 0);
     if (!flags_parse(&annotator->usage, table, NULL, &argc, &argv))
         return EXIT_USAGE;
     if (argc < 2)
@@ -90,7 +114,7 @@ int annotator_main(const struct annotator *annotator, int argc, char **argv)
     if (!session_flags_check(&flags, argv[1]))
         return EXIT_USAGE;
 
-    g_autoptr(GError) error = NULL;
-    g_autoptr(session_t) session = session_open(&flags, false, &error);
-    return session ? annotate(annotator, session, argv[1], flags.json) : complain(EXIT_FAILURE, "%s", error->message);
+    g_autofree char *argument = argc > 2 ? g_strjoinv(" ", argv + 2) : NULL;
+    g_autoptr(session_t) session = session_open(&flags);
+    return session ? annotate(annotator, session, argv[1], argument, flags.json) : EXIT_FAILURE;
 }

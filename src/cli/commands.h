@@ -13,10 +13,14 @@ enum {
 int serve_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
+int hold_main(int argc, char **argv);
+int resume_main(int argc, char **argv);
+int approve_main(int argc, char **argv);
 int retry_main(int argc, char **argv);
 int validate_main(int argc, char **argv);
 int schema_main(int argc, char **argv);
 int node_main(int argc, char **argv);
+int names_main(int argc, char **argv);
 
 struct usage {
     const char *arguments; /* "[CLUSTER]" */

@@ -22,16 +22,20 @@ static int version_main(int argc, char **argv)
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary;
+    const char *summary; /* NULL for one that is not for people */
 } commands[] = {
     { "serve", serve_main, "run the runtime extension" },
     { "status", status_main, "show how Clusters, their addons and their upgrades stand" },
     { "plan", plan_main, "show what an upgrade or a new ConfigMap would change" },
-    { "retry", retry_main, "resume a Cluster's failed upgrade" },
+    { "hold", hold_main, "start no more work on a Cluster's nodes" },
+    { "resume", resume_main, "end a hold" },
+    { "approve", approve_main, "give an approval that a check asks for" },
+    { "retry", retry_main, "go on with a Cluster's failed upgrade or maintenance" },
     { "validate", validate_main, "check addon ConfigMaps and Clusters, offline" },
     { "schema", schema_main, "print the ClusterClass variable's definition" },
     { "node", node_main, "what Capstan's Jobs run on a node" },
     { "version", version_main, "print the version" },
+    { "__names", names_main, NULL },
 };
 
 static int print_usage(FILE *stream, int status)
@@ -40,7 +44,8 @@ static int print_usage(FILE *stream, int status)
           "Usage:\n  capstan COMMAND [flags]\n\nCommands:\n",
           stream);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
+        if (commands[i].summary)
+            fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fputs("\nRun `capstan COMMAND --help` for a command's flags and examples.\n", stream);
     return status;
 }

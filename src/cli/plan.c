@@ -140,7 +140,7 @@ static const struct usage usage = {
 int plan_main(int argc, char **argv)
 {
     g_auto(session_flags_t) flags = { 0 };
-    g_autofree GOptionEntry *shared = session_flags_table(&flags, true);
+    g_autofree GOptionEntry *shared = session_flags_table(&flags, FLAGS_CATALOG);
     g_autofree char *asked = NULL;
     g_autofree char *file = NULL;
     const GOptionEntry own[] = {
@@ -160,6 +160,6 @@ int plan_main(int argc, char **argv)
     if (error)
         return complain(EXIT_USAGE, "--to %s", error->message);
 
-    g_autoptr(session_t) session = session_open(&flags, false, &error);
-    return session ? run(session, &flags, argv[1], to, file) : complain(EXIT_FAILURE, "%s", error->message);
+    g_autoptr(session_t) session = session_open(&flags);
+    return session ? run(session, &flags, argv[1], to, file) : EXIT_FAILURE;
 }

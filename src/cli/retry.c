@@ -8,12 +8,23 @@
 
 static void add_operations(GPtrArray *failures, const char *kind, const char *name, const struct progress *progress)
 {
-    const struct operation_record *records[] = { progress->step, progress->request };
-    for (size_t i = 0; i < G_N_ELEMENTS(records); i++)
-        if (records[i] && records[i]->stored.understood && records[i]->state == OPERATION_FAILED)
-            blockers_add_take(failures,
-                              blocker_about(kind, name, reason_named(records[i]->reason, REASON_UPGRADE_FAILED),
-                                            "the upgrade of %s %s to %s", kind, name, records[i]->value));
+    const struct {
+        const struct operation_record *record;
+        const char *noun;
+        const char *before_value;
+    } operations[] = {
+        { progress->step, "upgrade", "to" },
+        { progress->request, "upgrade", "to" },
+        { progress->catch_up, "catch-up", "to" },
+        { progress->maintenance, "maintenance", "with the id" },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(operations); i++) {
+        const struct operation_record *record = operations[i].record;
+        if (record && record->stored.understood && record->state == OPERATION_FAILED)
+            blockers_add_take(failures, blocker_about(kind, name, reason_named(record->reason, REASON_UPGRADE_FAILED),
+                                                      "the %s of %s %s %s %s", operations[i].noun, kind, name,
+                                                      operations[i].before_value, record->value));
+    }
 }
 
 static void add_failures(GPtrArray *failures, const struct snapshot *snapshot)
@@ -36,12 +47,17 @@ static void add_failures(GPtrArray *failures, const struct snapshot *snapshot)
     }
 }
 
-static void decide(const struct snapshot *snapshot, int64_t now_ms, struct edit *edit)
+static void decide(const struct snapshot *snapshot, const char *argument, int64_t now_ms, struct edit *edit)
 {
+    (void)argument;
+    if (snapshot->read_error) {
+        edit_refuse(edit, "%s", snapshot->read_error);
+        return;
+    }
     add_failures(edit->blockers, snapshot);
     edit->wanted = edit->blockers->len > 0;
     if (!edit->wanted) {
-        edit->message = g_strdup("No upgrade has failed, so there is nothing to retry.");
+        edit->message = g_strdup("No upgrade or maintenance has failed, so there is nothing to retry.");
         return;
     }
     edit->value = clock_format(now_ms);
@@ -49,19 +65,20 @@ static void decide(const struct snapshot *snapshot, int64_t now_ms, struct edit 
                                                        : "Capstan will try again:");
 }
 
+const struct annotator retry_annotator = {
+    .usage = {
+        .arguments = "CLUSTER",
+        .summary = "Resumes a Cluster's failed upgrades, maintenance and checks, by giving it a new " CAPSTAN_RETRY ".\n"
+                   "Machines that are done are left alone. Fix the cause first.",
+        .examples = "  capstan retry prod -n team-a\n"
+                    "  capstan retry prod && capstan status prod --wait --timeout 2h\n",
+        .most_arguments = 1,
+    },
+    .annotation = CAPSTAN_RETRY,
+    .decide = decide,
+};
+
 int retry_main(int argc, char **argv)
 {
-    static const struct annotator retry = {
-        .usage = {
-            .arguments = "CLUSTER",
-            .summary = "Resumes a Cluster's failed in-place upgrades, by giving it a new " CAPSTAN_RETRY ".\n"
-                       "Machines that are done are left alone. Fix the cause first.",
-            .examples = "  capstan retry prod -n team-a\n"
-                        "  capstan retry prod && capstan status prod --wait --timeout 2h\n",
-            .most_arguments = 1,
-        },
-        .annotation = CAPSTAN_RETRY,
-        .decide = decide,
-    };
-    return annotator_main(&retry, argc, argv);
+    return annotator_main(&retry_annotator, argc, argv);
 }

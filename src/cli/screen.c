@@ -167,9 +167,11 @@ json_t *blocker_to_json(const struct blocker *blocker)
 {
     if (!blocker)
         return json_null();
+    g_autofree char *since = blocker->since_ms ? clock_format(blocker->since_ms) : NULL;
     g_autofree char *until = blocker->until_ms ? clock_format(blocker->until_ms) : NULL;
-    return json_pack("{ss? so so ss?}", "reason", reason_name(blocker->reason), "object",
-                     json_safe_text(blocker->object), "message", json_safe_text(blocker->message), "until", until);
+    return json_pack("{ss? so so ss? ss?}", "reason", reason_name(blocker->reason), "object",
+                     json_safe_text(blocker->object), "message", json_safe_text(blocker->message), "since", since,
+                     "until", until);
 }
 
 json_t *blocker_messages_to_json(const GPtrArray *blockers)

@@ -46,7 +46,7 @@ void screen_add_json(struct screen *screen, const json_t *value, bool one_line);
 /* A JSON string that is safe to show, or null for NULL. */
 json_t *json_safe_text(const char *text);
 
-/* {reason, object, message, until}, or null for NULL. */
+/* {reason, object, message, since, until}, or null for NULL. */
 json_t *blocker_to_json(const struct blocker *blocker);
 json_t *blocker_messages_to_json(const GPtrArray *blockers);
 

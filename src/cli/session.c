@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "commands.h"
+#include "selector.h"
 
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
@@ -10,29 +11,39 @@
 #include "capstan/cache/discovery.h"
 #include "capstan/capi/addon_kinds.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define API_TIMEOUT_MS (30 * SECOND_MS)
 #define USUAL_NAMESPACE "capstan-system"
 
-GOptionEntry *session_flags_table(struct session_flags *flags, bool reads_addons)
+GOptionEntry *session_flags_table(struct session_flags *flags, unsigned sets)
 {
-    GOptionEntry table[] = {
+    const GOptionEntry list[] = {
+        { "all-namespaces", 'A', 0, G_OPTION_ARG_NONE, &flags->all_namespaces, "The Clusters of every namespace",
+          NULL },
+        { "selector", 'l', 0, G_OPTION_ARG_STRING, (void *)&flags->selector, "Only Clusters with these labels",
+          "SELECTOR" },
+    };
+    const GOptionEntry common[] = {
         { "namespace", 'n', 0, G_OPTION_ARG_STRING, (void *)&flags->namespace, "The namespace (default: the context's)",
           "NAME" },
         { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&flags->output, "text or json", "FORMAT" },
         { "kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags->kubeconfig,
           "Default: $KUBECONFIG, else ~/.kube/config", "FILE" },
         { "context", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->context, "The kubeconfig's context to use", "NAME" },
+    };
+    const GOptionEntry catalog[] = {
         { "defaults-namespace", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_namespace,
           "The catalog's namespace (default: Capstan's)", "NAME" },
         { "helm-addons-configmap", 0, 0, G_OPTION_ARG_STRING, (void *)&flags->catalog_name, "Default: " DEFAULT_CATALOG,
           "NAME" },
-        { 0 },
     };
-    if (!reads_addons)
-        table[G_N_ELEMENTS(table) - 3] = (GOptionEntry){ 0 }; /* it ends before the catalog's two */
-    return g_memdup2(table, sizeof table);
+    GArray *table = g_array_new(true, true, sizeof(GOptionEntry));
+    g_array_append_vals(table, list, sets & FLAGS_LIST ? G_N_ELEMENTS(list) : 0);
+    g_array_append_vals(table, common, G_N_ELEMENTS(common));
+    g_array_append_vals(table, catalog, sets & FLAGS_CATALOG ? G_N_ELEMENTS(catalog) : 0);
+    return (GOptionEntry *)(void *)g_array_free(table, false);
 }
 
 static bool check_name(const char *name, bool (*valid)(const char *), const char *what)
@@ -45,6 +56,13 @@ bool session_flags_check(struct session_flags *flags, const char *cluster)
     flags->json = text_equal(flags->output, "json");
     if (flags->output && !flags->json && !text_equal(flags->output, "text"))
         return complain(false, "--output \"%.100s\" is unknown; use text or json", flags->output);
+    if (cluster && flags->all_namespaces)
+        return complain(false, "a Cluster cannot be named across all namespaces; use -n NAMESPACE instead of -A");
+    if (cluster && flags->selector)
+        return complain(false, "give either a Cluster's name or --selector, not both");
+    g_autoptr(GError) error = NULL;
+    if (flags->selector && !(flags->labels = selector_parse(flags->selector, &error)))
+        return complain(false, "--selector: %s", error->message);
     return check_name(cluster, text_is_dns_subdomain, "a Cluster") &&
            check_name(flags->namespace, text_is_dns_label, "--namespace") &&
            check_name(flags->catalog_namespace, text_is_dns_label, "--defaults-namespace") &&
@@ -59,6 +77,8 @@ void session_flags_clear(struct session_flags *flags)
     g_free(flags->catalog_namespace);
     g_free(flags->catalog_name);
     g_free(flags->output);
+    g_free(flags->selector);
+    json_decref(flags->labels);
 }
 
 /* NULL if they cannot be read. */
@@ -125,20 +145,30 @@ static bool discover(struct session *session, GError **error)
                 strchr(cause->message, ':'));
 }
 
-struct session *session_open(const struct session_flags *flags, bool all_namespaces, GError **error)
+static struct session *connect_to_api(const struct session_flags *flags, GError **error)
 {
     struct kube_config *config = kube_config_load(flags->kubeconfig, flags->context, error);
     if (!config)
         return NULL;
 
     g_autoptr(session_t) session = g_new0(struct session, 1);
-    if (!all_namespaces)
+    if (!flags->all_namespaces)
         session->namespace = g_strdup(flags->namespace ? flags->namespace : kube_config_peek_namespace(config));
     session->api = api_new_take(config, API_MANAGEMENT, API_TIMEOUT_MS);
     session->catalog_namespace = g_strdup(flags->catalog_namespace);
+    session->labels = flags->labels;
     session->options.namespace = session->namespace;
     session->options.catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG;
     return discover(session, error) && infer_options(session, error) ? g_steal_pointer(&session) : NULL;
+}
+
+struct session *session_open(const struct session_flags *flags)
+{
+    g_autoptr(GError) error = NULL;
+    struct session *session = connect_to_api(flags, &error);
+    if (!session)
+        complain(EXIT_FAILURE, "%s", error->message);
+    return session;
 }
 
 void session_free(struct session *session)
@@ -149,6 +179,19 @@ void session_free(struct session *session)
     g_free(session->namespace);
     g_free(session->catalog_namespace);
     g_free(session);
+}
+
+bool session_selects(const struct session *session, const struct cluster *cluster)
+{
+    return selector_matches(session->labels, cluster->labels);
+}
+
+int session_tell_of_no_clusters(const struct session *session, int status)
+{
+    const char *which = session->labels ? " with those labels" : "";
+    return session->namespace
+               ? complain(status, "no Clusters%s in the namespace %s; -A looks in all", which, session->namespace)
+               : complain(status, "no Clusters%s in any namespace", which);
 }
 
 struct pass session_pass(const struct session *session, const char *name)

@@ -10,11 +10,19 @@ typedef struct session_flags {
     char *catalog_namespace;
     char *catalog_name;
     char *output;
-    bool json; /* set by session_flags_check */
+    char *selector;
+    gboolean all_namespaces;
+    bool json; /* this and the next are set by session_flags_check */
+    json_t *labels;
 } session_flags_t;
 
-/* The flags that those commands take, for flags_parse. Free the table with g_free. */
-GOptionEntry *session_flags_table(struct session_flags *flags, bool reads_addons);
+enum flag_set {
+    FLAGS_CATALOG = 1 << 0, /* for a command that reads addons */
+    FLAGS_LIST = 1 << 1,    /* for one that takes many Clusters: -A and -l */
+};
+
+/* The flags that all those commands take, and the given sets, for flags_parse. Free the table with g_free. */
+GOptionEntry *session_flags_table(struct session_flags *flags, unsigned sets);
 
 /* Prints one line and returns false if a flag, or the Cluster's name (which may be NULL), is wrong. */
 bool session_flags_check(struct session_flags *flags, const char *cluster);
@@ -27,14 +35,20 @@ typedef struct session {
     struct installation installation;
     struct options options; /* the server's, as far as they can be told from outside */
     char *namespace;        /* NULL for all */
+    const json_t *labels;   /* the selector of -l, or NULL */
     char *catalog_namespace;
     bool unregistered; /* it is certain that no ExtensionConfig has Cluster API call Capstan for the namespace */
 } session_t;
 
-/* Connects, and finds out what is installed. Borrows the flags. */
-struct session *session_open(const struct session_flags *flags, bool all_namespaces, GError **error);
+/* Connects, and finds out what is installed; or prints one line and returns NULL. Borrows the flags. */
+struct session *session_open(const struct session_flags *flags);
 void session_free(struct session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(session_t, session_free)
+
+bool session_selects(const struct session *session, const struct cluster *cluster);
+
+/* Says that there are none where it has looked, and returns `status`. */
+int session_tell_of_no_clusters(const struct session *session, int status);
 
 /* A pass that reads live, over a Cluster in the session's namespace. */
 struct pass session_pass(const struct session *session, const char *name);

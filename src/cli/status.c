@@ -120,13 +120,6 @@ static int finish(struct viewer *viewer, const GPtrArray *statuses)
     return state == STATE_FAILED ? complain(EXIT_FAILURE, "%s", line) : complain(EXIT_TIMEOUT, "timed out: %s", line);
 }
 
-static int tell_of_no_clusters(const struct viewer *viewer, int status)
-{
-    const char *namespace = viewer->session->namespace;
-    return namespace ? complain(status, "no Clusters in the namespace %s; -A looks in all", namespace)
-                     : complain(status, "no Clusters in any namespace");
-}
-
 static bool is_final(enum state state)
 {
     return state == STATE_SETTLED || state == STATE_FAILED;
@@ -138,7 +131,7 @@ static int confirm(struct viewer *viewer, bool timed_out)
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) statuses = statuses_read(viewer->session, viewer->name, &error);
     if (statuses && statuses->len == 0) /* a wrong namespace or context must not pass for success */
-        return tell_of_no_clusters(viewer, EXIT_FAILURE);
+        return session_tell_of_no_clusters(viewer->session, EXIT_FAILURE);
     if (statuses && (timed_out || is_final(state_of(statuses))))
         return finish(viewer, statuses);
     if (error && timed_out)
@@ -180,7 +173,7 @@ static void on_change(struct viewer *viewer, const char *namespace, const char *
         return;
 
     g_autofree char *key = g_strconcat(namespace, "/", name, NULL);
-    struct cluster_status *status = status_recall(viewer->cache, namespace, name);
+    struct cluster_status *status = status_recall(viewer->session, viewer->cache, namespace, name);
     if (status && status->verdict.state == STATE_UNKNOWN) /* no watch tells when a failed read would succeed */
         queue_add_backoff(viewer->work, key);
     else
@@ -240,7 +233,7 @@ static int show_once(struct viewer *viewer)
         return complain(EXIT_FAILURE, "%s", error->message);
 
     if (statuses->len == 0 && !viewer->json)
-        return tell_of_no_clusters(viewer, EXIT_SUCCESS);
+        return session_tell_of_no_clusters(viewer->session, EXIT_SUCCESS);
     const struct cluster_status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
     if (one && one->snapshot->read_error)
         return complain(EXIT_FAILURE, "%s", one->snapshot->read_error);
@@ -260,13 +253,11 @@ static const struct usage usage = {
 int status_main(int argc, char **argv)
 {
     g_auto(session_flags_t) flags = { 0 };
-    g_autofree GOptionEntry *shared = session_flags_table(&flags, true);
+    g_autofree GOptionEntry *shared = session_flags_table(&flags, FLAGS_CATALOG | FLAGS_LIST);
     g_autofree char *timeout = NULL;
-    gboolean all = false;
     gboolean watch = false;
     gboolean wait = false;
     const GOptionEntry own[] = {
-        { "all-namespaces", 'A', 0, G_OPTION_ARG_NONE, &all, "List the Clusters of every namespace", NULL },
         { "watch", 'w', 0, G_OPTION_ARG_NONE, &watch, "Show each change as it happens", NULL },
         { "wait", 0, 0, G_OPTION_ARG_NONE, &wait, "Return once it has settled or failed", NULL },
         { "timeout", 0, 0, G_OPTION_ARG_STRING, (void *)&timeout, "End --wait or --watch after, say, 30m", "TIME" },
@@ -278,17 +269,14 @@ int status_main(int argc, char **argv)
     struct viewer viewer = { .name = argc > 1 ? argv[1] : NULL, .watch = watch, .wait = wait };
     if (!session_flags_check(&flags, viewer.name))
         return EXIT_USAGE;
-    if (all && viewer.name)
-        return complain(EXIT_USAGE, "a Cluster cannot be named across all namespaces; use -n NAMESPACE instead of -A");
     if (timeout && !text_equal(timeout, "0") && !duration_parse(timeout, &viewer.timeout_ms))
         return complain(EXIT_USAGE, "--timeout \"%.100s\" is no duration; write it like 90s, 30m or 1h30m", timeout);
     if (timeout && !wait && !watch)
         return complain(EXIT_USAGE, "--timeout needs --wait or --watch");
 
-    g_autoptr(GError) error = NULL;
-    g_autoptr(session_t) session = session_open(&flags, all, &error);
+    g_autoptr(session_t) session = session_open(&flags);
     if (!session)
-        return complain(EXIT_FAILURE, "%s", error->message);
+        return EXIT_FAILURE;
     viewer.session = session;
     viewer.json = flags.json;
     return watch || wait ? follow(&viewer) : show_once(&viewer);

@@ -77,15 +77,37 @@ static void add_fact(struct screen *screen, const char *label, enum style style,
     screen_add_wrapped(screen, STYLE_PLAIN, text_or_empty(text));
 }
 
-/* The word to look up, the object to look at, and when the wait ends. */
+static void append_time(GString *text, const char *word, int64_t time_ms)
+{
+    g_autofree char *time = time_ms ? clock_format(time_ms) : NULL;
+    if (time)
+        g_string_append_printf(text, ", %s %s", word, time);
+}
+
+/* The word to look up, the object to look at, and when the wait began and ends. */
 static void show_reason(struct screen *screen, const struct blocker *blocker)
 {
     if (!reason_of(blocker))
         return;
-    g_autofree char *until = blocker->until_ms ? clock_format(blocker->until_ms) : NULL;
-    g_autofree char *text = g_strconcat(reason_of(blocker), blocker->object ? ", " : "", text_or_empty(blocker->object),
-                                        until ? ", until " : NULL, until, NULL);
-    add_fact(screen, "Reason", STYLE_PLAIN, "", text);
+    g_autoptr(GString) text = g_string_new(reason_of(blocker));
+    if (blocker->object)
+        g_string_append_printf(text, ", %s", blocker->object);
+    append_time(text, "since", blocker->since_ms);
+    append_time(text, "until", blocker->until_ms);
+    add_fact(screen, "Reason", STYLE_PLAIN, "", text->str);
+}
+
+/* A hold shows even while there is nothing for it to stop. */
+static void show_steering(struct screen *screen, const struct cluster_status *status)
+{
+    const char *hold = status->snapshot->cluster->hold;
+    if (hold)
+        add_fact(screen, "Hold", STYLE_WARNING, "on", *hold ? hold : NULL);
+    EACH (const struct approval, approval, status->upgrade->approvals) {
+        g_autofree char *item = g_strconcat(approval->target, ":", approval->name, NULL);
+        add_fact(screen, "Approval", approval->awaited ? STYLE_WARNING : STYLE_PLAIN,
+                 approval->awaited ? "awaited" : "needed later", item);
+    }
 }
 
 static void show_summary(struct screen *screen, const struct cluster_status *status)
@@ -102,6 +124,7 @@ static void show_summary(struct screen *screen, const struct cluster_status *sta
     add_fact(screen, "Version", STYLE_PLAIN, version, NULL);
     add_fact(screen, "State", state_style(verdict->state), state_name(verdict->state), message_of(verdict->blocker));
     show_reason(screen, verdict->blocker);
+    show_steering(screen, status);
     if (upgrade->managed)
         add_fact(screen, "Gate", open ? STYLE_GOOD : STYLE_WARNING, open ? "open" : "shut", gate);
     else
@@ -170,7 +193,8 @@ static void show_group_heading(struct screen *screen, const struct group_status 
         if (group->verdict.state == STATE_SETTLED && !group->operation.means && group->done == group->total)
             screen_add(screen, STYLE_PLAIN, " ready");
         else if (group->target)
-            screen_add(screen, STYLE_PLAIN, " at %s", group->target);
+            screen_add(screen, STYLE_PLAIN, " %s %s", group->operation.maintenance ? "through maintenance" : "at",
+                       group->target);
     }
     screen_end_line(screen);
 
@@ -318,6 +342,15 @@ static json_t *addon_to_json(const struct addon_status *addon)
     return with_blocker(json, "detail", addon->blocker);
 }
 
+static json_t *approvals_to_json(const GPtrArray *approvals)
+{
+    json_t *array = json_array();
+    EACH (const struct approval, approval, approvals)
+        json_array_append_new(array, json_pack("{so so sb}", "target", json_safe_text(approval->target), "name",
+                                               json_safe_text(approval->name), "awaited", approval->awaited));
+    return array;
+}
+
 json_t *status_to_json(const struct cluster_status *status)
 {
     const struct cluster *cluster = status->snapshot->cluster;
@@ -339,6 +372,9 @@ json_t *status_to_json(const struct cluster_status *status)
                   "topologyVersion", json_safe_text(cluster->topology_version), "target",
                   json_safe_text(upgrade->target), "gate", gate, "addons", addons, "groups", groups, "otherMachines",
                   machines_to_json(upgrade->other_machines), "warnings", blocker_messages_to_json(status->warnings));
+    json_object_update_new(json, json_pack("{so so so}", "hold", json_safe_text(cluster->hold), "maintenance",
+                                           json_safe_text(upgrade->maintenance), "approvals",
+                                           approvals_to_json(upgrade->approvals)));
     return with_blocker(json, "message", status->verdict.blocker);
 }
 

@@ -32,11 +32,12 @@ struct cache *status_cache_open(const struct session *session, struct queue *wor
     return cache;
 }
 
-struct cluster_status *status_recall(struct cache *cache, const char *namespace, const char *name)
+struct cluster_status *status_recall(const struct session *session, struct cache *cache, const char *namespace,
+                                     const char *name)
 {
     g_auto(pass_t) pass = pass_begin(cache, namespace, name);
-    struct snapshot *snapshot = observe(&pass, SOURCE_CACHE, NULL);
-    if (!snapshot)
+    g_autoptr(snapshot_t) snapshot = observe(&pass, SOURCE_CACHE, NULL);
+    if (!snapshot || !session_selects(session, snapshot->cluster))
         return NULL;
 
     observe_addon_configs(&pass, snapshot->cluster);
@@ -47,7 +48,7 @@ struct cluster_status *status_recall(struct cache *cache, const char *namespace,
         snapshot->source = SOURCE_LIVE;
         observe_addons(&pass, snapshot, NULL);
     }
-    return observe_status_take(snapshot, clock_now_ms());
+    return observe_status_take(g_steal_pointer(&snapshot), clock_now_ms());
 }
 
 static int compare_statuses(const void *a, const void *b)
@@ -63,12 +64,12 @@ void statuses_sort(GPtrArray *statuses)
     g_ptr_array_sort(statuses, compare_statuses);
 }
 
-static GPtrArray *statuses_recall(struct cache *cache)
+static GPtrArray *statuses_recall(const struct session *session, struct cache *cache)
 {
     GPtrArray *statuses = ARRAY_OWNING(cluster_status_free);
     g_autoptr(GPtrArray) clusters = store_all(cache_peek_store(cache, KIND_CLUSTER, NULL), NULL);
     EACH (const struct record, cluster, clusters) {
-        struct cluster_status *status = status_recall(cache, cluster->namespace, cluster->name);
+        struct cluster_status *status = status_recall(session, cache, cluster->namespace, cluster->name);
         if (status)
             g_ptr_array_add(statuses, status);
     }
@@ -80,7 +81,7 @@ static GPtrArray *read_all(const struct session *session, GError **error)
 {
     struct queue *unused = queue_new();
     struct cache *cache = status_cache_open(session, unused, error);
-    GPtrArray *statuses = cache ? statuses_recall(cache) : NULL;
+    GPtrArray *statuses = cache ? statuses_recall(session, cache) : NULL;
     g_clear_pointer(&cache, cache_stop);
     queue_free(unused);
     return statuses;
