@@ -2,42 +2,45 @@
 
 #include "capstan/base/clock.h"
 #include "capstan/base/yaml.h"
+#include "capstan/capi/spelling.h"
 #include "fields.h"
 
 #include <string.h>
 
-static const json_t *find_variable(const json_t *variables, const char *name)
+enum {
+    HOLD_LIMIT = 200,
+    WARNING_COUNT_LIMIT = 8,
+};
+
+static void warn_take(struct cluster *cluster, char *text)
 {
-    size_t i;
-    const json_t *variable;
-    json_array_foreach (variables, i, variable)
-        if (text_equal(json_peek_entry(variable, "name"), name))
-            return json_object_get(variable, "value");
-    return NULL;
+    const guint count = cluster->warnings ? g_strv_length(cluster->warnings) : 0;
+    if (!text || count == WARNING_COUNT_LIMIT) {
+        g_free(text);
+        return;
+    }
+    cluster->warnings = g_renew(char *, cluster->warnings, count + 2);
+    cluster->warnings[count] = text;
+    cluster->warnings[count + 1] = NULL;
 }
 
-const json_t *variable_peek(const json_t *variables, const char **out_name)
+static char *message_take(GError **error)
 {
-    *out_name = find_variable(variables, "capstan") ? "capstan" : "clusterConfig";
-    return find_variable(variables, *out_name);
+    char *message = *error ? g_strdup((*error)->message) : NULL;
+    g_clear_error(error);
+    return message;
 }
 
-static void read_variable(struct cluster *cluster, const json_t *object)
+static char *path_to(const struct cluster *cluster, const char *member)
 {
-    const json_t *value = variable_peek(json_peek(object, "spec.topology.variables"), &cluster->variable_name);
-
-    /* Another extension may own clusterConfig, and keep addons of its own there. */
-    json_t *addons = json_object_get(value, "addons");
-    if (json_object_get(addons, "helmChartConfig") || json_object_get(addons, "charts"))
-        cluster->addons = json_incref(addons);
-    cluster->upgrade = json_incref(json_object_get(value, "upgrade"));
-    cluster->record.index = json_dup_text(addons, "helmChartConfig.configMapRef.name");
+    return cluster->uses_config ? g_strconcat(CONFIG_PATH, member, NULL)
+                                : g_strconcat("variable ", cluster->variable_name, ".", member, NULL);
 }
 
 static struct settings *parse_settings(const struct cluster *cluster, const char *annotation, GError **error)
 {
     if (cluster->in_place) {
-        g_autofree char *path = g_strconcat("variable ", cluster->variable_name, ".upgrade.inPlace", NULL);
+        g_autofree char *path = path_to(cluster, "upgrade.inPlace");
         return settings_parse(json_object_get(cluster->upgrade, "inPlace"), path, error);
     }
 
@@ -49,13 +52,73 @@ static struct settings *parse_settings(const struct cluster *cluster, const char
     return settings_parse(in_place, "annotation " CAPSTAN_SETTINGS, error);
 }
 
-static void read_settings(struct cluster *cluster, const json_t *annotations)
+static void read_value(struct cluster *cluster, const json_t *value, const json_t *annotations)
 {
-    g_autoptr(GError) error = NULL;
+    /* Another extension may own clusterConfig, and keep addons of its own there. */
+    json_t *addons = json_object_get(value, "addons");
+    if (json_object_get(addons, "helmChartConfig") || json_object_get(addons, "charts"))
+        cluster->addons = json_incref(addons);
+    cluster->upgrade = json_incref(json_object_get(value, "upgrade"));
+    cluster->record.index = json_dup_text(addons, "helmChartConfig.configMapRef.name");
+
+    GError *error = NULL;
     cluster->in_place = json_object_get(cluster->upgrade, "inPlace") != NULL;
     cluster->settings = parse_settings(cluster, json_peek_entry(annotations, CAPSTAN_SETTINGS), &error);
+    cluster->settings_error = message_take(&error);
+
+    if (json_object_size(cluster->upgrade) > (cluster->in_place ? 1U : 0U)) {
+        g_autofree char *path = path_to(cluster, "upgrade");
+        cluster->safeguards = safeguards_parse(cluster->upgrade, path, &error);
+        cluster->safeguards_error = message_take(&error);
+    }
+    if (cluster->safeguards && safeguards_are_empty(cluster->safeguards))
+        g_clear_pointer(&cluster->safeguards, safeguards_free);
+
+    const json_t *maintenance =
+        cluster->uses_config ? json_object_get(value, "maintenance") : variable_peek_maintenance(value);
+    if (maintenance) {
+        g_autofree char *path = path_to(cluster, "maintenance");
+        cluster->maintenance = maintenance_parse(maintenance, path, &error);
+        cluster->maintenance_error = message_take(&error);
+    }
+}
+
+/* It might ask for anything. So no Machine may be replaced, nothing may start, and nothing counts as cancelled. */
+static void doubt_everything(struct cluster *cluster, const char *message)
+{
+    cluster->config_error = g_strdup(message);
+    cluster->upgrade = json_object();
+    cluster->in_place = true;
+    cluster->settings_error = g_strdup(message);
+    cluster->safeguards_error = g_strdup(message);
+    cluster->maintenance_error = g_strdup(message);
+}
+
+static void read_variable_or_config(struct cluster *cluster, const json_t *topology, const json_t *annotations)
+{
+    const json_t *variable = variable_peek(json_object_get(topology, "variables"), &cluster->variable_name);
+    const char *text = json_peek_entry(annotations, CAPSTAN_CONFIG);
+    if (variable && text)
+        warn_take(cluster,
+                  g_strdup_printf("annotation " CAPSTAN_CONFIG " is ignored, as the variable %s is set; keep one",
+                                  cluster->variable_name));
+    cluster->uses_config = text && !variable;
+
+    g_autoptr(GError) error = NULL;
+    json_auto_t *config = cluster->uses_config ? config_annotation_parse(text, &error) : NULL;
     if (error)
-        cluster->settings_error = g_strdup(error->message);
+        doubt_everything(cluster, error->message);
+    else
+        read_value(cluster, config ? config : variable, annotations);
+}
+
+static void read_approve(struct cluster *cluster, const char *text)
+{
+    GError *error = NULL;
+    cluster->approve = g_strdup(text);
+    if (text)
+        g_strfreev(approvals_parse_names(text, &error));
+    warn_take(cluster, message_take(&error));
 }
 
 static void read_skip(struct cluster *cluster, const char *text)
@@ -111,15 +174,19 @@ static void read_annotations(struct cluster *cluster, json_t *annotations)
         cluster->pending_hooks = dup_entry(annotations, ANNOTATION_PENDING_HOOKS);
     cluster->block_move = dup_entry(annotations, ANNOTATION_BLOCK_MOVE);
     cluster->retry = dup_entry(annotations, CAPSTAN_RETRY);
-    read_settings(cluster, annotations);
+    if (json_peek_entry(annotations, CAPSTAN_HOLD))
+        cluster->hold = g_strstrip(text_one_line(json_peek_entry(annotations, CAPSTAN_HOLD), HOLD_LIMIT));
+    read_approve(cluster, json_peek_entry(annotations, CAPSTAN_APPROVE));
     read_skip(cluster, json_peek_entry(annotations, CAPSTAN_SKIP));
     cluster->skip_noted = dup_entry(annotations, CAPSTAN_SKIP_NOTED);
 
     const char *key;
     const json_t *value;
-    json_object_foreach (annotations, key, value)
+    json_object_foreach (annotations, key, value) {
         if (!cluster->upgrade_holder && g_str_has_prefix(key, ANNOTATION_PREFIX_BEFORE_UPGRADE))
             cluster->upgrade_holder = g_strdup(key);
+        warn_take(cluster, spelling_check_annotation(key));
+    }
 }
 
 static void read_cluster(struct record *record, const json_t *object)
@@ -144,7 +211,7 @@ static void read_cluster(struct record *record, const json_t *object)
     read_control_plane_ref(cluster, json_peek(object, "spec.controlPlaneRef"));
     read_conditions(&cluster->conditions, json_peek(object, "status.conditions"));
     read_conditions(&cluster->v1beta2_conditions, json_peek(object, "status.v1beta2.conditions"));
-    read_variable(cluster, object);
+    read_variable_or_config(cluster, topology, annotations);
     read_annotations(cluster, annotations);
 }
 
@@ -167,6 +234,14 @@ static void clear_cluster(struct record *record)
     g_free(cluster->retry);
     settings_free(cluster->settings);
     g_free(cluster->settings_error);
+    safeguards_free(cluster->safeguards);
+    g_free(cluster->safeguards_error);
+    maintenance_free(cluster->maintenance);
+    g_free(cluster->maintenance_error);
+    g_free(cluster->config_error);
+    g_strfreev(cluster->warnings);
+    g_free(cluster->hold);
+    g_free(cluster->approve);
     g_free(cluster->skip_text);
     g_free(cluster->skip_error);
     g_free(cluster->skip_noted);

@@ -1,16 +1,21 @@
 #include "capstan/capi/settings.h"
 
 #include "capstan/base/clock.h"
-#include "capstan/base/error.h"
-#include "capstan/base/json.h"
-#include "capstan/base/text.h"
 #include "capstan/capi/option.h"
+#include "members.h"
 
 #include <string.h>
 
 #define DEFAULT_SNAP_OPTION "channel={major}.{minor}-classic/stable"
 #define DEFAULT_MACHINE_TIMEOUT_MS (30 * MINUTE_MS)
+#define DEFAULT_BINARIES_URL "https://dl.k8s.io/release"
+#define DEFAULT_BIN_DIR "/usr/bin"
 #define SAMPLE_VERSION "v1.33.2"
+
+enum {
+    URL_LIMIT = 2048,
+    FOLDER_LIMIT = 255,
+};
 
 char *placeholders_expand(const char *text, const char *version)
 {
@@ -26,21 +31,6 @@ char *placeholders_expand(const char *text, const char *version)
     g_string_replace(expanded, "{patch}", patch, 0);
     g_string_replace(expanded, "{version}", version, 0);
     return g_string_free(expanded, false);
-}
-
-/* The checks below start their errors with the field's name within inPlace; settings_parse puts the path before it. */
-
-static bool check_mapping(const json_t *value, const char *field, const char *known, GError **error)
-{
-    if (!json_is_object(value))
-        return fail(error, ERROR_INVALID, "%s must be a mapping, with some of: %s", field, known);
-
-    const char *key;
-    const json_t *member;
-    json_object_foreach ((json_t *)value, key, member)
-        if (!text_list_has(known, key))
-            return fail(error, ERROR_INVALID, "%s.%s is unknown; the fields are: %s", field, key, known);
-    return true;
 }
 
 static char *expand_sample(const json_t *value, const char *field, GError **error)
@@ -61,7 +51,7 @@ static char *expand_sample(const json_t *value, const char *field, GError **erro
 
 static bool read_snap(struct settings *settings, const json_t *snap, GError **error)
 {
-    if (!check_mapping(snap, ".snap", "option", error))
+    if (!members_check(snap, ".snap", NAMES("option"), error))
         return false;
     const json_t *text = json_object_get(snap, "option");
     if (!text)
@@ -102,19 +92,26 @@ static bool check_list(const json_t *job, const char *key, bool (*fits)(const js
 {
     const json_t *list = json_object_get(job, key);
     if (list && !json_is_array(list))
-        return fail(error, ERROR_INVALID, ".job.%s must be a list, each item %s", key, form);
+        return fail(error, ERROR_INVALID, ".%s must be a list, each item %s", key, form);
 
     size_t i;
     const json_t *item;
     json_array_foreach (list, i, item)
         if (!fits(item))
-            return fail(error, ERROR_INVALID, ".job.%s[%zu] must be %s", key, i, form);
+            return fail(error, ERROR_INVALID, ".%s[%zu] must be %s", key, i, form);
     return true;
 }
 
-static bool read_job(struct settings *settings, const json_t *job, GError **error)
+static bool check_container(const json_t *job, GError **error)
 {
-    if (!check_mapping(job, ".job", "image, command, args, imagePullSecrets, env", error))
+    return check_list(job, "command", is_text, "text", error) && check_list(job, "args", is_text, "text", error) &&
+           check_list(job, "imagePullSecrets", is_secret_ref, "{name: SECRET}", error) &&
+           check_list(job, "env", is_variable, "{name: NAME, value: TEXT}, with no name that starts CAPSTAN_", error);
+}
+
+bool settings_check_job(const json_t *job, const char *const *known, GError **error)
+{
+    if (!members_check(job, ".job", known, error))
         return false;
 
     g_autofree char *image = expand_sample(json_object_get(job, "image"), ".job.image", error);
@@ -122,31 +119,73 @@ static bool read_job(struct settings *settings, const json_t *job, GError **erro
         return false;
     if (strpbrk(image, " \t\r\n"))
         return fail(error, ERROR_INVALID, ".job.image must be an image reference, without spaces");
-    if (!check_list(job, "command", is_text, "text", error) || !check_list(job, "args", is_text, "text", error) ||
-        !check_list(job, "imagePullSecrets", is_secret_ref, "{name: SECRET}", error) ||
-        !check_list(job, "env", is_variable, "{name: NAME, value: TEXT}, with no name that starts CAPSTAN_", error))
-        return false;
+    return check_container(job, error) || members_fail_under(error, ".job");
+}
 
+static bool read_job(struct settings *settings, const json_t *job, GError **error)
+{
+    if (!settings_check_job(job, NAMES(JOB_MEMBERS), error))
+        return false;
     settings->job = json_deep_copy(job);
     settings->drain = true;
     return true;
 }
 
-static bool read_limits(struct settings *settings, const json_t *in_place, GError **error)
+/* A path is added to it, so it can have no query and no fragment. */
+static bool is_base_url(const char *text)
 {
-    const json_t *drain = json_object_get(in_place, "drain");
-    if (drain && !json_is_boolean(drain))
-        return fail(error, ERROR_INVALID, ".drain must be true or false");
-    if (drain)
-        settings->drain = json_is_true(drain);
+    if (!members_is_word(text, "-._~:/[]@!$&'()*+,;=%", URL_LIMIT) ||
+        !(g_str_has_prefix(text, "https://") || g_str_has_prefix(text, "http://")))
+        return false;
+    g_autoptr(GUri) uri = g_uri_parse(text, G_URI_FLAGS_ENCODED, NULL);
+    return uri && *text_or_empty(g_uri_get_host(uri));
+}
 
-    const json_t *timeout = json_object_get(in_place, "machineTimeout");
-    if (timeout && (!duration_parse(json_string_value(timeout), &settings->machine_timeout_ms) ||
-                    settings->machine_timeout_ms < SECOND_MS))
+static char *without_last_slashes(const char *text)
+{
+    size_t length = strlen(text);
+    while (length > 1 && text[length - 1] == '/')
+        length--;
+    return g_strndup(text, length);
+}
+
+static bool read_kubeadm(struct settings *settings, const json_t *kubeadm, GError **error)
+{
+    if (!members_check(kubeadm, ".kubeadm", NAMES("binariesURL", "binDir", "args", "env", "imagePullSecrets"), error))
+        return false;
+
+    const char *url =
+        json_object_get(kubeadm, "binariesURL") ? json_peek_entry(kubeadm, "binariesURL") : DEFAULT_BINARIES_URL;
+    const char *folder = json_object_get(kubeadm, "binDir") ? json_peek_entry(kubeadm, "binDir") : DEFAULT_BIN_DIR;
+    if (!is_base_url(url))
         return fail(error, ERROR_INVALID,
-                    ".machineTimeout must be a duration of a second or more, such as 30m or 1h30m");
+                    ".kubeadm.binariesURL must be an https or http URL without a query or a placeholder, such as "
+                    "https://mirror.example.com/release; Capstan adds /VERSION/bin/linux/ARCH/NAME");
+    if (!members_is_word(folder, "/._+@-", FOLDER_LIMIT) || *folder != '/' || strstr(folder, ".."))
+        return fail(error, ERROR_INVALID,
+                    ".kubeadm.binDir must be an absolute path without spaces or \"..\", such as /usr/local/bin");
+    if (!check_container(kubeadm, error))
+        return members_fail_under(error, ".kubeadm");
 
-    const json_t *unavailable = json_object_get(in_place, "maxUnavailable");
+    settings->kubeadm = g_new(struct kubeadm_settings, 1);
+    *settings->kubeadm = (struct kubeadm_settings){
+        .binaries_url = without_last_slashes(url),
+        .bin_dir = without_last_slashes(folder),
+        .args = json_deep_copy(json_object_get(kubeadm, "args")),
+        .env = json_deep_copy(json_object_get(kubeadm, "env")),
+        .image_pull_secrets = json_deep_copy(json_object_get(kubeadm, "imagePullSecrets")),
+    };
+    settings->drain = true;
+    return true;
+}
+
+bool settings_read_pace(struct settings *settings, const json_t *mapping, GError **error)
+{
+    if (!members_read_flag(mapping, "drain", &settings->drain, error) ||
+        !members_read_duration(mapping, "machineTimeout", SECOND_MS, &settings->machine_timeout_ms, error))
+        return false;
+
+    const json_t *unavailable = json_object_get(mapping, "maxUnavailable");
     if (unavailable && json_integer_value(unavailable) < 1)
         return fail(error, ERROR_INVALID, ".maxUnavailable must be a whole number, 1 or more");
     if (unavailable)
@@ -156,15 +195,24 @@ static bool read_limits(struct settings *settings, const json_t *in_place, GErro
 
 static bool read_settings(struct settings *settings, const json_t *in_place, GError **error)
 {
-    if (!check_mapping(in_place, "", "snap, job, drain, machineTimeout, maxUnavailable", error))
+    if (!members_check(in_place, "",
+                       NAMES("snap", "job", "kubeadm", "catchUp", "drain", "machineTimeout", "maxUnavailable"), error))
         return false;
 
     const json_t *snap = json_object_get(in_place, "snap");
     const json_t *job = json_object_get(in_place, "job");
-    if (snap && job)
-        return fail(error, ERROR_INVALID, " has both snap and job; keep one");
+    const json_t *kubeadm = json_object_get(in_place, "kubeadm");
+    if ((snap && job) || ((snap || job) && kubeadm))
+        return fail(error, ERROR_INVALID, " has both %s and %s; keep one", snap ? "snap" : "job",
+                    snap && job ? "job" : "kubeadm");
+
+    bool catch_up = false;
+    if (!members_read_flag(in_place, "catchUp", &catch_up, error))
+        return false;
+    if (json_object_get(in_place, "catchUp"))
+        settings->catch_up = catch_up ? CATCH_UP_ON : CATCH_UP_OFF;
     return (!snap || read_snap(settings, snap, error)) && (!job || read_job(settings, job, error)) &&
-           read_limits(settings, in_place, error);
+           (!kubeadm || read_kubeadm(settings, kubeadm, error)) && settings_read_pace(settings, in_place, error);
 }
 
 struct settings *settings_parse(const json_t *in_place, const char *path, GError **error)
@@ -187,5 +235,13 @@ void settings_free(struct settings *settings)
         return;
     g_free(settings->snap_option);
     json_decref(settings->job);
+    if (settings->kubeadm) {
+        g_free(settings->kubeadm->binaries_url);
+        g_free(settings->kubeadm->bin_dir);
+        json_decref(settings->kubeadm->args);
+        json_decref(settings->kubeadm->env);
+        json_decref(settings->kubeadm->image_pull_secrets);
+        g_free(settings->kubeadm);
+    }
     g_free(settings);
 }

@@ -5,6 +5,7 @@
 #include "capstan/capi/option.h"
 #include "capstan/capi/progress.h"
 #include "capstan/capi/safeguards.h"
+#include "capstan/capi/variable.h"
 
 enum own_condition {
     CONDITION_ADDONS_READY,
@@ -46,6 +47,7 @@ struct cluster {
     char *class_namespace;
     char *class_name;
     const char *variable_name; /* "capstan" if it has that variable, else "clusterConfig" */
+    bool uses_config;          /* it has neither, and the annotation capstan/config stands for the variable */
     json_t *addons;            /* the variable's .addons, if it has helmChartConfig or charts */
     json_t *upgrade;           /* the variable's .upgrade */
     bool in_place;             /* ... has inPlace */
@@ -55,7 +57,7 @@ struct cluster {
     char *safeguards_error;
     struct maintenance *maintenance; /* likewise */
     char *maintenance_error;
-    char *config_error; /* capstan/config cannot be read, so nothing is known of what it asks for */
+    char *config_error; /* capstan/config cannot be read. Then in_place and the three errors above are set too */
     char **warnings;    /* of what is ignored, such as an unknown annotation; or NULL */
 
     char *pending_hooks;  /* the hooks that Cluster API owes a call, with commas between; never empty */
@@ -71,6 +73,3 @@ struct cluster {
 };
 
 extern const struct record_type cluster_type;
-
-/* Picks Capstan's variable from a list of {name, value}: `capstan` wins over `clusterConfig`. */
-const json_t *variable_peek(const json_t *variables, const char **out_name);

@@ -5,6 +5,10 @@
 
 #define GROUP_CONTROL_PLANE "control-plane"
 
+enum {
+    MAINTENANCE_GROUP_LIMIT = 100,
+};
+
 enum reboot {
     REBOOT_NEVER,
     REBOOT_IF_REQUIRED,

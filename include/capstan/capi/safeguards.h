@@ -3,6 +3,11 @@
 
 #include "capstan/capi/window.h"
 
+enum {
+    WINDOW_COUNT_LIMIT = 16,
+    CHECK_COUNT_LIMIT = 16,
+};
+
 /* In the order in which an operation comes to them. */
 enum check_point {
     BEFORE_UPGRADE,
@@ -54,13 +59,17 @@ typedef struct safeguards {
     int64_t soak_ms;
 } safeguards_t;
 
-/* Reads those three members of `upgrade`, and refuses any but them and inPlace. An error names the field under `path`,
- * and the fix. */
+/* Reads those three members of `upgrade`. Another extension may have members there, so it refuses only one that is
+ * nearly named as they are. An error names the field under `path`, and the fix. */
 struct safeguards *safeguards_parse(const json_t *upgrade, const char *path, GError **error);
 
+bool safeguards_are_empty(const struct safeguards *safeguards);
 void safeguards_free(struct safeguards *safeguards);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(safeguards_t, safeguards_free)
 
 /* NULL if the object is as expected. If not, what it shows instead, with any value quoted and capped:
  * `status.ceph.health is "HEALTH_WARN", not "HEALTH_OK"`. */
 char *object_check_mismatch(const struct object_check *check, const json_t *object);
+
+/* The NAME of each TARGET:NAME in the text of capstan/approve. An error names the annotation. */
+char **approvals_parse_names(const char *text, GError **error);
