@@ -8,9 +8,61 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    FILE_COUNT_LIMIT = 50000,
+};
+
 const char *manifest_name(const char *path)
 {
     return text_equal(path, "-") ? "<stdin>" : path;
+}
+
+static bool has_manifest_suffix(const char *name)
+{
+    g_autofree char *suffix = g_ascii_strdown(text_or_empty(strrchr(name, '.')), -1);
+    return text_list_has(".yaml,.yml,.json", suffix);
+}
+
+static bool add_folder(GPtrArray *paths, const char *folder, GError **error)
+{
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, error);
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        if (*name == '.')
+            continue;
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        if (g_file_test(path, G_FILE_TEST_IS_DIR)) {
+            if (!g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !add_folder(paths, path, error))
+                return false;
+            continue;
+        }
+        /* A pipe would block. A broken link is listed, so that reading it reports it. */
+        if (has_manifest_suffix(name) &&
+            (g_file_test(path, G_FILE_TEST_IS_REGULAR) || !g_file_test(path, G_FILE_TEST_EXISTS)))
+            g_ptr_array_add(paths, g_steal_pointer(&path));
+        if (paths->len > FILE_COUNT_LIMIT)
+            return fail(error, ERROR_INVALID, "it holds more than %d files; name a folder below it", FILE_COUNT_LIMIT);
+    }
+    return dir != NULL;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+GPtrArray *manifest_list_paths(const char *path, GError **error)
+{
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    if (text_equal(path, "-") || !g_file_test(path, G_FILE_TEST_IS_DIR))
+        g_ptr_array_add(paths, g_strdup(path));
+    else if (!add_folder(paths, path, error))
+        return NULL;
+    if (paths->len == 0) {
+        fail(error, ERROR_INVALID, "this folder holds no .yaml, .yml or .json file");
+        return NULL;
+    }
+    g_ptr_array_sort(paths, compare_paths);
+    return g_steal_pointer(&paths);
 }
 
 /* Stops just past the limit, which the parser then reports. */

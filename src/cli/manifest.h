@@ -11,6 +11,10 @@ typedef struct manifest {
 
 const char *manifest_name(const char *path);
 
+/* The paths to read for one argument: itself, unless it is a folder. Then every .yaml, .yml and .json file below it, by
+ * name, without hidden files and folders and without following links to folders. It is an error if there is none. */
+GPtrArray *manifest_list_paths(const char *path, GError **error);
+
 /* "-" is standard input. On failure *out_line is where, or 0 for the whole file, and the error says what. */
 struct manifest *manifest_read(const char *path, int *out_line, GError **error);
 void manifest_free(struct manifest *manifest);
