@@ -4,26 +4,12 @@
 #include "capstan/base/text.h"
 #include "capstan/engine/holds.h"
 
-#include "story.h"
+#include "story_host.h"
 
 #define DEPLOYMENT_VERSION "spec.template.spec.version"
-#define EACH_OF(kind, name, world)                                                                                     \
-    EACH (struct object, name, (world)->objects)                                                                       \
-        if (name->resource == (kind))
 
 enum {
     TURNS = 90, /* of a second each */
-};
-
-/* What is known of a Machine's host beside its objects. */
-struct host {
-    enum script script;
-    bool claimed;
-    bool asked;
-    bool cordoned;
-    bool refreshing;
-    bool refresh_failed;
-    char *option; /* of the last refresh */
 };
 
 struct sent_event {
@@ -44,7 +30,7 @@ static void sent_event_free(struct sent_event *event)
     g_free(event);
 }
 
-static struct host *host_of(struct story *story, const char *name)
+struct host *host_of(struct story *story, const char *name)
 {
     if (!g_hash_table_contains(story->hosts, name))
         g_hash_table_insert(story->hosts, g_strdup(name), g_new0(struct host, 1));
@@ -73,8 +59,9 @@ const char *story_kubelet(const struct story *story, const char *name)
 
 static bool is_ready(const struct story *story, const char *name)
 {
+    const struct host *host = g_hash_table_lookup(story->hosts, name);
     const json_t *ready = json_array_get(json_peek(node_of(story, name), "status.conditions"), 0);
-    return text_equal(json_peek_text(ready, "status"), "True");
+    return text_equal(json_peek_text(ready, "status"), "True") && !(host && host->down_turns);
 }
 
 /* Another control-plane Machine that is under way, down or, given a version, short of it. It goes by the Node. */
@@ -93,7 +80,7 @@ static void judge_machine(struct story *story, const struct object *object)
     struct host *host = host_of(story, object->name);
     const char *option = annotation(object, K8SD_TO);
     const bool claimed = annotation(object, CAPSTAN_CLAIM) != NULL;
-    const bool cordoned = json_is_true(json_peek(node_of(story, object->name), "spec.unschedulable"));
+    const bool cordoned = story_is_cordoned(story, object->name);
     if ((claimed && !host->claimed) || (option && !host->asked)) {
         g_autofree char *minor = option && !is_control_plane(object) ? option_version(option) : NULL;
         const char *peer = busy_peer(story, object, minor);
@@ -121,7 +108,7 @@ static void on_event(void *context, const struct event *event)
     g_ptr_array_add(story->events, g_memdup2(&sent, sizeof sent));
 }
 
-static void install(struct story *story, const char *name, const char *version)
+void host_install(struct story *story, const char *name, const char *version)
 {
     g_autofree char *kubelet = g_strdup(version ? version : story_kubelet(story, name));
     assert_true(version_text_at_least(kubelet, story_kubelet(story, name)));
@@ -129,7 +116,7 @@ static void install(struct story *story, const char *name, const char *version)
     world_copy_status(story->world, name);
 }
 
-static void note_install(struct story *story, const char *name)
+void host_note_work(struct story *story, const char *name)
 {
     g_string_append_printf(story->installs, "%s%s", story->install_count++ ? " " : "", name);
 }
@@ -158,7 +145,7 @@ static void act_as_snapd(struct story *story, const char *name)
     host->refreshing = false;
     host->refresh_failed = host->script == SCRIPT_FAILS;
     g_autofree char *version = host->refresh_failed ? NULL : version_in_snap(story, name, host->option);
-    install(story, name, version);
+    host_install(story, name, version);
 }
 
 static void begin_refresh(struct story *story, struct object *object, const char *option)
@@ -168,7 +155,7 @@ static void begin_refresh(struct story *story, struct object *object, const char
         return;
     host->refreshing = true;
     text_set(&host->option, "%s", option);
-    note_install(story, object->name);
+    host_note_work(story, object->name);
     world_annotate(story->world, object, K8SD_STATUS, "in-progress");
     world_annotate(story->world, object, K8SD_CHANGE_ID, "1");
 }
@@ -200,39 +187,6 @@ static void act_as_snap_controller(struct story *story, struct object *object)
     }
 }
 
-static const char *job_variable(const struct object *job, const char *name)
-{
-    size_t index;
-    const json_t *variable;
-    json_array_foreach (json_peek(json_array_get(json_peek(job->json, "spec.template.spec.containers"), 0), "env"),
-                        index, variable)
-        if (text_equal(json_peek_text(variable, "name"), name))
-            return json_peek_text(variable, "value");
-    return NULL;
-}
-
-static void act_as_job(struct story *story, struct object *job)
-{
-    const char *name = job_variable(job, "CAPSTAN_NODE");
-    const enum script script = host_of(story, name)->script;
-    if (!json_peek(job->json, "status")) {
-        note_install(story, name);
-        g_string_append_printf(story->installs, ":%s", job_variable(job, "CAPSTAN_FIRST"));
-        world_patch(story->world, job, "{status: {active: 1}}");
-        world_patch(story->world, world_add(story->world, &world_job_pods, job->name, "{}"), "{spec: {nodeName: %s}}",
-                    name);
-        return;
-    }
-    if (json_peek(job->json, "status.conditions") || script == SCRIPT_HOLDS)
-        return;
-    if (script != SCRIPT_IDLE && script != SCRIPT_FAILS)
-        install(story, name, job_variable(job, "CAPSTAN_VERSION"));
-    if (script != SCRIPT_LINGERS)
-        world_patch(story->world, job, "{status: {conditions: [{type: %s, status: 'True'}]}}",
-                    script == SCRIPT_FAILS || script == SCRIPT_RESTARTS ? "Failed, reason: BackoffLimitExceeded"
-                                                                        : "Complete");
-}
-
 static void act_as_provider(struct story *story)
 {
     struct world *world = story->world;
@@ -243,6 +197,17 @@ static void act_as_provider(struct story *story)
         if (is_control_plane(object) && !text_equal(json_peek_text(object->json, "spec.version"), version))
             fail_msg("the provider would replace %s", object->name);
     world_patch(world, world->control_plane, "{status: {version: %s}}", version);
+}
+
+static void act_as_machine_controller(struct story *story, struct object *object)
+{
+    if (!annotation(object, ANNOTATION_UPDATE_IN_PROGRESS))
+        return;
+    g_autoptr(snapshot_t) snapshot = world_snapshot(story->world);
+    g_autoptr(blocker_t) hold = hold_for_machine(snapshot, object->name);
+    if (!hold)
+        world_patch(story->world, object, "{metadata: {annotations: {%s: ~, %s: ~}}}", ANNOTATION_UPDATE_IN_PROGRESS,
+                    ANNOTATION_PENDING_HOOKS);
 }
 
 static void ask_before_upgrade(struct story *story, const char *version)
@@ -275,7 +240,7 @@ static void ask_at_the_gate(struct story *story, const char *version)
         if (is_control_plane(object))
             continue;
         world_patch(world, object, "{spec: {version: %s}}", version);
-        install(story, object->name, version);
+        host_install(story, object->name, version);
     }
     world_annotate(world, world->cluster, ANNOTATION_PENDING_HOOKS, NULL);
 }
@@ -291,20 +256,27 @@ static void act_as_topology_controller(struct story *story)
         ask_at_the_gate(story, version); /* even before the provider reports the version, which is the harder case */
 }
 
-static void take_turn(struct story *story)
+void story_turn(struct story *story)
 {
     struct world *world = story->world;
     settle(world);
     EACH_OF (&world_machines, object, world) {
         act_as_snapd(story, object->name);
         act_as_snap_controller(story, object);
+        host_boot(story, object->name);
+        act_as_machine_controller(story, object);
         if (annotation(object, CAPSTAN_CLAIM) && is_ready(story, object->name))
             world_heartbeat(world, object->name);
     }
     EACH_OF (&job_resource, job, world)
-        act_as_job(story, job);
-    act_as_topology_controller(story);
-    act_as_provider(story);
+        if (!g_str_has_prefix(job->name, "check-"))
+            host_run_job(story, job);
+    if (story->others) {
+        story->others(story);
+    } else {
+        act_as_topology_controller(story);
+        act_as_provider(story);
+    }
     on_write(story);
     world->now_ms += SECOND_MS;
 }
@@ -312,7 +284,15 @@ static void take_turn(struct story *story)
 void story_play(struct story *story)
 {
     for (int turn = 0; turn < TURNS; turn++)
-        take_turn(story);
+        story_turn(story);
+}
+
+static bool killing;
+
+int story_kill_after_each_write(void **state G_GNUC_UNUSED)
+{
+    killing = true;
+    return 0;
 }
 
 struct story *story_new(int control_planes, int workers, const char *upgrade)
@@ -324,10 +304,11 @@ struct story *story_new(int control_planes, int workers, const char *upgrade)
         .installs = g_string_new(NULL),
         .events = ARRAY_OWNING(sent_event_free),
     };
+    story->world->killed_after_each_write = killing;
     story->world->listener = (struct world_listener){ on_write, on_event, story };
     if (control_planes == 0)
         world_patch(story->world, story->world->control_plane, "{spec: {machineTemplate: ~, replicas: ~}}");
-    take_turn(story);
+    story_turn(story);
     return story;
 }
 
@@ -344,6 +325,64 @@ void story_free(struct story *story)
 void story_script(struct story *story, const char *name, enum script script)
 {
     host_of(story, name)->script = script;
+}
+
+void story_script_reboot(struct story *story, const char *name, enum boot boot)
+{
+    host_of(story, name)->boot = boot;
+}
+
+void story_require_reboot(struct story *story, const char *name)
+{
+    host_of(story, name)->reboot_required = true;
+}
+
+void story_join(struct story *story, const char *name, const char *version, const char *kubelet)
+{
+    struct world *world = story->world;
+    const struct object *joined = world_add_machine(world, name, version);
+    if (is_control_plane(joined))
+        world_patch(world, world->control_plane, "{spec: {replicas: %d}}",
+                    (int)json_integer_or(world->control_plane->json, "spec.replicas", 0) + 1);
+    story_set_node(story, name, kubelet, true);
+}
+
+void story_update_machine(struct story *story, const char *name, const char *version)
+{
+    struct world *world = story->world;
+    world->in_place_hooks = true;
+    world_patch(world, deployment(world), "{spec: {template: {spec: {version: %s}}}}", version);
+    world_patch(world, machine(world, name),
+                "{metadata: {annotations: {%s: '', %s: UpdateMachine}}, spec: {version: %s}}",
+                ANNOTATION_UPDATE_IN_PROGRESS, ANNOTATION_PENDING_HOOKS, version);
+    story_play(story);
+}
+
+void story_configure(struct story *story, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *value = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+
+    struct world *world = story->world;
+    if (topology_version(world))
+        world_patch(world, world->cluster, "{spec: {topology: {variables: [{name: clusterConfig, value: %s}]}}}",
+                    value);
+    else
+        world_annotate(world, world->cluster, CAPSTAN_CONFIG, value);
+    story_play(story);
+}
+
+void story_forget_installs(struct story *story)
+{
+    g_string_truncate(story->installs, 0);
+    story->install_count = 0;
+}
+
+bool story_is_cordoned(const struct story *story, const char *name)
+{
+    return json_is_true(json_peek(node_of(story, name), "spec.unschedulable"));
 }
 
 void story_annotate(struct story *story, struct object *object, const char *key, const char *value)
@@ -402,13 +441,33 @@ void expect_status(const struct object *object, const char *status, const char *
     expect_text(annotation(object, K8SD_STATUS), status);
 }
 
+static void expect_verdict(const struct verdict *verdict, enum state state, enum reason reason)
+{
+    expect_text(verdict->blocker ? reason_name(verdict->blocker->reason) : NULL, reason_name(reason));
+    expect_text(state_name(verdict->state), state_name(state));
+}
+
+void expect_nodes(struct story *story, enum state state, enum reason reason, const char *part)
+{
+    g_autoptr(snapshot_t) snapshot = world_snapshot(story->world);
+    g_autoptr(upgrade_status_t) status = engine_decide(snapshot, story->world->now_ms);
+    expect_part(status->versions.blocker ? status->versions.blocker->message : NULL, part);
+    expect_verdict(&status->versions, state, reason);
+}
+
+void expect_up_to_date(struct story *story, const char *installs)
+{
+    expect_nodes(story, STATE_SETTLED, REASON_NONE, NULL);
+    expect_standstill(story);
+    expect_text(story->installs->str, installs);
+    expect_no_marks(story);
+}
+
 void expect_operations(struct story *story, enum state state, enum reason reason)
 {
     g_autoptr(snapshot_t) snapshot = world_snapshot(story->world);
     g_autoptr(upgrade_status_t) status = engine_decide(snapshot, story->world->now_ms);
-    const struct blocker *blocker = status->operations.blocker;
-    expect_text(blocker ? reason_name(blocker->reason) : NULL, reason_name(reason));
-    expect_text(state_name(status->operations.state), state_name(state));
+    expect_verdict(&status->operations, state, reason);
 }
 
 void expect_hold(const struct story *story, enum reason reason, const char *part)

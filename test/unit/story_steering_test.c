@@ -1,12 +1,5 @@
 /* Cancelling, retrying and changing an annotated upgrade that is under way, and what sets its pace. */
-#include "capstan/base/json.h"
-
 #include "story.h"
-
-static bool is_cordoned(const struct world *world, const char *name)
-{
-    return json_is_true(json_peek(world_find(world, &node_resource, name)->json, "spec.unschedulable"));
-}
 
 static void a_cancel_lets_the_machine_under_way_finish(void **state G_GNUC_UNUSED)
 {
@@ -92,11 +85,11 @@ static void cancelling_uncordons_a_failed_machine(void **state G_GNUC_UNUSED)
     world_annotate(world, world->cluster, CAPSTAN_SETTINGS, "drain: true");
     story_annotate(story, world->cluster, CAPSTAN_TO, CHANNEL("1.33"));
     expect_failed_at(story, "cp-1");
-    assert_true(is_cordoned(world, "cp-1"));
+    assert_true(story_is_cordoned(story, "cp-1"));
 
     story_annotate(story, world->cluster, CAPSTAN_TO, NULL);
     expect_cancelled(story);
-    assert_false(is_cordoned(world, "cp-1"));
+    assert_false(story_is_cordoned(story, "cp-1"));
 }
 
 /* Editing a live request would have the provider record the old refresh's success under the new option. */

@@ -150,6 +150,9 @@ void world_copy_status(struct world *world, const char *name)
     const struct workload_node *node =
         (const struct workload_node *)peek_record(world_find(world, &node_resource, name));
     struct object *object = world_find(world, &world_machines, name);
+    patch_take(world, object,
+               json_pack("{s{s{sO}}}", "status", "nodeInfo", "bootID",
+                         json_peek(world_find(world, &node_resource, name)->json, "status.nodeInfo.bootID")));
     const struct machine *machine = (const struct machine *)peek_record(object);
     if (!text_equal(machine->kubelet, node->kubelet) || machine->node_ready != node->ready)
         patch_take(world, object, node_status(node->kubelet, "NodeReady", node->ready));
@@ -179,7 +182,8 @@ struct object *world_add_machine(struct world *world, const char *name, const ch
                  json_pack("{s{s{ss}} s{ss ss} s{s{ss}}}", "metadata", "labels",
                            control_plane ? LABEL_CONTROL_PLANE : LABEL_DEPLOYMENT_NAME, control_plane ? "" : "md",
                            "spec", "clusterName", "c", "version", version, "status", "nodeRef", "name", name));
-    add_take(world, &node_resource, name, node_status(version, "Ready", true));
+    world_patch(world, add_take(world, &node_resource, name, node_status(version, "Ready", true)),
+                "{status: {nodeInfo: {bootID: first-boot}}}");
     world_copy_status(world, name);
     return machine;
 }
@@ -199,6 +203,7 @@ struct world *world_new(int control_planes, int workers, const char *upgrade)
     world->installation = (struct installation){ .known = true, .v1beta2 = true, .minor = CAPI_WATCHES_KUBELETS };
     world_job_pods = pod_resource;
     world_drain_rules = drain_rule_resource(&world->installation);
+    world->node_image = NODE_IMAGE;
     world->now_ms = INT64_C(1800000000000);
 
     world->cluster = world_add(world, &clusters, "c", "{}");
@@ -366,10 +371,15 @@ char *world_settle(struct world *world)
         before = world->revision;
         g_autoptr(snapshot_t) snapshot = world_snapshot(world);
         g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, world->now_ms);
-        EACH (const struct write, write, upgrade->changes->writes)
-            g_assert_true(world_write(world, write));
+        world->again_ms = upgrade->changes->again_ms;
+        world->reads = upgrade->changes->reads->len;
+        const GPtrArray *writes = upgrade->changes->writes;
+        guint done = 0;
+        while (done < writes->len && !(world->killed_after_each_write && before != world->revision))
+            g_assert_true(world_write(world, writes->pdata[done++]));
         EACH (const struct event, event, upgrade->changes->events)
-            note_event(world, events, event);
+            if (event->after < done)
+                note_event(world, events, event);
         EACH (const struct event, notice, upgrade->changes->notices)
             note_event(world, events, notice);
     }

@@ -4,6 +4,7 @@
 #include "capstan/engine/decide.h"
 
 #define OLD_VERSION "v1.32.1"
+#define NODE_IMAGE "example.com/capstan:test"
 
 struct object {
     const struct resource *resource;
@@ -25,12 +26,18 @@ typedef struct world {
     struct object *cluster;
     struct object *control_plane;
     struct installation installation;
+    const char *node_image;
     int64_t now_ms;
     int64_t revision;
     bool in_place_hooks;
     bool workload_down;
     bool evictions_refused;
+    bool killed_after_each_write; /* world_settle drops what is left of a decision, and decides again */
     struct world_listener listener;
+
+    /* Of world_settle's last decision. */
+    int64_t again_ms;
+    guint reads;
 } world_t;
 
 extern const struct resource world_machines;
