@@ -51,13 +51,21 @@ char *text_one_line(const char *text, size_t limit)
 
 bool text_list_has(const char *list, const char *item)
 {
-    if (!list)
+    if (!list || !*list || !item)
         return false;
 
-    g_auto(GStrv) items = g_strsplit(list, ",", -1);
-    for (char **each = items; *each; each++)
-        if (text_equal(g_strstrip(*each), item))
+    const size_t length = strlen(item);
+    for (const char *next = list; next;) {
+        const char *start = next;
+        const char *end = strchrnul(start, ',');
+        next = *end ? end + 1 : NULL;
+        while (start < end && g_ascii_isspace(*start))
+            start++;
+        while (start < end && g_ascii_isspace(end[-1]))
+            end--;
+        if ((size_t)(end - start) == length && memcmp(start, item, length) == 0)
             return true;
+    }
     return false;
 }
 

@@ -9,14 +9,15 @@ enum {
 
 static bool read_number(const char **cursor, int *out)
 {
-    if (!g_ascii_isdigit(**cursor))
+    const char *at = *cursor;
+    int number = 0;
+    while (*at >= '0' && *at <= '9' && number <= NUMBER_LIMIT)
+        number = number * 10 + (*at++ - '0');
+    if (at == *cursor || number > NUMBER_LIMIT)
         return false;
 
-    for (*out = 0; g_ascii_isdigit(**cursor); (*cursor)++) {
-        *out = *out * 10 + g_ascii_digit_value(**cursor);
-        if (*out > NUMBER_LIMIT)
-            return false;
-    }
+    *cursor = at;
+    *out = number;
     return true;
 }
 
@@ -68,7 +69,9 @@ bool version_text_at_least(const char *text, const char *minimum)
 
 bool version_text_same(const char *a, const char *b)
 {
-    return version_text_at_least(a, b) && version_text_at_least(b, a);
+    struct version left;
+    struct version right;
+    return version_parse(a, &left) && version_parse(b, &right) && version_compare(left, right) == 0;
 }
 
 bool version_text_equal(const char *a, const char *b)
@@ -100,8 +103,13 @@ static enum version_order order_builds(const char *have, const char *want)
 
 enum version_order version_text_order(const char *kubelet, const char *wanted)
 {
-    if (!version_text_same(kubelet, wanted))
-        return version_text_at_least(kubelet, wanted) ? VERSION_REACHED : VERSION_BEHIND;
+    struct version running;
+    struct version goal;
+    if (!version_parse(kubelet, &running) || !version_parse(wanted, &goal))
+        return VERSION_BEHIND;
+    const int order = version_compare(running, goal);
+    if (order != 0)
+        return order > 0 ? VERSION_REACHED : VERSION_BEHIND;
 
     const char *have = kubelet + strcspn(kubelet, "+-");
     const char *want = wanted + strcspn(wanted, "+-");

@@ -185,6 +185,12 @@ static int minor_claimed(const json_t *machine)
     return version ? minor_of_version(version + strlen("\"version\":\"")) : 0;
 }
 
+static bool same_run(const json_t *before, const json_t *after)
+{
+    const char *run = strstr(annotation_of(before, CAPSTAN_CLAIM), "\"run\":\"");
+    return strncmp(run, strstr(annotation_of(after, CAPSTAN_CLAIM), "\"run\":\""), strcspn(run, ",}")) == 0;
+}
+
 static void judge_start(struct node *node)
 {
     node->dealings.claimed_ms = schedule.now_ms;
@@ -234,7 +240,11 @@ static bool became(const json_t *before, const json_t *after, const char *key)
 
 static void judge_machine(struct node *node, const json_t *before, const json_t *after)
 {
-    if (machine_under_way(after) && !machine_under_way(before))
+    /* One write can give a Machine up and start it for another operation. */
+    const bool taken_over = machine_under_way(before) && machine_under_way(after) && !same_run(before, after);
+    if (taken_over)
+        judge_failure(node);
+    if (machine_under_way(after) && (taken_over || !machine_under_way(before)))
         judge_start(node);
     if (became(before, after, K8SD_TO) && minor_of_option(annotation_of(after, K8SD_TO)))
         judge_order(node, annotation_of(after, K8SD_TO));

@@ -2,6 +2,7 @@
 #include "schedule.h"
 
 #include "capstan/base/log.h"
+#include "capstan/base/thread.h"
 #include "capstan/kube/lease.h"
 #include "capstan/kube/watch.h"
 
@@ -17,6 +18,15 @@ int64_t __wrap_clock_now_ms(void)
 int64_t __wrap_clock_monotonic_ms(void)
 {
     return schedule.now_ms - START_MS + 1;
+}
+
+/* The only thread would be the timer of a queue that nothing is put in. */
+pthread_t thread_start(const char *name, void *(*run)(void *), void *argument)
+{
+    (void)name;
+    (void)run;
+    (void)argument;
+    return pthread_self(); /* joining which fails at once */
 }
 
 struct kube_config *kube_config_from_secret(const char *text, size_t length, GError **error)

@@ -192,6 +192,8 @@ static void look(void *context)
     } else if (!goal_reached() || !machines_at_rest() || mark_left(&marked)) {
         if (anything_failed())
             user_retry();
+    } else if (capstan.calls > 0) {
+        timer_set(&user.look, SECOND_MS); /* or that call would last as long as the last checks */
     } else if (sim.scenario.by_topology || user.option) {
         check_the_end();
     } else {

@@ -3,11 +3,12 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <string.h>
 
 /* Either may be NULL. */
 static inline bool text_equal(const char *a, const char *b)
 {
-    return g_strcmp0(a, b) == 0;
+    return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
 static inline const char *text_or_empty(const char *text)
