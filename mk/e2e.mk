@@ -4,8 +4,10 @@ RUN ?= .
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
 E2E_PARALLEL ?= 8
 
-# The tests that `make test` leaves to `make test-full`.
-SLOW := ^Test(Fault|Leader|Limit|Memory|Chart|Install|Older|JobThatRunsOn)
+# The tests that `make test` leaves to `make test-full`. All that need the second management cluster, with the kubeadm
+# providers, are among them, so that `make test` never starts it. Begin the name of any other long one with TestLong.
+WITH_KUBEADM := Kubeadm|Job|UpdateMachine|InPlaceHooks|WarningsName
+SLOW := ^Test(Long|Fault|Leader|Limit|Memory|Chart|Install|Older|$(WITH_KUBEADM))
 
 .PHONY: demo test-e2e test-e2e-quick test-tsan build/demo
 
