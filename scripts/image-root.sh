@@ -9,11 +9,15 @@ install -D "$binary" "$root/usr/bin/capstan"
 cp --dereference --parents "${libraries[@]}" /etc/ssl/certs/ca-certificates.crt /usr/lib/locale/C.utf8/LC_CTYPE "$root"
 echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 
-# Each library's package, where vulnerability scanners look for it, and its licence.
+# For upgrade.windows. Of these, the first two repeat every zone, and the third is this system's own.
+mkdir -p "$root/usr/share"
+tar --create --directory=/usr/share --exclude=zoneinfo/{posix,right,localtime} zoneinfo | tar --extract --directory="$root/usr/share"
+
+# Each package, where vulnerability scanners look for it, and its licence.
 cp --dereference --parents /etc/os-release /etc/debian_version /usr/share/common-licenses/* "$root"
 mkdir -p "$root/var/lib/dpkg/status.d"
-for library in "${libraries[@]}"; do
-    package=$(dpkg-query --search "*/$(basename "$(realpath "$library")")" | sed -n '/^diversion /!{s/:.*//p;q}')
+for file in "${libraries[@]}" /usr/share/zoneinfo/zone1970.tab; do
+    package=$(dpkg-query --search "*/$(basename "$(realpath "$file")")" | sed -n '/^diversion /!{s/:.*//p;q}')
     dpkg-query --status "$package" >"$root/var/lib/dpkg/status.d/$package"
     cp --dereference --parents "/usr/share/doc/$package/copyright" "$root"
 done

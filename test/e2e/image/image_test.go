@@ -71,6 +71,25 @@ func TestImageHoldsLittleAndIsNotRoot(t *testing.T) {
 	}
 }
 
+func TestImageKnowsTimeZones(t *testing.T) {
+	container, root, _ := unpack(t)
+	// The second is a link.
+	for zone, known := range map[string]bool{"Europe/Berlin": true, "Europe/Vatican": true, "Europe/Atlantis": false} {
+		rig.Must(t, os.WriteFile(root+"/cluster.yaml", []byte(`
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: zoned
+  annotations:
+    capstan/config: 'upgrade: {inPlace: {}, windows: [{start: "22:00", duration: 6h, timeZone: `+zone+`}]}'
+`), 0o644))
+		said, err := exec.Command("buildah", "run", container, "/usr/bin/capstan", "validate", "/cluster.yaml").CombinedOutput()
+		if (err == nil) != known || (!known && !strings.Contains(string(said), zone)) {
+			t.Errorf("validating a window in %s: %v\n%s", zone, err, said)
+		}
+	}
+}
+
 // serveNames answers for rig.HostName alone, as the cluster's DNS would.
 func serveNames(t *testing.T) {
 	socket, err := net.ListenPacket("udp", nameServer+":53")
