@@ -99,9 +99,7 @@ static void read_variable_or_config(struct cluster *cluster, const json_t *topol
     const json_t *variable = variable_peek(json_object_get(topology, "variables"), &cluster->variable_name);
     const char *text = json_peek_entry(annotations, CAPSTAN_CONFIG);
     if (variable && text)
-        warn_take(cluster,
-                  g_strdup_printf("annotation " CAPSTAN_CONFIG " is ignored, as the variable %s is set; keep one",
-                                  cluster->variable_name));
+        warn_take(cluster, g_strdup_printf(CONFIG_IGNORED, cluster->variable_name));
     cluster->uses_config = text && !variable;
 
     g_autoptr(GError) error = NULL;

@@ -10,20 +10,16 @@
 #include <string.h>
 
 #define DEFAULT_JOB_TIMEOUT_MS (30 * MINUTE_MS)
+#define WINDOWS_EXAMPLE "[{start: \"22:00\", duration: 6h}]"
+#define CHECKS_EXAMPLE "[{name: sign-off, when: [beforeWorkers], approval: {}}]"
 
 const char *const check_point_names[CHECK_POINT_COUNT + 1] = {
     [BEFORE_UPGRADE] = "beforeUpgrade", [BEFORE_WORKERS] = "beforeWorkers", [BEFORE_MACHINE] = "beforeMachine",
     [AFTER_MACHINE] = "afterMachine",   [AFTER_UPGRADE] = "afterUpgrade",
 };
 
-static void free_window(void *window)
+static void free_check(struct user_check *check)
 {
-    window_free(window);
-}
-
-static void free_check(void *element)
-{
-    struct user_check *check = element;
     g_free(check->name);
     object_check_clear(&check->object);
     json_decref(check->job.job);
@@ -112,48 +108,68 @@ static bool add_window(GPtrArray *windows, const json_t *value, GError **error)
     return window != NULL;
 }
 
-static bool add_each(GPtrArray *all, const json_t *upgrade, const char *key,
-                     bool (*add)(GPtrArray *, const json_t *, GError **), GError **error)
+static void note_take(GPtrArray *problems, GError **error)
+{
+    g_ptr_array_add(problems, g_strdup((*error)->message));
+    g_clear_error(error);
+}
+
+static void add_each(GPtrArray *all, const json_t *upgrade, const char *key,
+                     bool (*add)(GPtrArray *, const json_t *, GError **), GPtrArray *problems)
 {
     size_t i;
     const json_t *item;
     json_array_foreach (json_object_get(upgrade, key), i, item) {
-        if (!add(all, item, error)) {
-            g_prefix_error(error, ".%s[%zu]", key, i);
-            return false;
-        }
+        g_autoptr(GError) error = NULL;
+        if (!add(all, item, &error))
+            g_ptr_array_add(problems, g_strdup_printf(".%s[%zu]%s", key, i, error->message));
     }
-    return true;
 }
 
-static bool read_safeguards(struct safeguards *safeguards, const json_t *upgrade, GError **error)
+static struct safeguards *read_safeguards(const json_t *upgrade, GPtrArray *problems)
 {
+    struct safeguards *safeguards = g_new0(struct safeguards, 1);
+    safeguards->windows = ARRAY_OWNING(window_free);
+    safeguards->checks = ARRAY_OWNING(free_check);
+
     const char *key;
     const json_t *member;
     json_object_foreach ((json_t *)upgrade, key, member) {
         const char *meant = spelling_peek_meant(key, NAMES("windows", "soak", "checks"));
-        if (meant) {
-            g_autofree char *quoted = text_one_line(key, strlen(key));
-            return fail(error, ERROR_INVALID, ".%s is unknown; did you mean %s?", quoted, meant);
-        }
+        g_autofree char *quoted = meant ? text_one_line(key, strlen(key)) : NULL;
+        if (meant)
+            g_ptr_array_add(problems, g_strdup_printf(".%s is unknown; did you mean %s?", quoted, meant));
     }
-    return members_check_list(upgrade, "windows", 0, WINDOW_COUNT_LIMIT, "[{start: \"22:00\", duration: 6h}]", error) &&
-           members_check_list(upgrade, "checks", 0, CHECK_COUNT_LIMIT,
-                              "[{name: sign-off, when: [beforeWorkers], approval: {}}]", error) &&
-           members_read_duration(upgrade, "soak", 0, &safeguards->soak_ms, error) &&
-           add_each(safeguards->windows, upgrade, "windows", add_window, error) &&
-           add_each(safeguards->checks, upgrade, "checks", add_check, error);
+
+    GError *error = NULL;
+    if (members_check_list(upgrade, "windows", 0, WINDOW_COUNT_LIMIT, WINDOWS_EXAMPLE, &error))
+        add_each(safeguards->windows, upgrade, "windows", add_window, problems);
+    else
+        note_take(problems, &error);
+    if (!members_read_duration(upgrade, "soak", 0, &safeguards->soak_ms, &error))
+        note_take(problems, &error);
+    if (members_check_list(upgrade, "checks", 0, CHECK_COUNT_LIMIT, CHECKS_EXAMPLE, &error))
+        add_each(safeguards->checks, upgrade, "checks", add_check, problems);
+    else
+        note_take(problems, &error);
+    return safeguards;
 }
 
 struct safeguards *safeguards_parse(const json_t *upgrade, const char *path, GError **error)
 {
-    g_autoptr(safeguards_t) safeguards = g_new0(struct safeguards, 1);
-    safeguards->windows = g_ptr_array_new_with_free_func(free_window);
-    safeguards->checks = g_ptr_array_new_with_free_func(free_check);
-    if (read_safeguards(safeguards, upgrade, error))
+    g_autoptr(GPtrArray) problems = ARRAY_OWNING(g_free);
+    g_autoptr(safeguards_t) safeguards = read_safeguards(upgrade, problems);
+    if (problems->len == 0)
         return g_steal_pointer(&safeguards);
-    members_fail_under(error, path);
+    fail(error, ERROR_INVALID, "%s%s", path, (const char *)problems->pdata[0]);
     return NULL;
+}
+
+GPtrArray *safeguards_list_problems(const json_t *upgrade)
+{
+    GPtrArray *problems = ARRAY_OWNING(g_free);
+    safeguards_free(read_safeguards(upgrade, problems));
+    return problems;
 }
 
 bool safeguards_are_empty(const struct safeguards *safeguards)

@@ -130,6 +130,21 @@ bool object_is(const struct yaml_node *object, const char *kind)
     return text_equal(yaml_node_peek_text(yaml_node_peek(object, "kind")), kind);
 }
 
+int manifest_line_of(const struct yaml_node *node, const char *path)
+{
+    int line = node->line;
+    g_auto(GStrv) steps = g_strsplit_set(path, ".[", -1);
+    for (char **step = steps; *step && node; step++) {
+        const bool by_index = node->kind == YAML_LIST && g_str_has_suffix(*step, "]");
+        const struct yaml_node *key = yaml_node_peek_key(node, *step);
+        node =
+            by_index ? each_peek(node->items, (guint)g_ascii_strtoull(*step, NULL, 10)) : yaml_node_peek(node, *step);
+        if (node)
+            line = key ? key->line : node->line;
+    }
+    return line;
+}
+
 json_t *manifest_read_config_map(const char *path, const char *name, GError **error)
 {
     int line;

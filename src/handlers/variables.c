@@ -4,9 +4,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
-#include "capstan/base/yaml.h"
 #include "capstan/capi/cluster.h"
-#include "capstan/capi/settings.h"
 
 #include <string.h>
 
@@ -67,6 +65,12 @@ static void check_places(GPtrArray *problems, const json_t *value)
         { "inPlace", "upgrade.inPlace" },
         { "upgrade.snap", "upgrade.inPlace.snap" },
         { "upgrade.job", "upgrade.inPlace.job" },
+        { "upgrade.kubeadm", "upgrade.inPlace.kubeadm" },
+        { "upgrade.catchUp", "upgrade.inPlace.catchUp" },
+        { "upgrade.maintenance", "maintenance" },
+        { "soak", "upgrade.soak" },
+        { "checks", "upgrade.checks" },
+        { "windows", "upgrade.windows" },
     };
     for (size_t index = 0; index < G_N_ELEMENTS(places); index++)
         if (json_peek(value, places[index].wrong))
@@ -89,10 +93,58 @@ static void check_chart(GPtrArray *problems, const char *name, json_t *chart)
     entry_free(entry);
 }
 
+/* `text` starts with the path of its field. */
+static void add_parser_error(GPtrArray *problems, const char *name, const char *text)
+{
+    g_autofree char *path = g_strndup(text, strcspn(text, " :"));
+    add_take(problems, path, false, name ? g_strconcat(name, ".", text, NULL) : g_strdup(text));
+}
+
+/* 900 is what YAML 1.1 makes of an unquoted 15:00, but a person may have meant nine o'clock. */
+static void check_starts(GPtrArray *problems, const json_t *windows)
+{
+    size_t i;
+    const json_t *window;
+    json_array_foreach (windows, i, window) {
+        const int64_t start = json_integer_or(window, "start", 0);
+        if (start < 100 || start >= 24 * INT64_C(60) || (start % 100 != 0 && start % 100 != 30))
+            continue;
+        g_autofree char *path = g_strdup_printf("upgrade.windows[%zu].start", i);
+        add_take(problems, path, true,
+                 g_strdup_printf("%s is the number %d, which is read as %02d:%02d; write the time in quotes", path,
+                                 (int)start, (int)start / 60, (int)start % 60));
+    }
+}
+
+static void check_operations(GPtrArray *problems, const char *name, const json_t *value)
+{
+    g_autoptr(GError) error = NULL;
+    settings_free(settings_parse(json_peek(value, "upgrade.inPlace"), "upgrade.inPlace", &error));
+    if (error)
+        add_parser_error(problems, name, error->message);
+    g_clear_error(&error);
+
+    g_autoptr(GPtrArray) of_safeguards = safeguards_list_problems(json_object_get(value, "upgrade"));
+    EACH (const char, problem, of_safeguards) {
+        g_autofree char *text = g_strconcat("upgrade", problem, NULL);
+        add_parser_error(problems, name, text);
+    }
+    check_starts(problems, json_peek(value, "upgrade.windows"));
+
+    const json_t *maintenance = json_object_get(value, "maintenance");
+    if (maintenance && name && !variable_peek_maintenance(value))
+        add_take(problems, "maintenance", true,
+                 g_strdup("maintenance is ignored; give it an id, and a job or a reboot"));
+    else if (maintenance)
+        maintenance_free(maintenance_parse(maintenance, "maintenance", &error));
+    if (error)
+        add_parser_error(problems, name, error->message);
+}
+
 GPtrArray *variable_check(const char *name, const json_t *value)
 {
     GPtrArray *problems = g_ptr_array_new_with_free_func(problem_free);
-    check_mapping(problems, value, "", (const char *const[]){ "addons", "upgrade", NULL });
+    check_mapping(problems, value, "", (const char *const[]){ "addons", "upgrade", "maintenance", NULL });
     check_mapping(problems, value, "addons", (const char *const[]){ "helmChartConfig", "charts", NULL });
     check_mapping(problems, value, "addons.charts", NULL);
     check_mapping(problems, value, "upgrade", (const char *const[]){ "inPlace", NULL });
@@ -113,11 +165,10 @@ GPtrArray *variable_check(const char *name, const json_t *value)
         json_object_foreach (charts, addon, chart)
             check_chart(problems, addon, chart);
 
-    g_autoptr(GError) error = NULL;
-    g_autofree char *path = g_strconcat(name, ".upgrade.inPlace", NULL);
-    settings_free(settings_parse(json_peek(value, "upgrade.inPlace"), path, &error));
-    if (error)
-        add_take(problems, "upgrade.inPlace", false, g_strdup(error->message));
+    check_operations(problems, name, value);
+    if (!name)
+        EACH (struct variable_problem, problem, problems)
+            text_set(&problem->text, CONFIG_PATH "%s", problem->text);
     return problems;
 }
 

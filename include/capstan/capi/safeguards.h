@@ -63,6 +63,9 @@ typedef struct safeguards {
  * nearly named as they are. An error names the field under `path`, and the fix. */
 struct safeguards *safeguards_parse(const json_t *upgrade, const char *path, GError **error);
 
+/* What is wrong with each window and check, where safeguards_parse gives only the first: ".checks[1].when is ...". */
+GPtrArray *safeguards_list_problems(const json_t *upgrade);
+
 bool safeguards_are_empty(const struct safeguards *safeguards);
 void safeguards_free(struct safeguards *safeguards);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(safeguards_t, safeguards_free)

@@ -8,6 +8,7 @@
 
 /* In a message, what stands before the path of one of the annotation's fields. */
 #define CONFIG_PATH "annotation " CAPSTAN_CONFIG ": "
+#define CONFIG_IGNORED "annotation " CAPSTAN_CONFIG " is ignored, as the variable %s is set; keep one of them"
 
 /* Picks Capstan's variable from a list of {name, value}: `capstan` wins over `clusterConfig`. */
 const json_t *variable_peek(const json_t *variables, const char **out_name);

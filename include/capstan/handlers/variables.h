@@ -9,12 +9,13 @@ bool variable_name_is_ours(const char *name);
 json_t *variable_definition(const char *name);
 
 struct variable_problem {
-    char *path; /* dotted, within the variable's value */
+    char *path; /* within the variable's value: upgrade.checks[1].when */
     char *text;
     bool warning;
 };
 
-/* What is wrong with the variable's value, by the checks of the code that acts on it. It needs no ConfigMap. */
+/* What is wrong with the variable's value, by the checks of the code that acts on it. It needs no ConfigMap.
+ * `name` is NULL for the value of capstan/config. */
 GPtrArray *variable_check(const char *name, const json_t *value);
 
 struct hook_response discover_variables(void *context, const struct hook_request *request, enum hook_thread thread);
