@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"bytes"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -127,4 +129,83 @@ func TestValidateNeverPassesWhatItDidNotCheck(t *testing.T) {
 	alone := strings.SplitN(exampleText(t, "cluster.yaml"), "---\n", 2)[1]
 	validateExpect(t, validateText(t, alone), 0, "warning: its ConfigMap is not among the files")
 	validateExpect(t, validateText(t, alone, "--strict"), 1, "warning: its ConfigMap is not among the files")
+}
+
+const validateConfigFaults = `apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: edge
+  annotations:
+    capstan/in-place-upgrade-too: revision=7
+    capstan/approve: sign-off
+    capstan/config: |
+      addons:
+        charts:
+          app: {chartVersion: 1.0.0}
+      upgrade:
+        inPlace: {kubeadm: {}, snap: {}}
+        windows:
+        - {start: "22:00", duration: 6h, timeZone: CEST}
+        - {start: 900, duration: 6h}
+        checks:
+        - name: backup
+          when: [beforeUpgrad]
+        - {name: token, when: [afterUpgrade], object: {kind: Secret}}
+      maintenance:
+        id: os-1
+        reboot: Always
+        groups: [control-plane, edge-workers, other-workers]
+`
+
+func TestValidateChecksConfigAnnotationsInAFolder(t *testing.T) {
+	t.Parallel()
+	root := rig.TempDir(t)
+	for name, text := range map[string]string{
+		"edge/cluster.yaml": validateConfigFaults,
+		"edge/workers.yml": `- {kind: MachineDeployment, metadata: {name: edge-workers, annotations: {capstan/hold: x}}, spec: {clusterName: edge}}
+- {kind: MachineDeployment, metadata: {name: other-workers}, spec: {clusterName: other}}`,
+		"values.yaml": "replicas: 1",
+		"notes.txt":   "[",
+		".git/a.yaml": "[",
+	} {
+		if err := os.MkdirAll(filepath.Join(root, filepath.Dir(name)), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		rig.WriteFile(t, root, name, text)
+	}
+	result := rig.RunCLI(t, nil, "validate", root)
+	validateExpect(t, result, 1,
+		`cluster.yaml:6: edge: warning: annotation capstan/in-place-upgrade-too is unknown, and is ignored; did you mean capstan/in-place-upgrade-to?`,
+		`cluster.yaml:7: edge: annotation capstan/approve: "sign-off" approves nothing`,
+		`cluster.yaml:11: app: no ChartName, RepositoryURL is given`,
+		`cluster.yaml:13: edge: annotation capstan/config: upgrade.inPlace has both snap and kubeadm`,
+		`cluster.yaml:15: edge: annotation capstan/config: upgrade.windows[0].timeZone is "CEST"`,
+		`cluster.yaml:16: edge: warning: annotation capstan/config: upgrade.windows[1].start is the number 900, which is read as 15:00`,
+		`cluster.yaml:19: edge: annotation capstan/config: upgrade.checks[0].when[0] is "beforeUpgrad"; did you mean beforeUpgrade?`,
+		`cluster.yaml:20: edge: annotation capstan/config: upgrade.checks[1].object.kind is "Secret"`,
+		`cluster.yaml:24: edge: annotation capstan/config: maintenance.groups[2] is other-workers, which is no group of this Cluster; write one of: control-plane, edge-workers`,
+		`workers.yml:1: edge-workers: warning: annotation capstan/hold is ignored here`)
+	if !strings.Contains(result.Stderr, "values.yaml: skipped") {
+		t.Errorf("the file that was passed over is not named: %s", result.Stderr)
+	}
+	validateExpect(t, rig.RunCLI(t, nil, "validate", rig.TempDir(t)), 1, "this folder holds no .yaml")
+}
+
+func TestValidateJudgesAClusterByItsOwnSettings(t *testing.T) {
+	t.Parallel()
+	cluster := func(annotations, spec string) string {
+		return "{kind: Cluster, metadata: {name: a, annotations: {" + annotations + "}}, spec: {" + spec + "}}"
+	}
+	const patch = "maintenance: {id: os-1, reboot: Always, groups: [general]}"
+	topology := func(group string) string {
+		return "topology: {workers: {machineDeployments: [{name: " + group + "}]}, variables: [{name: capstan, value: {" + patch + "}}]}"
+	}
+	validateExpect(t, validateText(t, cluster("", topology("general")), "--strict"), 0)
+	validateExpect(t, validateText(t, cluster("", topology("gpu"))), 1, "capstan.maintenance.groups[0] is general, which is no group")
+	validateExpect(t, validateText(t, cluster("capstan/config: '"+patch+"'", "")), 0, "warning: annotation capstan/config: maintenance.groups[0] is not checked")
+	validateExpect(t, validateText(t, cluster("capstan/config: '['", topology("general"))), 0, "warning: annotation capstan/config is ignored")
+	validateExpect(t, validateText(t, cluster("capstan/config: 'upgarde: {}'", "")), 1, "did you mean upgrade?")
+	validateExpect(t, validateText(t, cluster("capstan/config: {upgrade: {}}", "")), 1, "write | after its key")
+	validateExpect(t, validateText(t, cluster("capstan/approve: 'os-1:go'", "")), 0, "warning: annotation capstan/approve names go, which is no approval")
+	validateExpect(t, validateText(t, cluster("capstan/pause: x", ""), "--strict"), 1, "capstan/pause is unknown, and is ignored; remove it")
 }

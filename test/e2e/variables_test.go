@@ -42,8 +42,25 @@ func TestVariableSchemaKeepsWhatIsEmptyAndRefusesWhatIsWrong(t *testing.T) {
 	c.SetVariable(`upgrade: {inPlace: {drain: true, machineTimeout: 1h30m, maxUnavailable: 2,
   job: {image: tool, command: [a], args: [b], imagePullSecrets: [{name: c}], env: [{name: D, value: e}]}}}`, "")
 
+	const everything = `
+addons: {charts: {app: {enabled: false, values: {a: {b: [1, {c: d}], gone: null}}}}}
+upgrade:
+  inPlace: {kubeadm: {}, catchUp: false}
+  windows: [{days: [sat], start: 1320, duration: 6h, timeZone: Europe/Berlin}, {start: "9:00", duration: 1h}]
+  soak: 5m
+  checks:
+  - {name: a, when: [afterMachine], object: {apiVersion: v1, kind: Node, name: a}, expect: {path: a, value: 3}}
+  - {name: b, when: [afterMachine], object: {apiVersion: v1, kind: Node, name: a}, expect: {path: a, value: false}}
+  - {name: c, when: [beforeUpgrade], job: {image: a, onNode: true, serviceAccountName: b}, timeout: 1m}
+  - {name: d, when: [beforeWorkers], approval: {}}
+maintenance: {id: a, job: {image: b}, reboot: IfRequired, groups: [c], drain: false, machineTimeout: 1h, maxUnavailable: 2}`
+	c.SetVariable(everything, "")
+	addonExpect(t, "the stored value", c.Object().Items("spec.topology.variables")[0]["value"], everything)
+
 	for value, complaint := range map[string]string{
 		"upgrade: {inPlace: {snap: {}, job: {image: tool}}}": "give snap or job, not both",
+		"upgrade: {inPlace: {kubeadm: {}, snap: {}}}":        "give only one of",
+		"maintenance: {id: a, reboot: Sometimes}":            "reboot",
 		"upgrade: {inPlace: {job: {}}}":                      "image",
 		"upgrade: {inPlace: {maxUnavailable: 0}}":            "maxUnavailable",
 		"upgrade: {inPlace: {machineTimeout: soon}}":         "machineTimeout",
