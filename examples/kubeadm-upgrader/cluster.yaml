@@ -1,4 +1,5 @@
-# A kubeadm Cluster that keeps every Machine when spec.topology.version is raised. See docs/kubeadm.md.
+# A kubeadm Cluster that keeps every Machine when spec.topology.version is raised, with an upgrader image of your own.
+# `kubeadm: {}` in place of `job` needs none. See docs/kubeadm.md.
 #
 # The workers need Capstan's --in-place-hooks, and Cluster API's feature gate InPlaceUpdates.
 apiVersion: cluster.x-k8s.io/v1beta2

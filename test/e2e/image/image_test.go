@@ -51,7 +51,7 @@ func TestImageHoldsLittleAndIsNotRoot(t *testing.T) {
 			return err
 		}
 		size += info.Size()
-		if path = strings.TrimPrefix(path, root); info.Mode()&0o111 != 0 && path != "/usr/bin/capstan" && !strings.Contains(path, ".so") {
+		if path = strings.TrimPrefix(path, root); info.Mode().IsRegular() && info.Mode()&0o111 != 0 && path != "/usr/bin/capstan" && !strings.Contains(path, ".so") {
 			t.Errorf("the image holds another program: %s", path)
 		}
 		return nil
