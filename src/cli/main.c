@@ -26,7 +26,8 @@ static const struct {
 } commands[] = {
     { "serve", serve_main, "run the runtime extension" },
     { "status", status_main, "show how Clusters, their addons and their upgrades stand" },
-    { "plan", plan_main, "show what an upgrade or a new ConfigMap would change" },
+    { "plan", plan_main, "show what an upgrade, an edit or a whole commit would change" },
+    { "addons", addons_main, "show which Clusters run which version of an addon" },
     { "hold", hold_main, "start no more work on a Cluster's nodes" },
     { "resume", resume_main, "end a hold" },
     { "approve", approve_main, "give an approval that a check asks for" },

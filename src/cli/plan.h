@@ -15,7 +15,9 @@ enum plan_topic {
 
 enum action {
     ACTION_CHANGE, /* of an addon */
+    ACTION_PENDING, /* an edit of the catalog that the addon does not take yet */
     ACTION_UPGRADE,
+    ACTION_MAINTAIN,
     ACTION_REPLACE,
     ACTION_SKIP,
     ACTION_WAIT,
@@ -26,6 +28,7 @@ struct item {
     char *name; /* of an addon or a Machine */
     enum action action;
     char *detail;
+    GPtrArray *diff; /* of an addon's values, if that was asked for; or NULL */
 };
 
 struct section {
@@ -36,6 +39,7 @@ struct section {
 };
 
 enum note {
+    NOTE_FORESEEN, /* a window, hold, soak or check on the way */
     NOTE_WAIT,
     NOTE_WARNING,
     NOTE_REFUSAL,
@@ -44,16 +48,19 @@ enum note {
 
 /* A Cluster as it would be after the user's edit. */
 struct proposal {
-    const char *to;                  /* a version, an option or NULL */
-    const struct snapshot *snapshot; /* with PART_MACHINES, PART_CLASS and PART_ADDONS */
-    const char *version_before;      /* the topology's, or NULL */
-    const json_t *cluster_class;     /* NULL if it could not be read */
+    const char *to;                  /* a version, an option or NULL; borrowed */
+    struct snapshot *snapshot; /* with PART_MACHINES, PART_CLASS and PART_ADDONS */
+    char *version_before;      /* the topology's, or NULL */
+    json_t *cluster_class;     /* NULL if it was not read */
+    bool given;                /* the Cluster itself is in the files */
+    bool is_new;               /* ... and only there */
+    bool diff;
     bool unregistered;               /* Cluster API calls no hook of Capstan's for this namespace */
     int64_t now_ms;
 };
 
 typedef struct plan {
-    const struct proposal *proposal; /* borrowed */
+    struct proposal proposal;
     const char *target;              /* the version or option, or NULL */
     GPtrArray *sections;
     GPtrArray *notes[NOTE_COUNT]; /* of blockers */
@@ -62,12 +69,11 @@ typedef struct plan {
 /* Whether what follows --to is a snap option rather than a version. */
 bool target_is_option(const char *to);
 
-/* Makes the user's edit in a Cluster's JSON, and puts the result in the snapshot: raises the topology's version, or
- * sets the request. */
-void snapshot_propose(struct snapshot *snapshot, json_t *cluster, const char *to);
+/* Makes the edit of --to in a Cluster's JSON: raises the topology's version, or sets the request. */
+void cluster_propose(json_t *cluster, const char *to);
 
-/* Pure. */
-struct plan *plan_new(const struct proposal *proposal);
+/* Pure. Takes what the proposal holds. Without a topology, it makes the edit of --to in the snapshot's groups. */
+struct plan *plan_new_take(const struct proposal *proposal);
 void plan_free(struct plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(plan_t, plan_free)
 
@@ -76,3 +82,7 @@ bool plan_changes_something(const struct plan *plan);
 /* plan_print.c. `command` is what would set it going, or NULL. */
 void plan_show(struct screen *screen, const struct plan *plan, const char *command);
 json_t *plan_to_json(const struct plan *plan);
+
+/* plan_fleet.c */
+void plans_show(struct screen *screen, const GPtrArray *plans);
+json_t *plans_to_json(const GPtrArray *plans);

@@ -1,7 +1,9 @@
 /* The steps of a plan that follow from the addons' decision and from a dry run of the engine. */
+#include "diff.h"
 #include "plan_private.h"
 
 #include "capstan/addons/decide.h"
+#include "capstan/addons/facts.h"
 
 #include <string.h>
 
@@ -10,20 +12,19 @@ bool target_is_option(const char *to)
     return to && strchr(to, '=');
 }
 
-void snapshot_propose(struct snapshot *snapshot, json_t *cluster, const char *to)
+void cluster_propose(json_t *cluster, const char *to)
 {
     if (target_is_option(to))
         patch_annotate(cluster, K8SD_TO, to);
     else if (to && json_peek(cluster, "spec.topology"))
         json_object_set_new(json_peek(cluster, "spec.topology"), "version", json_string(to));
-    record_unref(&snapshot->cluster->record);
-    snapshot->cluster = (struct cluster *)record_new(&cluster_type, cluster);
 }
 
 static void item_free(struct item *item)
 {
     g_free(item->name);
     g_free(item->detail);
+    g_clear_pointer(&item->diff, g_ptr_array_unref);
     g_free(item);
 }
 
@@ -46,14 +47,15 @@ struct section *add_section(struct plan *plan, enum plan_topic topic, const char
     return section;
 }
 
-void add_item(struct section *section, const char *name, enum action action, const char *format, ...)
+struct item *add_item(struct section *section, const char *name, enum action action, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     struct item *item = g_new(struct item, 1);
-    *item = (struct item){ g_strdup(name), action, g_strdup_vprintf(format, arguments) };
+    *item = (struct item){ g_strdup(name), action, g_strdup_vprintf(format, arguments), NULL };
     va_end(arguments);
     g_ptr_array_add(section->items, item);
+    return item;
 }
 
 void add_notes(struct plan *plan, enum note type, const GPtrArray *blockers)
@@ -62,34 +64,38 @@ void add_notes(struct plan *plan, enum note type, const GPtrArray *blockers)
         blockers_add_take(plan->notes[type], blocker_copy(blocker));
 }
 
-static void add_addon(struct section *section, const struct addon_status *addon)
+static struct item *add_addon(struct section *section, const struct addon_status *addon)
 {
     if (addon->change)
-        add_item(section, addon->name, ACTION_CHANGE, "%s", addon->change);
-    else if (addon->state == ADDON_REFUSED)
-        add_item(section, addon->name, ACTION_REFUSE, "see below");
-    else if (addon->state == ADDON_DEPLOYED)
-        add_item(section, addon->name, ACTION_SKIP, "stays at %s", addon->deployed ? addon->deployed : "its version");
-    else if (addon->state == ADDON_ORPHANED)
-        add_item(section, addon->name, ACTION_SKIP, "%s", addon->blocker->message);
-    else if (addon->wanted && !text_equal(addon->wanted, addon->deployed))
-        add_item(section, addon->name, ACTION_WAIT, "to %s: %s", addon->wanted, addon->blocker->message);
-    else
-        add_item(section, addon->name, ACTION_WAIT, "%s", addon->blocker->message);
+        return add_item(section, addon->name, ACTION_CHANGE, "%s", addon->change);
+    if (addon->state == ADDON_REFUSED)
+        return add_item(section, addon->name, ACTION_REFUSE, "see below");
+    if (addon->state == ADDON_DEPLOYED)
+        return add_item(section, addon->name, ACTION_SKIP, "stays at %s", addon->deployed ? addon->deployed : "its version");
+    if (addon->state == ADDON_ORPHANED)
+        return add_item(section, addon->name, ACTION_SKIP, "%s", addon->blocker->message);
+    if (addon->wanted && !text_equal(addon->wanted, addon->deployed))
+        return add_item(section, addon->name, ACTION_WAIT, "to %s: %s", addon->wanted, addon->blocker->message);
+    return add_item(section, addon->name, ACTION_WAIT, "%s", addon->blocker->message);
 }
 
 static void add_addons(struct plan *plan)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const struct snapshot *snapshot = plan->proposal.snapshot;
     const bool hooks_hold =
-        !plan->proposal->unregistered && snapshot_topology_pending(snapshot) && !snapshot_skip(snapshot).addons;
+        !plan->proposal.unregistered && snapshot_topology_pending(snapshot) && !snapshot_skip(snapshot).addons;
     g_autoptr(addons_status_t) status = addons_decide(snapshot);
     add_notes(plan, NOTE_WARNING, status->warnings);
     add_notes(plan, NOTE_REFUSAL, status->refusals);
 
     struct section *section = status->addons->len ? add_section(plan, TOPIC_ADDONS, NULL, "by CAAPH") : NULL;
     EACH (const struct addon_status, addon, status->addons) {
-        add_addon(section, addon);
+        struct item *item = add_addon(section, addon);
+        if (addon->pending)
+            item = add_item(section, addon->name, ACTION_PENDING,
+                            "from the catalog, at the next edit of its entry or the Kubernetes version: %s", addon->pending);
+        if (plan->proposal.diff && item->action != ACTION_SKIP && addon->values_wanted)
+            item->diff = diff_yaml(text_or_empty(addon->values_now), addon->values_wanted);
         if (addon->state == ADDON_FAILED && hooks_hold)
             blockers_add_take(
                 plan->notes[NOTE_WAIT],
@@ -130,7 +136,7 @@ void add_operation(struct plan *plan, const struct group_status *group)
 
 void add_gate(struct plan *plan, const char *version)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const struct snapshot *snapshot = plan->proposal.snapshot;
     const char *at = version ? " at " : "";
     if (!engine_manages(snapshot))
         add_section(plan, TOPIC_GATE, NULL, "none, as the Cluster lacks Capstan's variable");
@@ -162,7 +168,7 @@ static void add_requests(struct plan *plan, const struct upgrade_status *dry_run
 
 static void add_upgrades(struct plan *plan)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const struct snapshot *snapshot = plan->proposal.snapshot;
     if (snapshot->cluster->record.deleting) {
         blockers_add_take(plan->notes[NOTE_REFUSAL],
                           blocker_new(REASON_CLUSTER_DELETING, "the Cluster is being deleted"));
@@ -171,12 +177,16 @@ static void add_upgrades(struct plan *plan)
     if (snapshot->cluster->paused)
         blockers_add_take(plan->notes[NOTE_WAIT], blocker_new(REASON_CLUSTER_PAUSED, "the Cluster is paused"));
 
-    g_autoptr(upgrade_status_t) dry_run = engine_dry_run(snapshot, plan->proposal->now_ms, NULL);
+    g_autoptr(upgrade_status_t) dry_run = engine_dry_run(snapshot, plan->proposal.now_ms, NULL);
+    add_notes(plan, NOTE_FORESEEN, dry_run->foreseen);
     add_notes(plan, NOTE_WAIT, dry_run->waits);
     add_notes(plan, NOTE_WARNING, dry_run->warnings);
     add_notes(plan, NOTE_REFUSAL, dry_run->refusals);
     add_requests(plan, dry_run);
-    add_topology(plan, dry_run);
+    if (snapshot->cluster->topology_version)
+        add_topology(plan, dry_run);
+    else if (snapshot->cluster->uses_config)
+        add_own_versions(plan, dry_run);
 }
 
 static gboolean same_message(const void *a, const void *b)
@@ -184,18 +194,60 @@ static gboolean same_message(const void *a, const void *b)
     return text_equal(((const struct blocker *)a)->message, ((const struct blocker *)b)->message);
 }
 
-struct plan *plan_new(const struct proposal *proposal)
+/* The server says so only once there is work for them to hold up, which is too late for a review. */
+static void refuse_wrong_settings(struct plan *plan)
+{
+    const struct cluster *cluster = plan->proposal.snapshot->cluster;
+    const char *const errors[] = { cluster->config_error, cluster->settings_error, cluster->safeguards_error,
+                                   cluster->maintenance_error };
+    for (size_t i = 0; i < G_N_ELEMENTS(errors); i++)
+        if (errors[i])
+            blockers_add_take(plan->notes[NOTE_REFUSAL], blocker_about("Cluster", cluster->record.name,
+                                                                       REASON_INVALID_SETTINGS, "%s", errors[i]));
+}
+
+/* A Cluster in the files asks for its version as --to does. Without a topology, the groups hold the version. */
+static void settle_target(struct proposal *proposal)
+{
+    struct snapshot *snapshot = proposal->snapshot;
+    const char *topology = snapshot->cluster->topology_version;
+    if (!proposal->to && proposal->version_before && !text_equal(proposal->version_before, topology))
+        proposal->to = topology;
+    if (topology || !proposal->to || target_is_option(proposal->to) || !snapshot->cluster->uses_config ||
+        !snapshot->control_plane)
+        return;
+    g_free(proposal->version_before);
+    proposal->version_before = g_steal_pointer(&snapshot->control_plane->version);
+    snapshot->control_plane->version = g_strdup(proposal->to);
+    EACH (struct group, deployment, snapshot->deployments)
+        text_set(&deployment->version, "%s", proposal->to);
+}
+
+static struct blocker *why_no_plan(const struct proposal *proposal)
+{
+    const struct snapshot *snapshot = proposal->snapshot;
+    const char *read_error = snapshot->read_error ? snapshot->read_error : snapshot->addons->read_error;
+    if (read_error)
+        return blocker_new(REASON_READ_ERROR, "it cannot be planned: %s", read_error);
+    return proposal->is_new ? NULL : edit_rejected(proposal);
+}
+
+struct plan *plan_new_take(const struct proposal *proposal)
 {
     struct plan *plan = g_new(struct plan, 1);
-    *plan = (struct plan){ proposal, proposal->to, .sections = ARRAY_OWNING(section_free) };
+    *plan = (struct plan){ *proposal, .sections = ARRAY_OWNING(section_free) };
+    settle_target(&plan->proposal);
+    plan->target = proposal->is_new ? proposal->snapshot->cluster->topology_version : plan->proposal.to;
     for (enum note type = 0; type < NOTE_COUNT; type++)
         plan->notes[type] = blockers_new();
 
-    blockers_add_take(plan->notes[NOTE_REFUSAL], edit_rejected(proposal));
+    blockers_add_take(plan->notes[NOTE_REFUSAL], why_no_plan(&plan->proposal));
     if (plan->notes[NOTE_REFUSAL]->len > 0)
         return plan;
     add_addons(plan);
     add_upgrades(plan);
+    if (proposal->given && plan->notes[NOTE_REFUSAL]->len == 0)
+        refuse_wrong_settings(plan);
 
     /* The engine also warns of what it will refuse. */
     guint index = 0;
@@ -211,10 +263,10 @@ bool plan_changes_something(const struct plan *plan)
         if (section->topic != TOPIC_ADDONS)
             return true;
         EACH (const struct item, item, section->items)
-            if (item->action != ACTION_SKIP)
+            if (item->action != ACTION_SKIP && item->action != ACTION_PENDING)
                 return true;
     }
-    return false;
+    return plan->proposal.is_new;
 }
 
 void plan_free(struct plan *plan)
@@ -224,5 +276,8 @@ void plan_free(struct plan *plan)
     g_ptr_array_unref(plan->sections);
     for (enum note type = 0; type < NOTE_COUNT; type++)
         g_ptr_array_unref(plan->notes[type]);
+    snapshot_free(plan->proposal.snapshot);
+    g_free(plan->proposal.version_before);
+    json_decref(plan->proposal.cluster_class);
     g_free(plan);
 }

@@ -10,9 +10,13 @@
 #include "capstan/engine/decide.h"
 #include "capstan/engine/holds.h"
 
+enum {
+    PLAN_INDENT = 3,
+};
+
 struct section *add_section(struct plan *plan, enum plan_topic topic, const char *name, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
-void add_item(struct section *section, const char *name, enum action action, const char *format, ...)
+struct item *add_item(struct section *section, const char *name, enum action action, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 
 /* Adds copies of the blockers to the notes of a type. */
@@ -36,3 +40,10 @@ GPtrArray *route_of(struct plan *plan);
 
 /* plan_topology.c: does nothing if every group and Machine has the topology's version. */
 void add_topology(struct plan *plan, const struct upgrade_status *dry_run);
+
+/* plan_topology.c: the same without a topology, where each group goes to its own version. */
+void add_own_versions(struct plan *plan, const struct upgrade_status *dry_run);
+
+/* plan_print.c: what would change, in words that name nothing of one Cluster alone. It prints nothing for no change. */
+void plan_show_changes(struct screen *screen, const struct plan *plan);
+void plan_show_note(struct screen *screen, enum note type, const char *message);

@@ -49,6 +49,14 @@ static struct blocker *too_early(const struct snapshot *snapshot, const char *be
     return snapshot->installation.minor >= CAPI_WATCHES_KUBELETS ? stray_worker(snapshot) : NULL;
 }
 
+static struct blocker *too_far(const struct proposal *proposal, struct version from, struct version wanted)
+{
+    if (version_compare(wanted, from) >= 0 && version_minors_between(from, wanted) <= 1)
+        return NULL;
+    return blocker_new(REASON_VERSION_SKEW, "the control plane is at %s, and goes only up, one minor version at a time; "
+                       "%s is no such step", proposal->version_before, proposal->to);
+}
+
 struct blocker *edit_rejected(const struct proposal *proposal)
 {
     const char *to = proposal->to;
@@ -62,6 +70,8 @@ struct blocker *edit_rejected(const struct proposal *proposal)
                            "the Cluster has no ClusterClass, so it has no spec.topology.version to raise; ask for "
                            "a snap instead, as in --to channel=%d.%d-classic/stable",
                            wanted.major, wanted.minor);
+    if (!proposal->snapshot->cluster->topology_version)
+        return too_far(proposal, from, wanted);
 
     const char *class = proposal->snapshot->cluster->class_name;
     const bool has_list = json_array_size(listed_versions(proposal)) > 0;
@@ -100,7 +110,7 @@ GPtrArray *route_of(struct plan *plan)
     enum {
         LONGEST_ROUTE = 100
     };
-    const struct proposal *proposal = plan->proposal;
+    const struct proposal *proposal = &plan->proposal;
     const char *topology = proposal->snapshot->cluster->topology_version;
     GPtrArray *route = g_ptr_array_new_with_free_func(g_free);
     struct version at;

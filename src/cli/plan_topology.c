@@ -1,4 +1,4 @@
-/* What follows a new spec.topology.version: each step of the control plane, the gate, and the workers. */
+/* What follows a new Kubernetes version: each step of the control plane, the gate, and the workers. */
 #include "plan_private.h"
 
 enum {
@@ -43,7 +43,7 @@ static void add_rolled(struct plan *plan, const struct leg *leg, const char *why
 
 static void add_in_place(struct plan *plan, const struct leg *leg, const char *pace)
 {
-    const struct settings *settings = plan->proposal->snapshot->cluster->settings;
+    const struct settings *settings = plan->proposal.snapshot->cluster->settings;
     g_autofree char *means = settings ? engine_describe_means(settings, leg->to) : NULL;
     struct section *section =
         add_section(plan, topic_of(leg->group), leg->group->group->record.name, "in place to %s, %s%s%s", leg->to, pace,
@@ -55,6 +55,8 @@ static const char *why_not_in_place(const struct proposal *proposal)
 {
     if (proposal->unregistered)
         return "Cluster API does not call Capstan";
+    if (!proposal->snapshot->cluster->in_place && proposal->snapshot->cluster->uses_config)
+        return CAPSTAN_CONFIG " has no upgrade.inPlace";
     if (!proposal->snapshot->cluster->in_place)
         return "the Cluster's variable has no upgrade.inPlace";
     return snapshot_in_place(proposal->snapshot) ? NULL : CAPSTAN_SKIP " turns in-place upgrades off";
@@ -76,7 +78,7 @@ static bool add_refusal_take(struct plan *plan, struct blocker *refusal)
 /* The next step is put to the hook's own check, and then to a dry run. */
 static bool add_next_step(struct plan *plan, const struct leg *leg)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const struct snapshot *snapshot = plan->proposal.snapshot;
     const struct operation_record *step = snapshot->cluster->progress.step;
     const char *topology = snapshot->cluster->topology_version;
     g_autoptr(changes_t) changes = changes_new();
@@ -90,7 +92,7 @@ static bool add_next_step(struct plan *plan, const struct leg *leg)
     if (changes->writes->len == 0)
         blockers_add_take(plan->notes[NOTE_WAIT], g_steal_pointer(&hold));
 
-    g_autoptr(upgrade_status_t) dry_run = engine_dry_run(snapshot, plan->proposal->now_ms, recorded ? NULL : leg->to);
+    g_autoptr(upgrade_status_t) dry_run = engine_dry_run(snapshot, plan->proposal.now_ms, recorded ? NULL : leg->to);
     if (plan->notes[NOTE_WAIT]->len == 0)
         add_notes(plan, NOTE_WAIT, dry_run->waits);
     add_notes(plan, NOTE_WARNING, dry_run->warnings);
@@ -107,9 +109,9 @@ static bool add_next_step(struct plan *plan, const struct leg *leg)
 /* False if the upgrade would get no further. */
 static bool add_control_plane(struct plan *plan, const struct leg *leg)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const struct snapshot *snapshot = plan->proposal.snapshot;
     const bool recorded = !leg->from && snapshot->cluster->progress.step;
-    const char *off = why_not_in_place(plan->proposal);
+    const char *off = why_not_in_place(&plan->proposal);
     if (leg->group->hosted) {
         add_section(plan, TOPIC_CONTROL_PLANE, leg->group->group->record.name, "hosted; its provider takes it to %s",
                     leg->to);
@@ -151,8 +153,8 @@ static const char *version_to_leave(const struct group_status *group, const char
 /* Cluster API's rollout chooses the Machines, and the engine then refuses what the hook of a step would. */
 static void add_deployment(struct plan *plan, const struct leg *leg)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
-    const char *off = why_not_in_place(plan->proposal);
+    const struct snapshot *snapshot = plan->proposal.snapshot;
+    const char *off = why_not_in_place(&plan->proposal);
     g_autoptr(blocker_t) declined =
         rollout_declined(snapshot, false, leg->from ? leg->from : version_to_leave(leg->group, leg->to), leg->to);
 
@@ -194,12 +196,12 @@ static bool at_skew_limit(const char *workers, const char *control_plane)
 /* Returns whether the workers move after this step of the control plane. */
 static bool add_workers(struct plan *plan, const GPtrArray *groups, const char *from, const char *to)
 {
-    const char *topology = plan->proposal->snapshot->cluster->topology_version;
+    const char *topology = plan->proposal.snapshot->cluster->topology_version;
     const char *oldest = oldest_workers(groups, topology);
     if (!oldest || (!text_equal(to, topology) && !at_skew_limit(from ? from : oldest, to)))
         return false;
 
-    if (!plan->proposal->unregistered)
+    if (!plan->proposal.unregistered)
         add_gate(plan, to);
     EACH (const struct group_status, group, groups)
         if (workers_behind(group, to))
@@ -218,9 +220,9 @@ static void note_holds(struct plan *plan, const struct snapshot *snapshot)
 
 void add_topology(struct plan *plan, const struct upgrade_status *dry_run)
 {
-    const struct snapshot *snapshot = plan->proposal->snapshot;
+    const struct snapshot *snapshot = plan->proposal.snapshot;
     const char *topology = snapshot->cluster->topology_version;
-    if (!topology || !snapshot->control_plane)
+    if (!snapshot->control_plane)
         return;
     const struct group_status *control_plane = g_ptr_array_index(dry_run->groups, 0);
     const bool control_plane_moves = version_to_leave(control_plane, topology) || snapshot->cluster->progress.step;
@@ -229,7 +231,7 @@ void add_topology(struct plan *plan, const struct upgrade_status *dry_run)
 
     if (!plan->target)
         plan->target = topology;
-    if (plan->proposal->unregistered)
+    if (plan->proposal.unregistered)
         blockers_add_take(plan->notes[NOTE_WARNING],
                           blocker_new(REASON_HOOKS_NOT_DISCOVERED,
                                       "No ExtensionConfig lists Capstan's hooks for this namespace, so nothing holds "
@@ -246,5 +248,38 @@ void add_topology(struct plan *plan, const struct upgrade_status *dry_run)
         control_plane_at = version;
         if (add_workers(plan, dry_run->groups, workers_at, version))
             workers_at = version;
+    }
+}
+
+/* No lifecycle hook is called for it, so only its own rollout can keep its Machines. */
+static void add_own_control_plane(struct plan *plan, const struct leg *leg)
+{
+    const struct snapshot *snapshot = plan->proposal.snapshot;
+    if (leg->group->hosted || why_not_in_place(&plan->proposal))
+        add_control_plane(plan, leg);
+    else if (!snapshot->in_place_hooks || !snapshot->control_plane->kubeadm)
+        add_rolled(plan, leg, "without a ClusterClass only a KubeadmControlPlane goes in place, with `capstan serve --in-place-hooks`");
+    else if (!add_refusal_take(plan, step_refusal(snapshot, leg->to)))
+        add_in_place(plan, leg, step_left_to_rollout(snapshot) ? "by its own rollout"
+                                                               : "by its own rollout, which replaces one Machine unless maxSurge is 0");
+}
+
+void add_own_versions(struct plan *plan, const struct upgrade_status *dry_run)
+{
+    const struct snapshot *snapshot = plan->proposal.snapshot;
+    bool gate_due = snapshot->in_place_hooks && !why_not_in_place(&plan->proposal);
+    EACH (const struct group_status, group, dry_run->groups) {
+        const struct leg leg = { group, NULL, group->group->version };
+        const bool edited = group->hosted && plan->proposal.version_before && !text_equal(plan->proposal.version_before, leg.to);
+        if (!leg.to || !(edited || version_to_leave(group, leg.to)))
+            continue;
+        if (group->group->control_plane) {
+            add_own_control_plane(plan, &leg);
+            continue;
+        }
+        if (gate_due)
+            add_gate(plan, leg.to);
+        gate_due = false;
+        add_deployment(plan, &leg);
     }
 }

@@ -269,6 +269,13 @@ void table_add_cell(struct table *table, enum style style, const char *format, .
     g_ptr_array_add(row, cell);
 }
 
+void table_add_heading(struct table *table, const char *const *titles)
+{
+    table_add_row(table);
+    for (; *titles; titles++)
+        table_add_cell(table, STYLE_DIM, "%s", *titles);
+}
+
 static void add_row(struct screen *screen, const struct table *table, const GPtrArray *row, size_t column)
 {
     EACH (const struct cell, cell, row) {

@@ -40,6 +40,11 @@ void screen_end_line(struct screen *screen);
 void screen_add_bar(struct screen *screen, enum style style, int done, int total);
 const char *screen_arrow(const struct screen *screen);
 
+static inline const char *or_dash(const char *text)
+{
+    return text ? text : "-";
+}
+
 /* Indented, or on one line. */
 void screen_add_json(struct screen *screen, const json_t *value, bool one_line);
 
@@ -62,6 +67,7 @@ struct table *table_new(void);
 void table_free(struct table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(table_t, table_free)
 
+void table_add_heading(struct table *table, const char *const *titles); /* they end in NULL */
 void table_add_row(struct table *table);
 void table_add_cell(struct table *table, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 

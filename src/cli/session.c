@@ -15,6 +15,7 @@
 #include <string.h>
 
 #define API_TIMEOUT_MS (30 * SECOND_MS)
+#define NO_CLUSTER "there is no Cluster %s in the namespace %s; `capstan status -A` lists them all"
 #define USUAL_NAMESPACE "capstan-system"
 
 GOptionEntry *session_flags_table(struct session_flags *flags, unsigned sets)
@@ -152,12 +153,13 @@ static struct session *connect_to_api(const struct session_flags *flags, GError 
         return NULL;
 
     g_autoptr(session_t) session = g_new0(struct session, 1);
-    if (!flags->all_namespaces)
-        session->namespace = g_strdup(flags->namespace ? flags->namespace : kube_config_peek_namespace(config));
+    session->home = g_strdup(flags->namespace ? flags->namespace : kube_config_peek_namespace(config));
+    session->namespace = flags->all_namespaces ? NULL : session->home;
     session->api = api_new_take(config, API_MANAGEMENT, API_TIMEOUT_MS);
     session->catalog_namespace = g_strdup(flags->catalog_namespace);
     session->labels = flags->labels;
     session->options.namespace = session->namespace;
+    session->options.node_image = "capstan"; /* no Job is made here, and the chart gives the server one */
     session->options.catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG;
     return discover(session, error) && infer_options(session, error) ? g_steal_pointer(&session) : NULL;
 }
@@ -176,18 +178,15 @@ void session_free(struct session *session)
     if (!session)
         return;
     api_free(session->api);
-    g_free(session->namespace);
+    g_free(session->home);
     g_free(session->catalog_namespace);
     g_free(session);
 }
 
-bool session_selects(const struct session *session, const struct cluster *cluster)
+int session_tell_of_absence(const struct session *session, const char *name, int status)
 {
-    return selector_matches(session->labels, cluster->labels);
-}
-
-int session_tell_of_no_clusters(const struct session *session, int status)
-{
+    if (name)
+        return complain(status, NO_CLUSTER, name, session->namespace);
     const char *which = session->labels ? " with those labels" : "";
     return session->namespace
                ? complain(status, "no Clusters%s in the namespace %s; -A looks in all", which, session->namespace)
@@ -209,18 +208,11 @@ struct snapshot *session_observe(const struct session *session, const char *name
 {
     g_auto(pass_t) pass = session_pass(session, name);
     struct snapshot *snapshot = observe(&pass, SOURCE_LIVE, error);
-    if (snapshot)
+    if (snapshot) {
         observe_parts(&pass, snapshot, parts);
-    else
-        session_explain_absence(session, name, error);
+    } else if (error_is(*error, ERROR_NOT_FOUND)) {
+        g_clear_error(error);
+        fail(error, ERROR_NOT_FOUND, NO_CLUSTER, name, session->namespace);
+    }
     return snapshot;
-}
-
-void session_explain_absence(const struct session *session, const char *name, GError **error)
-{
-    if (!error_is(*error, ERROR_NOT_FOUND))
-        return;
-    g_clear_error(error);
-    fail(error, ERROR_NOT_FOUND, "there is no Cluster %s in the namespace %s; `capstan status -A` lists them all", name,
-         session->namespace);
 }

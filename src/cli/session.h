@@ -34,7 +34,8 @@ typedef struct session {
     struct api *api;
     struct installation installation;
     struct options options; /* the server's, as far as they can be told from outside */
-    char *namespace;        /* NULL for all */
+    const char *namespace;        /* NULL for all */
+    char *home;             /* that of -n or the context, also with -A */
     const json_t *labels;   /* the selector of -l, or NULL */
     char *catalog_namespace;
     bool unregistered; /* it is certain that no ExtensionConfig has Cluster API call Capstan for the namespace */
@@ -45,16 +46,11 @@ struct session *session_open(const struct session_flags *flags);
 void session_free(struct session *session);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(session_t, session_free)
 
-bool session_selects(const struct session *session, const struct cluster *cluster);
-
-/* Says that there are none where it has looked, and returns `status`. */
-int session_tell_of_no_clusters(const struct session *session, int status);
+/* Says that the Cluster, or for NULL any, is not where it has looked. Returns `status`. */
+int session_tell_of_absence(const struct session *session, const char *name, int status);
 
 /* A pass that reads live, over a Cluster in the session's namespace. */
 struct pass session_pass(const struct session *session, const char *name);
 
 /* A live snapshot of such a Cluster. A part that cannot be read says so itself. */
 struct snapshot *session_observe(const struct session *session, const char *name, unsigned parts, GError **error);
-
-/* Turns the API server's 404 for a Cluster into a line that says where it was looked for. */
-void session_explain_absence(const struct session *session, const char *name, GError **error);

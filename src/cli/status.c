@@ -131,7 +131,7 @@ static int confirm(struct viewer *viewer, bool timed_out)
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) statuses = statuses_read(viewer->session, viewer->name, &error);
     if (statuses && statuses->len == 0) /* a wrong namespace or context must not pass for success */
-        return session_tell_of_no_clusters(viewer->session, EXIT_FAILURE);
+        return session_tell_of_absence(viewer->session, NULL, EXIT_FAILURE);
     if (statuses && (timed_out || is_final(state_of(statuses))))
         return finish(viewer, statuses);
     if (error && timed_out)
@@ -152,11 +152,8 @@ static int on_frame(struct viewer *viewer, bool timed_out)
         g_ptr_array_add(statuses, status);
     statuses_sort(statuses);
 
-    if (viewer->name && statuses->len == 0) {
-        g_autoptr(GError) error = g_error_new_literal(CAPSTAN_ERROR, ERROR_NOT_FOUND, "absent");
-        session_explain_absence(viewer->session, viewer->name, &error);
-        return complain(EXIT_FAILURE, "%s", error->message);
-    }
+    if (viewer->name && statuses->len == 0)
+        return session_tell_of_absence(viewer->session, viewer->name, EXIT_FAILURE);
     if (viewer->wait && (timed_out || is_final(state_of(statuses))))
         return confirm(viewer, timed_out);
     if (timed_out)
@@ -215,10 +212,10 @@ static int follow(struct viewer *viewer)
         queue_add_after(viewer->work, KEY_TIMEOUT, viewer->timeout_ms);
 
     g_autoptr(GError) error = NULL;
-    viewer->cache = status_cache_open(viewer->session, viewer->work, &error);
-    const int result = viewer->cache ? follow_changes(viewer) : complain(EXIT_FAILURE, "%s", error->message);
+    viewer->cache = cache_new(viewer->session->api, &viewer->session->options, viewer->work);
+    const int result = status_cache_fill(viewer->session, viewer->cache, &error) ? follow_changes(viewer) : complain(EXIT_FAILURE, "%s", error->message);
 
-    g_clear_pointer(&viewer->cache, cache_stop);
+    cache_stop(viewer->cache);
     g_hash_table_unref(viewer->statuses);
     queue_free(viewer->work);
     g_free(viewer->shown);
@@ -233,7 +230,7 @@ static int show_once(struct viewer *viewer)
         return complain(EXIT_FAILURE, "%s", error->message);
 
     if (statuses->len == 0 && !viewer->json)
-        return session_tell_of_no_clusters(viewer->session, EXIT_SUCCESS);
+        return session_tell_of_absence(viewer->session, NULL, EXIT_SUCCESS);
     const struct cluster_status *one = viewer->name ? g_ptr_array_index(statuses, 0) : NULL;
     if (one && one->snapshot->read_error)
         return complain(EXIT_FAILURE, "%s", one->snapshot->read_error);

@@ -24,7 +24,7 @@ static enum style activity_style(enum activity activity)
     return styles[activity];
 }
 
-static enum style addon_style(enum addon_state state)
+enum style addon_style(enum addon_state state)
 {
     static const enum style styles[ADDON_STATE_COUNT] = {
         [ADDON_DEPLOYED] = STYLE_GOOD,    [ADDON_DEPLOYING] = STYLE_BUSY, [ADDON_WAITING] = STYLE_WARNING,
@@ -32,11 +32,6 @@ static enum style addon_style(enum addon_state state)
         [ADDON_ORPHANED] = STYLE_WARNING,
     };
     return styles[state];
-}
-
-static const char *or_dash(const char *text)
-{
-    return text ? text : "-";
 }
 
 static const char *message_of(const struct blocker *blocker)
@@ -60,13 +55,6 @@ static char *describe_gate(const struct upgrade_status *upgrade)
         return g_strconcat("the control plane is ready at ", upgrade->control_plane_version, NULL);
     return g_strconcat(upgrade->gate_skipped ? "capstan/skip lets workers by, though " : "", upgrade->gate->message,
                        NULL);
-}
-
-static void add_heading_row(struct table *table, const char *const *titles)
-{
-    table_add_row(table);
-    for (; *titles; titles++)
-        table_add_cell(table, STYLE_DIM, "%s", *titles);
 }
 
 static void add_fact(struct screen *screen, const char *label, enum style style, const char *word, const char *text)
@@ -131,19 +119,28 @@ static void show_summary(struct screen *screen, const struct cluster_status *sta
         add_fact(screen, "Gate", STYLE_PLAIN, "none", "the Cluster has neither Capstan's variable nor a request");
 }
 
+char *addon_describe(const struct addon_status *addon)
+{
+    if (!addon->pending)
+        return g_strdup(text_or_empty(message_of(addon->blocker)));
+    return g_strconcat(text_or_empty(message_of(addon->blocker)), addon->blocker ? "; " : "", "pending from the catalog: ",
+                       addon->pending, NULL);
+}
+
 static void show_addons(struct screen *screen, const GPtrArray *addons)
 {
     if (addons->len == 0)
         return;
     g_autoptr(table_t) table = table_new();
-    add_heading_row(table, (const char *const[]){ "NAME", "WANTED", "DEPLOYED", "STATE", "", NULL });
+    table_add_heading(table, (const char *const[]){ "NAME", "WANTED", "DEPLOYED", "STATE", "", NULL });
     EACH (const struct addon_status, addon, addons) {
         table_add_row(table);
         table_add_cell(table, STYLE_PLAIN, "%s", addon->name);
         table_add_cell(table, STYLE_PLAIN, "%s", or_dash(addon->wanted));
         table_add_cell(table, STYLE_PLAIN, "%s", or_dash(addon->deployed));
         table_add_cell(table, addon_style(addon->state), "%s", addon_state_name(addon->state));
-        table_add_cell(table, STYLE_PLAIN, "%s", text_or_empty(message_of(addon->blocker)));
+        g_autofree char *message = addon_describe(addon);
+        table_add_cell(table, STYLE_PLAIN, "%s", message);
     }
     screen_end_line(screen);
     screen_add_wrapped(screen, STYLE_BOLD, "Addons");
@@ -296,7 +293,7 @@ void status_show_table(struct screen *screen, const GPtrArray *statuses, bool wi
         "NAMESPACE", "NAME", "STATE", "VERSION", "CONTROL-PLANE", "WORKERS", "ADDONS", "GATE", "MESSAGE", NULL,
     };
     g_autoptr(table_t) table = table_new();
-    add_heading_row(table, with_namespace ? titles : titles + 1);
+    table_add_heading(table, with_namespace ? titles : titles + 1);
     EACH (const struct cluster_status, status, statuses)
         add_cluster_row(table, status, with_namespace);
     screen_add_table(screen, table, 0);
@@ -334,11 +331,11 @@ static json_t *group_to_json(const struct group_status *group)
     return with_blocker(json, "message", group->verdict.blocker);
 }
 
-static json_t *addon_to_json(const struct addon_status *addon)
+json_t *addon_to_json(const struct addon_status *addon)
 {
     json_t *json =
-        json_pack("{so ss so so}", "name", json_safe_text(addon->name), "state", addon_state_name(addon->state),
-                  "wanted", json_safe_text(addon->wanted), "deployed", json_safe_text(addon->deployed));
+        json_pack("{so ss so so so so}", "name", json_safe_text(addon->name), "state", addon_state_name(addon->state),
+                  "wanted", json_safe_text(addon->wanted), "deployed", json_safe_text(addon->deployed), "catalog", json_safe_text(addon->catalog_version), "pending", json_safe_text(addon->pending));
     return with_blocker(json, "detail", addon->blocker);
 }
 

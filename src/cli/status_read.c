@@ -21,23 +21,19 @@ static void learn_owned_configs(struct cache *cache)
         config_unref(config_cache_put(pass.config_cache, map, false));
 }
 
-struct cache *status_cache_open(const struct session *session, struct queue *work, GError **error)
+bool status_cache_fill(const struct session *session, struct cache *cache, GError **error)
 {
-    struct cache *cache = cache_new(session->api, &session->options, work);
-    if (!cache_list(cache, &session->installation, error)) {
-        cache_stop(cache);
-        return NULL;
-    }
+    if (!cache_list(cache, &session->installation, error))
+        return false;
     learn_owned_configs(cache);
-    return cache;
+    return true;
 }
 
-struct cluster_status *status_recall(const struct session *session, struct cache *cache, const char *namespace,
-                                     const char *name)
+struct snapshot *snapshot_recall(struct cache *cache, const char *namespace, const char *name)
 {
     g_auto(pass_t) pass = pass_begin(cache, namespace, name);
-    g_autoptr(snapshot_t) snapshot = observe(&pass, SOURCE_CACHE, NULL);
-    if (!snapshot || !session_selects(session, snapshot->cluster))
+    struct snapshot *snapshot = observe(&pass, SOURCE_CACHE, NULL);
+    if (!snapshot)
         return NULL;
 
     observe_addon_configs(&pass, snapshot->cluster);
@@ -48,15 +44,28 @@ struct cluster_status *status_recall(const struct session *session, struct cache
         snapshot->source = SOURCE_LIVE;
         observe_addons(&pass, snapshot, NULL);
     }
-    return observe_status_take(g_steal_pointer(&snapshot), clock_now_ms());
+    return snapshot;
+}
+
+struct cluster_status *status_recall(const struct session *session, struct cache *cache, const char *namespace,
+                                     const char *name)
+{
+    g_autoptr(record_t) cluster = store_get(cache_peek_store(cache, KIND_CLUSTER, NULL), namespace, name);
+    const bool selected = cluster && selector_matches(session->labels, ((const struct cluster *)cluster)->labels);
+    struct snapshot *snapshot = selected ? snapshot_recall(cache, namespace, name) : NULL;
+    return snapshot ? observe_status_take(snapshot, clock_now_ms()) : NULL;
+}
+
+int cluster_compare(const struct cluster *a, const struct cluster *b)
+{
+    const int order = strcmp(a->record.namespace, b->record.namespace);
+    return order ? order : strcmp(a->record.name, b->record.name);
 }
 
 static int compare_statuses(const void *a, const void *b)
 {
-    const struct record *left = &(*(const struct cluster_status *const *)a)->snapshot->cluster->record;
-    const struct record *right = &(*(const struct cluster_status *const *)b)->snapshot->cluster->record;
-    const int order = strcmp(left->namespace, right->namespace);
-    return order ? order : strcmp(left->name, right->name);
+    return cluster_compare((*(const struct cluster_status *const *)a)->snapshot->cluster,
+                           (*(const struct cluster_status *const *)b)->snapshot->cluster);
 }
 
 void statuses_sort(GPtrArray *statuses)
@@ -80,9 +89,9 @@ static GPtrArray *statuses_recall(const struct session *session, struct cache *c
 static GPtrArray *read_all(const struct session *session, GError **error)
 {
     struct queue *unused = queue_new();
-    struct cache *cache = status_cache_open(session, unused, error);
-    GPtrArray *statuses = cache ? statuses_recall(session, cache) : NULL;
-    g_clear_pointer(&cache, cache_stop);
+    struct cache *cache = cache_new(session->api, &session->options, unused);
+    GPtrArray *statuses = status_cache_fill(session, cache, error) ? statuses_recall(session, cache) : NULL;
+    cache_stop(cache);
     queue_free(unused);
     return statuses;
 }

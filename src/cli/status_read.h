@@ -5,8 +5,11 @@
 
 #include "capstan/cache/cache.h"
 
-/* A cache that has listed each kind once, and watches nothing yet. Borrows the session and the queue. */
-struct cache *status_cache_open(const struct session *session, struct queue *work, GError **error);
+/* Lists each kind once, but for those whose store has been filled already. It watches nothing yet. */
+bool status_cache_fill(const struct session *session, struct cache *cache, GError **error);
+
+/* With every part. NULL if the cache has no such Cluster. */
+struct snapshot *snapshot_recall(struct cache *cache, const char *namespace, const char *name);
 
 /* NULL if the cache has no such Cluster, or the session does not select it. */
 struct cluster_status *status_recall(const struct session *session, struct cache *cache, const char *namespace,
@@ -16,4 +19,5 @@ struct cluster_status *status_recall(const struct session *session, struct cache
 GPtrArray *statuses_read(const struct session *session, const char *name, GError **error);
 
 /* By namespace, then name. */
+int cluster_compare(const struct cluster *a, const struct cluster *b);
 void statuses_sort(GPtrArray *statuses);
