@@ -75,14 +75,18 @@ static void add_versions(struct table *table, const char *first, const struct ad
     table_add_cell(table, STYLE_PLAIN, "%s", first);
     table_add_cell(table, STYLE_PLAIN, "%s", or_dash(addon->deployed));
     table_add_cell(table, STYLE_PLAIN, "%s", or_dash(addon->wanted));
-    table_add_cell(table, ahead || addon->pending ? STYLE_WARNING : STYLE_PLAIN, "%s%s", or_dash(addon->catalog_version),
-                   addon->pending ? " (pending)" : ahead ? " (ahead)" : "");
+    table_add_cell(table, ahead || addon->pending ? STYLE_WARNING : STYLE_PLAIN, "%s%s",
+                   or_dash(addon->catalog_version),
+                   addon->pending ? " (pending)"
+                   : ahead        ? " (ahead)"
+                                  : "");
     table_add_cell(table, addon_style(addon->state), "%s", addon_state_name(addon->state));
 }
 
 static void add_clusters(struct table *table, const GPtrArray *rows, const struct session *session)
 {
-    table_add_heading(table, (const char *const[]){ "CLUSTER", "DEPLOYED", "WANTED", "CATALOG", "STATE", "MESSAGE", NULL });
+    table_add_heading(table,
+                      (const char *const[]){ "CLUSTER", "DEPLOYED", "WANTED", "CATALOG", "STATE", "MESSAGE", NULL });
     EACH (const struct row, row, rows) {
         g_autofree char *name = cluster_name(row, session);
         g_autofree char *message = addon_describe(row->addon);
@@ -93,13 +97,15 @@ static void add_clusters(struct table *table, const GPtrArray *rows, const struc
 
 static void add_summary(struct table *table, const GPtrArray *rows, const struct session *session)
 {
-    table_add_heading(table, (const char *const[]){ "ADDON", "DEPLOYED", "WANTED", "CATALOG", "STATE", "COUNT", "CLUSTERS", NULL });
+    table_add_heading(
+        table, (const char *const[]){ "ADDON", "DEPLOYED", "WANTED", "CATALOG", "STATE", "COUNT", "CLUSTERS", NULL });
     for (guint first = 0, end = 0; first < rows->len; first = end) {
         g_autoptr(GString) names = g_string_new(NULL);
         for (; end < rows->len && compare_rows(&rows->pdata[first], &rows->pdata[end]) == 0; end++) {
             g_autofree char *name = cluster_name(rows->pdata[end], session);
             if (end - first <= NAMES_SHOWN)
-                g_string_append_printf(names, "%s%s", end > first ? ", " : "", end - first < NAMES_SHOWN ? name : "...");
+                g_string_append_printf(names, "%s%s", end > first ? ", " : "",
+                                       end - first < NAMES_SHOWN ? name : "...");
         }
         const struct row *row = rows->pdata[first];
         add_versions(table, row->addon->name, row->addon);
@@ -112,8 +118,9 @@ static json_t *rows_to_json(const GPtrArray *rows)
 {
     json_t *items = json_array();
     EACH (const struct row, row, rows) {
-        json_t *item = json_pack("{so so sb}", "namespace", json_safe_text(row->cluster->record.namespace), "cluster",
-                                 json_safe_text(row->cluster->record.name), "catalogAhead", catalog_is_ahead(row->addon));
+        json_t *item =
+            json_pack("{so so sb}", "namespace", json_safe_text(row->cluster->record.namespace), "cluster",
+                      json_safe_text(row->cluster->record.name), "catalogAhead", catalog_is_ahead(row->addon));
         json_object_update_new(item, addon_to_json(row->addon));
         json_array_append_new(items, item);
     }

@@ -8,7 +8,9 @@
 
 #include <string.h>
 
-#define APPROVAL_FORM "^[!-+--~]{1,300}:[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$" /* a target has no comma or space */
+enum {
+    APPROVAL_LIMIT = 512,
+};
 
 enum choice {
     CHOOSE_ALL,
@@ -27,6 +29,13 @@ static char **approvals_of(const struct upgrade_status *status, enum choice choi
     }
     g_ptr_array_add(chosen, NULL);
     return (char **)g_ptr_array_free(chosen, false);
+}
+
+static bool is_one_approval(const char *text)
+{
+    g_autofree char *line = text_one_line(text, APPROVAL_LIMIT);
+    g_auto(GStrv) names = text_equal(g_strstrip(line), text) ? approvals_parse_names(text, NULL) : NULL;
+    return names && g_strv_length(names) == 1;
 }
 
 static bool was_given(const struct cluster *cluster, const char *target, const char *name)
@@ -67,7 +76,7 @@ static void decide(const struct snapshot *snapshot, const char *argument, int64_
         edit_refuse(edit, "%s", snapshot->read_error);
         return;
     }
-    if (outright && !g_regex_match_simple(APPROVAL_FORM, argument, G_REGEX_DOLLAR_ENDONLY | G_REGEX_RAW, 0)) {
+    if (outright && !is_one_approval(argument)) {
         edit_refuse(edit, "\"%.80s\" is not one TARGET:NAME, as in v1.34.0:sign-off", argument);
         return;
     }

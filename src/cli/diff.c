@@ -1,6 +1,7 @@
 #include "diff.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 /* Lines with the same text under the same keys are one. */
@@ -56,7 +57,7 @@ static bool leads_to(const struct line *key, const struct line *line)
 {
     while (line && line != key)
         line = line->parent;
-    return line != NULL;
+    return line == key;
 }
 
 static void add_line(GPtrArray *diff, const struct line *line, const char *mark, const struct line *shown)
@@ -65,6 +66,12 @@ static void add_line(GPtrArray *diff, const struct line *line, const char *mark,
     for (const struct line *key = line->parent; key && !leads_to(key, shown); key = key->parent)
         g_ptr_array_insert(diff, (gint)at, g_strconcat("  ", key->text, NULL));
     g_ptr_array_add(diff, g_strconcat(mark, line->text, NULL));
+}
+
+/* Where both have changed, the deeper line first ends the key above. A line that has moved goes, and comes later. */
+static bool comes_first(const struct line *old, const struct line *new)
+{
+    return new->left[BEFORE] == 0 && (old->left[AFTER] > 0 || (new->parent != old->parent && leads_to(old->parent, new)));
 }
 
 GPtrArray *diff_yaml(const char *before, const char *after)
@@ -85,7 +92,7 @@ GPtrArray *diff_yaml(const char *before, const char *after)
         struct line *old = i < old_lines->len ? old_lines->pdata[i] : NULL;
         struct line *new = j < new_lines->len ? new_lines->pdata[j] : NULL;
         const bool common = old == new;
-        const bool comes = !common && new && (!old || (old->left[AFTER] > 0 && new->left[BEFORE] == 0));
+        const bool comes = !common && new && (!old || comes_first(old, new));
         if (!common) {
             add_line(diff, comes ? new : old, comes ? "+ " : "- ", shown);
             shown = comes ? new : old;

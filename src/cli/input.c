@@ -58,7 +58,8 @@ static void add_object(struct input *input, const char *file, const struct yaml_
     object->twin = twin;
     g_ptr_array_add(input->objects, object);
     if (object->kind != INPUT_OTHER && object->name)
-        g_hash_table_insert(input->by_name[object->kind], g_strconcat(object->namespace, "/", object->name, NULL), object);
+        g_hash_table_insert(input->by_name[object->kind], g_strconcat(object->namespace, "/", object->name, NULL),
+                            object);
 }
 
 static bool add_file(struct input *input, const char *path, const char *namespace, GError **error)
@@ -139,7 +140,8 @@ static bool check_members(const json_t *object, const char *known, GError **erro
     const json_t *value;
     json_object_foreach ((json_t *)object, key, value)
         if (!text_list_has(known, key))
-            return fail(error, ERROR_INVALID, "it has the unknown field \"%.100s\"; check its spelling and indentation", key);
+            return fail(error, ERROR_INVALID, "it has the unknown field \"%.100s\"; check its spelling and indentation",
+                        key);
     return true;
 }
 
@@ -176,9 +178,9 @@ static char *describe(const struct input_object *object)
 {
     const char *kind = json_peek_entry(object->json, "kind");
     const bool placed = object->name && (object->kind != INPUT_OTHER || !object->unplaced);
-    return g_strdup_printf("%s:%d: %.100s%s%.100s%s%.300s", object->file, object->line, kind ? kind : "a document without a kind",
-                           object->name ? " " : "", placed ? object->namespace : "", placed ? "/" : "",
-                           text_or_empty(object->name));
+    return g_strdup_printf("%s:%d: %.100s%s%.100s%s%.300s", object->file, object->line,
+                           kind ? kind : "a document without a kind", object->name ? " " : "",
+                           placed ? object->namespace : "", placed ? "/" : "", text_or_empty(object->name));
 }
 
 bool input_use(struct input_object *object, GError **error)
@@ -217,10 +219,10 @@ json_t *input_unused_to_json(const struct input *input)
     json_t *array = json_array();
     EACH (const struct input_object, object, input->objects)
         if (!object->used)
-            json_array_append_new(
-                array, json_pack("{so si so so so ss}", "file", json_safe_text(object->file), "line", object->line, "kind",
-                                 json_safe_text(json_peek_entry(object->json, "kind")), "namespace",
-                                 json_safe_text(object->unplaced ? NULL : object->namespace), "name",
-                                 json_safe_text(object->name), "message", why_unused[object->kind]));
+            json_array_append_new(array,
+                                  json_pack("{so si so so so ss}", "file", json_safe_text(object->file), "line",
+                                            object->line, "kind", json_safe_text(json_peek_entry(object->json, "kind")),
+                                            "namespace", json_safe_text(object->unplaced ? NULL : object->namespace),
+                                            "name", json_safe_text(object->name), "message", why_unused[object->kind]));
     return array;
 }

@@ -14,9 +14,9 @@ struct input_object {
     char *file;
     int line;
     json_t *json;
-    char *name;       /* or NULL */
-    char *namespace;  /* the one that an apply would put it in */
-    bool unplaced;    /* ... as it names none */
+    char *name;                      /* or NULL */
+    char *namespace;                 /* the one that an apply would put it in */
+    bool unplaced;                   /* ... as it names none */
     const struct input_object *twin; /* an earlier one of the same kind and name that differs, or NULL */
     bool used;
 };

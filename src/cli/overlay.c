@@ -109,8 +109,9 @@ void overlay_cluster(json_t *live, const json_t *given)
     if (json_peek(given, "spec.topology.class")) /* v1beta1's word, which the other would hide */
         json_object_del(json_peek(live, "spec.topology"), "classRef");
 
-    json_auto_t *patch = json_pack("{s{sO* sO*} sO*}", "metadata", "labels", peek_mapping(given, "metadata.labels"),
-                                   "annotations", peek_mapping(given, "metadata.annotations"), "spec", peek_mapping(given, "spec"));
+    json_auto_t *patch =
+        json_pack("{s{sO* sO*} sO*}", "metadata", "labels", peek_mapping(given, "metadata.labels"), "annotations",
+                  peek_mapping(given, "metadata.annotations"), "spec", peek_mapping(given, "spec"));
     const char *key;
     json_t *value;
     json_object_foreach (patch, key, value)

@@ -78,7 +78,8 @@ static bool uses_any(const struct input *input)
     return false;
 }
 
-static int run(const struct session *session, const struct session_flags *flags, struct plan_request request, char **paths)
+static int run(const struct session *session, const struct session_flags *flags, struct plan_request request,
+               char **paths)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(input_t) input = request.input = input_read(paths, session->home, &error);
@@ -93,7 +94,8 @@ static int run(const struct session *session, const struct session_flags *flags,
     if (!screen_print(&screen))
         return EXIT_FAILURE;
     if (paths && !uses_any(input)) /* a wrong path or namespace must not pass for a harmless edit */
-        return complain(EXIT_FAILURE, "nothing in the files was used; give the Clusters, their ConfigMaps or the catalog");
+        return complain(EXIT_FAILURE,
+                        "nothing in the files was used; give the Clusters, their ConfigMaps or the catalog");
     EACH (const struct plan, plan, plans)
         if (plan->notes[NOTE_REFUSAL]->len > 0)
             return EXIT_FAILURE;

@@ -14,7 +14,7 @@ enum plan_topic {
 };
 
 enum action {
-    ACTION_CHANGE, /* of an addon */
+    ACTION_CHANGE,  /* of an addon */
     ACTION_PENDING, /* an edit of the catalog that the addon does not take yet */
     ACTION_UPGRADE,
     ACTION_MAINTAIN,
@@ -48,20 +48,20 @@ enum note {
 
 /* A Cluster as it would be after the user's edit. */
 struct proposal {
-    const char *to;                  /* a version, an option or NULL; borrowed */
+    const char *to;            /* a version, an option or NULL; borrowed */
     struct snapshot *snapshot; /* with PART_MACHINES, PART_CLASS and PART_ADDONS */
     char *version_before;      /* the topology's, or NULL */
     json_t *cluster_class;     /* NULL if it was not read */
     bool given;                /* the Cluster itself is in the files */
     bool is_new;               /* ... and only there */
     bool diff;
-    bool unregistered;               /* Cluster API calls no hook of Capstan's for this namespace */
+    bool unregistered; /* Cluster API calls no hook of Capstan's for this namespace */
     int64_t now_ms;
 };
 
 typedef struct plan {
     struct proposal proposal;
-    const char *target;              /* the version or option, or NULL */
+    const char *target; /* the version or option, or NULL */
     GPtrArray *sections;
     GPtrArray *notes[NOTE_COUNT]; /* of blockers */
 } plan_t;

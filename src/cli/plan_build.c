@@ -71,7 +71,8 @@ static struct item *add_addon(struct section *section, const struct addon_status
     if (addon->state == ADDON_REFUSED)
         return add_item(section, addon->name, ACTION_REFUSE, "see below");
     if (addon->state == ADDON_DEPLOYED)
-        return add_item(section, addon->name, ACTION_SKIP, "stays at %s", addon->deployed ? addon->deployed : "its version");
+        return add_item(section, addon->name, ACTION_SKIP, "stays at %s",
+                        addon->deployed ? addon->deployed : "its version");
     if (addon->state == ADDON_ORPHANED)
         return add_item(section, addon->name, ACTION_SKIP, "%s", addon->blocker->message);
     if (addon->wanted && !text_equal(addon->wanted, addon->deployed))
@@ -93,7 +94,8 @@ static void add_addons(struct plan *plan)
         struct item *item = add_addon(section, addon);
         if (addon->pending)
             item = add_item(section, addon->name, ACTION_PENDING,
-                            "from the catalog, at the next edit of its entry or the Kubernetes version: %s", addon->pending);
+                            "from the catalog, at the next edit of its entry or the Kubernetes version: %s",
+                            addon->pending);
         if (plan->proposal.diff && item->action != ACTION_SKIP && addon->values_wanted)
             item->diff = diff_yaml(text_or_empty(addon->values_now), addon->values_wanted);
         if (addon->state == ADDON_FAILED && hooks_hold)
@@ -202,8 +204,8 @@ static void refuse_wrong_settings(struct plan *plan)
                                    cluster->maintenance_error };
     for (size_t i = 0; i < G_N_ELEMENTS(errors); i++)
         if (errors[i])
-            blockers_add_take(plan->notes[NOTE_REFUSAL], blocker_about("Cluster", cluster->record.name,
-                                                                       REASON_INVALID_SETTINGS, "%s", errors[i]));
+            blockers_add_take(plan->notes[NOTE_REFUSAL],
+                              blocker_about("Cluster", cluster->record.name, REASON_INVALID_SETTINGS, "%s", errors[i]));
 }
 
 /* A Cluster in the files asks for its version as --to does. Without a topology, the groups hold the version. */

@@ -19,7 +19,7 @@ static const struct {
     [ACTION_CHANGE] = { "change", STYLE_BUSY },      [ACTION_UPGRADE] = { "upgrade", STYLE_BUSY },
     [ACTION_REPLACE] = { "replace", STYLE_WARNING }, [ACTION_SKIP] = { "skip", STYLE_DIM },
     [ACTION_WAIT] = { "wait", STYLE_WARNING },       [ACTION_REFUSE] = { "refuse", STYLE_BAD },
-[ACTION_PENDING] = { "pending", STYLE_WARNING }, [ACTION_MAINTAIN] = { "maintain", STYLE_BUSY },
+    [ACTION_PENDING] = { "pending", STYLE_WARNING }, [ACTION_MAINTAIN] = { "maintain", STYLE_BUSY },
 };
 
 static const struct {
@@ -36,7 +36,11 @@ static const struct {
 static void show_diff(struct screen *screen, const GPtrArray *diff)
 {
     EACH (const char, line, diff) {
-        screen_add(screen, *line == '+' ? STYLE_GOOD : *line == '-' ? STYLE_BAD : STYLE_DIM, "%*s%s", 2 * PLAN_INDENT, "", line);
+        screen_add(screen,
+                   *line == '+'   ? STYLE_GOOD
+                   : *line == '-' ? STYLE_BAD
+                                  : STYLE_DIM,
+                   "%*s%s", 2 * PLAN_INDENT, "", line);
         screen_end_line(screen);
     }
 }
@@ -133,7 +137,8 @@ static void show_conclusion(struct screen *screen, const struct plan *plan, cons
 void plan_show(struct screen *screen, const struct plan *plan, const char *command)
 {
     const struct record *cluster = &plan->proposal.snapshot->cluster->record;
-    screen_add(screen, STYLE_BOLD, "Plan for %s%s/%s", plan->proposal.is_new ? "the new Cluster " : "", cluster->namespace, cluster->name);
+    screen_add(screen, STYLE_BOLD, "Plan for %s%s/%s", plan->proposal.is_new ? "the new Cluster " : "",
+               cluster->namespace, cluster->name);
     if (plan->target)
         screen_add(screen, STYLE_BOLD, " %s %s", screen_arrow(screen), plan->target);
     screen_end_line(screen);
@@ -158,7 +163,8 @@ static json_t *section_to_json(const struct section *section)
     json_t *items = json_array();
     EACH (const struct item, item, section->items)
         json_array_append_new(items, json_pack("{so ss so so}", "name", json_safe_text(item->name), "action",
-                                               actions[item->action].name, "detail", json_safe_text(item->detail), "diff", diff_to_json(item->diff)));
+                                               actions[item->action].name, "detail", json_safe_text(item->detail),
+                                               "diff", diff_to_json(item->diff)));
     return json_pack("{ss so so so}", "type", topics[section->topic].name, "name", json_safe_text(section->name),
                      "summary", json_safe_text(section->summary), "items", items);
 }
@@ -186,5 +192,7 @@ json_t *plan_to_json(const struct plan *plan)
                      json_safe_text(cluster->name), "target", json_safe_text(plan->target), "steps", steps, "waits",
                      blocker_messages_to_json(plan->notes[NOTE_WAIT]), "warnings",
                      blocker_messages_to_json(plan->notes[NOTE_WARNING]), "refusals",
-                     blocker_messages_to_json(plan->notes[NOTE_REFUSAL]), "blockers", notes_to_json(plan, NOTE_WAIT, NOTE_COUNT), "foreseen", notes_to_json(plan, NOTE_FORESEEN, NOTE_WAIT), "new", plan->proposal.is_new);
+                     blocker_messages_to_json(plan->notes[NOTE_REFUSAL]), "blockers",
+                     notes_to_json(plan, NOTE_WAIT, NOTE_COUNT), "foreseen",
+                     notes_to_json(plan, NOTE_FORESEEN, NOTE_WAIT), "new", plan->proposal.is_new);
 }

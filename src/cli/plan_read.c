@@ -29,8 +29,8 @@ typedef struct planner {
     struct queue *work; /* nothing is watched, so it stays empty */
     struct cache *cache;
     GPtrArray *candidates;
-    GHashTable *live;    /* the given Clusters that exist */
-    json_t *classes;     /* by path: those that were asked for, with null for one that could not be read */
+    GHashTable *live; /* the given Clusters that exist */
+    json_t *classes;  /* by path: those that were asked for, with null for one that could not be read */
 } planner_t;
 
 static void candidate_free(struct candidate *candidate)
@@ -76,8 +76,9 @@ static bool add_cluster(struct planner *planner, json_t *json, struct input_obje
 
 static bool add_live(struct planner *planner, json_t *json, GError **error)
 {
-    struct input_object *given = input_peek(planner->request->input, INPUT_CLUSTER, json_peek_text(json, "metadata.namespace"),
-                                            json_peek_text(json, "metadata.name"));
+    struct input_object *given =
+        input_peek(planner->request->input, INPUT_CLUSTER, json_peek_text(json, "metadata.namespace"),
+                   json_peek_text(json, "metadata.name"));
     g_hash_table_add(planner->live, given);
     return add_cluster(planner, json, given, false, error);
 }
@@ -156,7 +157,8 @@ static bool suppose_config_maps(struct planner *planner, GError **error)
 {
     EACH (const struct candidate, candidate, planner->candidates) {
         const struct record *cluster = &candidate->cluster->record;
-        struct input_object *map = input_peek(planner->request->input, INPUT_CONFIG_MAP, cluster->namespace, cluster->index);
+        struct input_object *map =
+            input_peek(planner->request->input, INPUT_CONFIG_MAP, cluster->namespace, cluster->index);
         if (map && !suppose(planner, map, cluster->namespace, cluster->index, false, error))
             return false;
     }
@@ -186,7 +188,8 @@ static struct snapshot *observe_one(struct planner *planner, const struct cluste
 {
     struct input_object *stand_in = peek_stand_in(planner->request->input, cluster->record.index);
     if (stand_in && !cluster->topology_version && !cluster->uses_config) {
-        fail(error, ERROR_INVALID, "the Cluster has no ClusterClass and no " CAPSTAN_CONFIG ", so it can name no ConfigMap");
+        fail(error, ERROR_INVALID,
+             "the Cluster has no ClusterClass and no " CAPSTAN_CONFIG ", so it can name no ConfigMap");
         return NULL;
     }
     if (stand_in && !input_use(stand_in, error))
@@ -231,9 +234,8 @@ static struct plan *plan_candidate(struct planner *planner, const struct candida
 {
     const struct plan_request *request = planner->request;
     const struct record *cluster = &candidate->cluster->record;
-    struct snapshot *snapshot = request->name
-                                    ? observe_one(planner, candidate->cluster, error)
-                                    : snapshot_recall(planner->cache, cluster->namespace, cluster->name);
+    struct snapshot *snapshot = request->name ? observe_one(planner, candidate->cluster, error)
+                                              : snapshot_recall(planner->cache, cluster->namespace, cluster->name);
     if (!snapshot)
         return NULL;
     return plan_new_take(&(struct proposal){
@@ -251,7 +253,8 @@ static struct plan *plan_candidate(struct planner *planner, const struct candida
 
 static int compare_candidates(const void *a, const void *b)
 {
-    return cluster_compare((*(const struct candidate *const *)a)->cluster, (*(const struct candidate *const *)b)->cluster);
+    return cluster_compare((*(const struct candidate *const *)a)->cluster,
+                           (*(const struct candidate *const *)b)->cluster);
 }
 
 static bool fill_cache(struct planner *planner, GError **error)

@@ -53,8 +53,10 @@ static struct blocker *too_far(const struct proposal *proposal, struct version f
 {
     if (version_compare(wanted, from) >= 0 && version_minors_between(from, wanted) <= 1)
         return NULL;
-    return blocker_new(REASON_VERSION_SKEW, "the control plane is at %s, and goes only up, one minor version at a time; "
-                       "%s is no such step", proposal->version_before, proposal->to);
+    return blocker_new(REASON_VERSION_SKEW,
+                       "the control plane is at %s, and goes only up, one minor version at a time; "
+                       "%s is no such step",
+                       proposal->version_before, proposal->to);
 }
 
 struct blocker *edit_rejected(const struct proposal *proposal)

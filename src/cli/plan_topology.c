@@ -258,10 +258,14 @@ static void add_own_control_plane(struct plan *plan, const struct leg *leg)
     if (leg->group->hosted || why_not_in_place(&plan->proposal))
         add_control_plane(plan, leg);
     else if (!snapshot->in_place_hooks || !snapshot->control_plane->kubeadm)
-        add_rolled(plan, leg, "without a ClusterClass only a KubeadmControlPlane goes in place, with `capstan serve --in-place-hooks`");
+        add_rolled(
+            plan, leg,
+            "without a ClusterClass only a KubeadmControlPlane goes in place, with `capstan serve --in-place-hooks`");
     else if (!add_refusal_take(plan, step_refusal(snapshot, leg->to)))
-        add_in_place(plan, leg, step_left_to_rollout(snapshot) ? "by its own rollout"
-                                                               : "by its own rollout, which replaces one Machine unless maxSurge is 0");
+        add_in_place(plan, leg,
+                     step_left_to_rollout(snapshot)
+                         ? "by its own rollout"
+                         : "by its own rollout, which replaces one Machine unless maxSurge is 0");
 }
 
 void add_own_versions(struct plan *plan, const struct upgrade_status *dry_run)
@@ -270,7 +274,8 @@ void add_own_versions(struct plan *plan, const struct upgrade_status *dry_run)
     bool gate_due = snapshot->in_place_hooks && !why_not_in_place(&plan->proposal);
     EACH (const struct group_status, group, dry_run->groups) {
         const struct leg leg = { group, NULL, group->group->version };
-        const bool edited = group->hosted && plan->proposal.version_before && !text_equal(plan->proposal.version_before, leg.to);
+        const bool edited =
+            group->hosted && plan->proposal.version_before && !text_equal(plan->proposal.version_before, leg.to);
         if (!leg.to || !(edited || version_to_leave(group, leg.to)))
             continue;
         if (group->group->control_plane) {

@@ -34,7 +34,7 @@ typedef struct session {
     struct api *api;
     struct installation installation;
     struct options options; /* the server's, as far as they can be told from outside */
-    const char *namespace;        /* NULL for all */
+    const char *namespace;  /* NULL for all */
     char *home;             /* that of -n or the context, also with -A */
     const json_t *labels;   /* the selector of -l, or NULL */
     char *catalog_namespace;

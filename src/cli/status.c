@@ -213,7 +213,9 @@ static int follow(struct viewer *viewer)
 
     g_autoptr(GError) error = NULL;
     viewer->cache = cache_new(viewer->session->api, &viewer->session->options, viewer->work);
-    const int result = status_cache_fill(viewer->session, viewer->cache, &error) ? follow_changes(viewer) : complain(EXIT_FAILURE, "%s", error->message);
+    const int result = status_cache_fill(viewer->session, viewer->cache, &error)
+                           ? follow_changes(viewer)
+                           : complain(EXIT_FAILURE, "%s", error->message);
 
     cache_stop(viewer->cache);
     g_hash_table_unref(viewer->statuses);

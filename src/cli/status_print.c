@@ -123,8 +123,8 @@ char *addon_describe(const struct addon_status *addon)
 {
     if (!addon->pending)
         return g_strdup(text_or_empty(message_of(addon->blocker)));
-    return g_strconcat(text_or_empty(message_of(addon->blocker)), addon->blocker ? "; " : "", "pending from the catalog: ",
-                       addon->pending, NULL);
+    return g_strconcat(text_or_empty(message_of(addon->blocker)), addon->blocker ? "; " : "",
+                       "pending from the catalog: ", addon->pending, NULL);
 }
 
 static void show_addons(struct screen *screen, const GPtrArray *addons)
@@ -335,7 +335,8 @@ json_t *addon_to_json(const struct addon_status *addon)
 {
     json_t *json =
         json_pack("{so ss so so so so}", "name", json_safe_text(addon->name), "state", addon_state_name(addon->state),
-                  "wanted", json_safe_text(addon->wanted), "deployed", json_safe_text(addon->deployed), "catalog", json_safe_text(addon->catalog_version), "pending", json_safe_text(addon->pending));
+                  "wanted", json_safe_text(addon->wanted), "deployed", json_safe_text(addon->deployed), "catalog",
+                  json_safe_text(addon->catalog_version), "pending", json_safe_text(addon->pending));
     return with_blocker(json, "detail", addon->blocker);
 }
 

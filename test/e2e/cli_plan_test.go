@@ -33,18 +33,19 @@ func TestPlanOfAnOptionIsWhatTheServerDoes(t *testing.T) {
 
 	expectInOrder(t, cli.run(0, "plan", "c"), "Nothing would change")
 	expectInOrder(t, cli.run(1, "plan", "c", "--to", "v1.34.0"), "Refused", "no ClusterClass", "--to channel=1.34-classic/stable")
-	expectInOrder(t, cli.run(1, "plan", "c", "-f", "addons.yaml"), "no ClusterClass")
+	addons := rig.WriteFile(t, rig.TempDir(t), "addons.yaml", "{kind: ConfigMap, metadata: {name: addons}}")
+	expectInOrder(t, cli.run(1, "plan", "c", "-f", addons), "no ClusterClass")
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", " "+channel133), "1. Control plane", "upgrade c-cp-0", "skip c-cp-1 it is released",
 		"upgrade c-cp-2", "2. Gate", "3. MachineDeployment", "upgrade "+u.workers()[0], "kubectl annotate cluster c")
 	plan := cli.json(0, "plan", "c", "--to", channel133)
-	expectKeys(t, plan, "blockers name namespace refusals steps target waits warnings")
+	expectKeys(t, plan, "blockers foreseen name namespace new refusals steps target unused waits warnings")
 	expectKeys(t, plan.Items("steps")[0], "items name summary type")
-	expectKeys(t, plan.Items("steps")[0].Items("items")[0], "action detail name")
+	expectKeys(t, plan.Items("steps")[0].Items("items")[0], "action detail diff name")
 
 	u.SetNode("c-cp-2", false, "")
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", channel134), "upgrade c-cp-0", "It would wait", "c-cp-2 is not ready")
 	wait := cli.json(0, "plan", "c", "--to", channel134).Items("blockers")[0]
-	expectKeys(t, wait, "message object reason type until")
+	expectKeys(t, wait, "message object reason since type until")
 	u.expect(wait.Str("type") == "wait" && wait.Str("reason") == "NodeNotReady" && wait.Str("object") == "Machine/c-cp-2", "it waits for %v", wait)
 	u.SetNode("c-cp-2", true, "")
 

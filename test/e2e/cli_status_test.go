@@ -46,11 +46,11 @@ func TestStatusFollowsAnAnnotatedUpgrade(t *testing.T) {
 
 	status := cli.json(0, "status", "c")
 	group := status.Items("groups")[0]
-	expectKeys(t, status, "addons blocker gate groups managed message name namespace otherMachines paused reason state target topologyVersion version warnings")
+	expectKeys(t, status, "addons approvals blocker gate groups hold maintenance managed message name namespace otherMachines paused reason state target topologyVersion version warnings")
 	expectKeys(t, group, "blocker controlPlane done hosted kind machines message name reason state target total upgradedByProvider")
 	expectKeys(t, group.Items("machines")[0], "ahead blocker detail kubeletVersion name nodeReady reason specVersion state")
 	expectKeys(t, status.Map("gate"), "blocker open reason")
-	expectKeys(t, status.Map("blocker"), "message object reason until")
+	expectKeys(t, status.Map("blocker"), "message object reason since until")
 	u.expect(status.Str("reason") == "SnapRefreshing" && status.Str("blocker.object") == "Machine/c-cp-1" &&
 		status.Str("gate.blocker.reason") == "MachineUpgrading", "the reasons are wrong in %v", status)
 	u.expect(group.Int("done") == 1 && group.Int("total") == 3 && !status.Bool("gate.open"), "the JSON says %v", status)
@@ -83,7 +83,7 @@ func TestStatusWaitsThroughAVersionEdit(t *testing.T) {
 	c := e.ApplyCluster(rig.ClusterSpec{ControlPlane: 1, Workers: []int{1}, Variable: cliVariable("addons")})
 	cli := newCLIUser(e)
 	expectInOrder(t, cli.run(0, "status", "c", "--wait"), "State settled", "Gate open", "cni 1.0.0 1.0.0 deployed", "csi 2.0.0 - waiting", "MinNodeVersion")
-	expectKeys(t, cli.json(0, "status", "c").Items("addons")[0], "blocker deployed detail name reason state wanted")
+	expectKeys(t, cli.json(0, "status", "c").Items("addons")[0], "blocker catalog deployed detail name pending reason state wanted")
 
 	// A refused request stays on the Cluster as a failure, but must not end the wait for the edit that it advises.
 	c.AwaitSettled("v1.33.1")

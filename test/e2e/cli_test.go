@@ -187,7 +187,7 @@ contexts: [{name: elsewhere, context: {cluster: e2e, user: e2e, namespace: kube-
 
 	for args, part := range map[string]string{
 		"status c -A": "-n NAMESPACE", "status -o yaml": "text or json", "status --wait --timeout 5": "30m", "status --timeout 5s": "--wait",
-		"-A status": "before its flags", "status A/B": "not a valid name", "plan": "name a Cluster", "plan c --to 1.34": "v1.34.0", "plan c --to track=1": "channel=",
+		"-A status": "before its flags", "status c -l a=b": "not both", "addons -l a=b=c": "KEY=VALUE", "status A/B": "not a valid name", "plan": "name a Cluster", "plan c --to 1.34": "v1.34.0", "plan c --to track=1": "channel=",
 	} {
 		expect(args, list, strings.Fields(args), 2, part)
 	}

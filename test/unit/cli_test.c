@@ -1,7 +1,7 @@
 /* What `capstan plan` and `capstan status` make of a Cluster. */
 #include "upgrading.h"
 
-#include "../../src/cli/commands.h"
+#include "../../src/cli/annotate.h"
 #include "../../src/cli/plan.h"
 #include "../../src/cli/status_print.h"
 #include "capstan/addons/decide.h"
@@ -14,6 +14,9 @@
 #include "expect.h"
 
 #define JOB "{inPlace: {job: {image: upgrader}}}"
+#define BUILT_IN "{inPlace: {kubeadm: {}}}"
+#define SIGN_OFF "{name: sign-off, when: [beforeWorkers], approval: {}}"
+#define GO_AHEAD "{name: go, when: [beforeUpgrade], approval: {}}"
 #define SNAP "{inPlace: {}}"
 #define PINNED "{inPlace: {snap: {option: channel=1.32-classic/stable}}}"
 #define NO_SURGE "{spec: {rollout: {strategy: {rollingUpdate: {maxSurge: 0}}}}}"
@@ -62,23 +65,34 @@ static char *squeezed(const struct screen *screen)
 }
 
 /* It leaves the world as it is. */
-static char *plan_text(struct world *world, const char *to, bool unregistered)
+static struct plan *plan_of(struct world *world, const char *to, bool unregistered)
 {
-    g_autoptr(snapshot_t) snapshot = snapshot_of(world);
+    struct snapshot *snapshot = snapshot_of(world);
     json_auto_t *cluster = json_deep_copy(world->cluster->json);
-    json_auto_t *class = json_pack("{s{s[sssssss]}}", "spec", "kubernetesVersions", OLD_VERSION, OLD_VERSION "+os.1",
-                                   NEW_VERSION, "v1.34.3", "v1.35.4", "v1.36.0", "v1.37.0");
-    snapshot_propose(snapshot, cluster, to);
+    cluster_propose(cluster, to);
+    record_unref(&snapshot->cluster->record);
+    snapshot->cluster = (struct cluster *)record_new(&cluster_type, cluster);
+    for (guint i = 0; i < snapshot->deployments->len; i++) {
+        record_unref(snapshot->deployments->pdata[i]);
+        snapshot->deployments->pdata[i] = record_new(&deployment_type, deployment(world)->json);
+    }
+    record_unref(&snapshot->control_plane->record);
+    snapshot->control_plane = (struct group *)record_new(&control_plane_type, world->control_plane->json);
 
-    const struct proposal proposal = {
+    return plan_new_take(&(struct proposal){
         .to = to,
         .snapshot = snapshot,
-        .version_before = json_peek_text(world->cluster->json, "spec.topology.version"),
-        .cluster_class = class,
+        .version_before = json_dup_text(world->cluster->json, "spec.topology.version"),
+        .cluster_class = json_pack("{s{s[sssssss]}}", "spec", "kubernetesVersions", OLD_VERSION, OLD_VERSION "+os.1",
+                                   NEW_VERSION, "v1.34.3", "v1.35.4", "v1.36.0", "v1.37.0"),
         .unregistered = unregistered,
         .now_ms = world->now_ms,
-    };
-    g_autoptr(plan_t) plan = plan_new(&proposal);
+    });
+}
+
+static char *plan_text(struct world *world, const char *to, bool unregistered)
+{
+    g_autoptr(plan_t) plan = plan_of(world, to, unregistered);
     g_auto(screen_t) screen = { .text = g_string_new(NULL) };
     plan_show(&screen, plan, NULL);
     return squeezed(&screen);
@@ -144,6 +158,8 @@ static void a_plan_tells_how_each_group_of_a_kubeadm_cluster_goes(void **state)
           "Gate|several minors at once|replace md-1|Warning|may have its Machines replaced" },
         { JOB, true, "{}", NO_SURGE, "v1.36.0", "Refused: from v1.32.1 to v1.36.0|!upgrade cp-1|!Gate|!Warning: from" },
         { JOB, true, NO_SURGE, NO_SURGE, "v1.36.0", "Refused|ControlPlaneKubeletLocalMode|!upgrade cp-1" },
+        { BUILT_IN, true, "{}", NO_SURGE, "v1.36.0", "to v1.35.4|to v1.36.0|kubeadm|Hand-over|upgrade md-1|!Refused" },
+        { BUILT_IN, true, NO_SURGE, NO_SURGE, "v1.36.0", "to v1.36.0, by its own rollout|upgrade md-1|!Refused" },
         { "{inPlace: {job: {image: '{typo}'}}}", true, "{}", NO_SURGE, NEW_VERSION, "Refused|{typo}|!upgrade cp-1" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
@@ -326,6 +342,152 @@ static void a_plan_installs_another_build_of_the_same_version(void **state)
     expect_plan(world, OLD_VERSION "+os.1", "by its own rollout|upgrade cp-1 from v1.32.1|upgrade md-1|!skip");
 }
 
+static struct world *configured(const char *config)
+{
+    struct world *world = settled(false, NULL);
+    world_annotate(world, world->cluster, CAPSTAN_CONFIG, config);
+    return world;
+}
+
+static void a_plan_raises_the_groups_of_a_cluster_without_a_class(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = configured("upgrade: {inPlace: {kubeadm: {}}, checks: [" SIGN_OFF "]}");
+    world_patch(world, world->control_plane, KUBEADM);
+    world_patch(world, world->control_plane, NO_SURGE);
+    world_patch(world, deployment(world), NO_SURGE);
+    expect_plan(world, NULL, "Nothing would change");
+    expect_plan(world, NEW_VERSION, "rolled|--in-place-hooks|replace cp-1|replace md-1|!Gate");
+
+    world->in_place_hooks = true;
+    expect_plan(world, NEW_VERSION, "by its own rollout|upgrade cp-1|Gate|upgrade md-1|On the way|sign-off|!Hand-over|!Refused");
+    expect_plan(world, "v1.34.3", "Refused|one minor version at a time|!upgrade cp-1");
+    expect_plan(world, "v1.31.0", "Refused|goes only up");
+
+    world_patch(world, world->control_plane, "{spec: {version: " NEW_VERSION "}}");
+    expect_plan(world, NULL, "upgrade cp-1|!md-1");
+}
+
+static void a_plan_lists_the_waits_on_the_way_in_order(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world =
+        settled(false, "{inPlace: {}, soak: 5m, windows: [{start: '22:00', duration: 1m}], checks: [" SIGN_OFF ", " GO_AHEAD "]}");
+    expect_plan(world, NULL, "Nothing would change|!On the way");
+    world_annotate(world, world->cluster, CAPSTAN_HOLD, "Ceph");
+    expect_plan(world, NEW_VERSION, "upgrade cp-1|On the way|Ceph|On the way|window|On the way|go|On the way|sign-off|!Refused");
+}
+
+/* The annotation's new value, or the message if there is none. It writes the edit. */
+static void expect_edit(struct world *world, const struct annotator *annotator, const char *argument, bool refused,
+                        const char *part)
+{
+    g_autoptr(snapshot_t) snapshot = world_snapshot(world);
+    g_auto(edit_t) edit = { .blockers = blockers_new() };
+    annotator->decide(snapshot, argument, world->now_ms, &edit);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "[%s] %s", edit.wanted ? shown(edit.value) : "same", edit.message);
+    EACH (const struct blocker, blocker, edit.blockers)
+        g_string_append_printf(text, " %s", blocker->message);
+    expect_parts(text->str, part);
+    assert_int_equal(edit.refused, refused);
+    if (edit.wanted)
+        world_annotate(world, world->cluster, annotator->annotation, edit.value);
+}
+
+static void approve_gives_only_what_is_named_or_alone_awaited(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = configured("upgrade: {checks: [" GO_AHEAD ", " SIGN_OFF "]}");
+    expect_edit(world, &approve_annotator, NULL, true, "[same]|no approval is awaited|TARGET:NAME");
+    expect_edit(world, &approve_annotator, "go", true, "[same]|no open upgrade");
+    expect_edit(world, &approve_annotator, "a:go,b:go", true, "[same]|not one TARGET:NAME");
+    expect_edit(world, &approve_annotator, ":go", true, "[same]|not one TARGET:NAME");
+    expect_edit(world, &approve_annotator, "old:go", false, "[old:go]|Nothing asks for it yet");
+
+    request(world, world->cluster, K8SD_TO, OPTION);
+    expect_edit(world, &approve_annotator, "og", true, "[same]|name one of|" OPTION ":go");
+    expect_edit(world, &approve_annotator, NULL, false, "[old:go," OPTION ":go] Approved|!Nothing asks");
+    settle(world);
+    expect_edit(world, &approve_annotator, "go", false, "[same]|approved already");
+    expect_edit(world, &approve_annotator, NULL, true, "[same]|no approval is awaited now|" OPTION ":sign-off");
+    expect_edit(world, &approve_annotator, "sign-off", false, "[old:go," OPTION ":go," OPTION ":sign-off]");
+}
+
+static void approve_does_not_choose_between_an_upgrade_and_a_maintenance(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = configured("{upgrade: {checks: [" GO_AHEAD "]}, maintenance: {id: os-1, reboot: Always}}");
+    request(world, world->cluster, K8SD_TO, OPTION);
+    expect_edit(world, &approve_annotator, "go", true, "[same]|could be any of|os-1:go");
+    expect_edit(world, &approve_annotator, "os-1:go", false, "[os-1:go]|!Nothing asks");
+}
+
+static void a_hold_keeps_its_reason_until_another_is_given(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, SNAP);
+    expect_edit(world, &resume_annotator, NULL, false, "[same] It is not on hold");
+    expect_edit(world, &hold_annotator, NULL, false, "[] Machines under way finish");
+    expect_edit(world, &hold_annotator, "Ceph\n\xff", false, "[Ceph \xef\xbf\xbd]");
+    expect_edit(world, &hold_annotator, NULL, false, "[same] It is on hold already: Ceph");
+    expect_edit(world, &resume_annotator, NULL, false, "[(nothing)] The hold has ended");
+
+    g_autoptr(world_t) other = settled(false, NULL);
+    expect_edit(other, &hold_annotator, "x", false, "[x] Capstan does not manage");
+}
+
+static void expect_shown(struct world *world, const char *parts)
+{
+    g_autoptr(cluster_status_t) status = status_of(world);
+    g_auto(screen_t) screen = { .text = g_string_new(NULL) };
+    status_show(&screen, status);
+    g_autofree char *text = squeezed(&screen);
+    expect_parts(text, parts);
+}
+
+static void a_maintenance_is_planned_shown_and_retried(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = configured("maintenance: {id: os-1, reboot: Always, drain: false}");
+    expect_plan(world, NULL, "Control plane|maintenance os-1|reboot|maintain cp-1|maintenance os-1|maintain md-1|!upgrade|!Refused");
+    settle(world);
+    expect_shown(world, "State in-progress|0/1 through maintenance os-1");
+    pass_time(world, HOUR_MS);
+    pass_time(world, HOUR_MS);
+    expect_shown(world, "State failed");
+    expect_edit(world, &retry_annotator, NULL, false, "the maintenance of Cluster c with the id os-1|Machine cp-1");
+}
+
+static void a_catch_up_is_planned_shown_and_retried(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = settled(false, SNAP);
+    world_set_node(world, "md-1", "v1.31.0", true);
+    world_copy_status(world, "md-1");
+    expect_plan(world, NULL, "MachineDeployment md|catch-up|upgrade md-1 from v1.31.0|!cp-1|!Refused");
+    settle(world);
+    expect_shown(world, "State in-progress|md-1 v1.31.0 upgrading");
+    pass_time(world, HOUR_MS);
+    pass_time(world, HOUR_MS);
+    expect_edit(world, &retry_annotator, NULL, false, "the catch-up of MachineDeployment md to " OLD_VERSION "|Machine md-1");
+}
+
+static void status_tells_since_and_until_when_it_waits(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = configured("upgrade: {windows: [{start: '22:00', duration: 1m}], checks: [" SIGN_OFF "]}");
+    world->now_ms = clock_parse("2026-03-14T09:00:00Z");
+    request(world, world->cluster, K8SD_TO, OPTION);
+    pass_time(world, HOUR_MS);
+    expect_shown(world, "State held|Reason OutsideWindow|since 2026-03-14T09:00:00|until 2026-03-14T22:00:00|"
+                        "Approval needed later: " OPTION ":sign-off");
+    g_autoptr(cluster_status_t) status = status_of(world);
+    json_auto_t *json = status_to_json(status);
+    expect_part(json_peek_text(json, "blocker.since"), "2026-03-14T09:00:00");
+    expect_part(json_peek_text(json, "blocker.until"), "2026-03-14T22:00:00");
+}
+
 /* "A" and "w" for the switches that are on, then the value of -o; or NULL if the flags are wrong. */
 static char *parsed(const char *line)
 {
@@ -378,6 +540,14 @@ int main(void)
         cmocka_unit_test(a_worker_that_is_ahead_holds_the_end_of_an_upgrade),
         cmocka_unit_test(machines_that_are_done_still_count_after_a_failure),
         cmocka_unit_test(a_plan_installs_another_build_of_the_same_version),
+        cmocka_unit_test(a_plan_raises_the_groups_of_a_cluster_without_a_class),
+        cmocka_unit_test(a_plan_lists_the_waits_on_the_way_in_order),
+        cmocka_unit_test(approve_gives_only_what_is_named_or_alone_awaited),
+        cmocka_unit_test(approve_does_not_choose_between_an_upgrade_and_a_maintenance),
+        cmocka_unit_test(a_hold_keeps_its_reason_until_another_is_given),
+        cmocka_unit_test(a_maintenance_is_planned_shown_and_retried),
+        cmocka_unit_test(a_catch_up_is_planned_shown_and_retried),
+        cmocka_unit_test(status_tells_since_and_until_when_it_waits),
         cmocka_unit_test(flags_read_as_they_do_in_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
