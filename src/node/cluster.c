@@ -10,7 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define API_SERVER_MANIFEST "/etc/kubernetes/manifests/kube-apiserver.yaml"
 #define CONFIG_MAPS "/api/v1/namespaces/kube-system/configmaps/"
 
 enum {
@@ -30,17 +29,26 @@ static void adopt(const char *name, const char *value)
         g_setenv(name, value, true);
 }
 
-/* Without this manifest kubeadm would take the node for a worker, and report success. */
-static bool adopt_from_api_server(GError **error)
+static json_t *read_static_container(const char *name, GError **error)
 {
+    g_autofree char *path = g_strdup_printf("/etc/kubernetes/manifests/%s.yaml", name);
     g_autofree char *text = NULL;
     size_t length = 0;
-    json_auto_t *pod =
-        g_file_get_contents(API_SERVER_MANIFEST, &text, &length, NULL) ? yaml_to_json(text, length, NULL) : NULL;
-    const json_t *container = json_array_get(json_peek(pod, "spec.containers"), 0);
+    json_auto_t *pod = g_file_get_contents(path, &text, &length, NULL) ? yaml_to_json(text, length, NULL) : NULL;
+    json_t *container = json_array_get(json_peek(pod, "spec.containers"), 0);
     if (!container)
-        return fail(error, ERROR_INVALID,
-                    API_SERVER_MANIFEST " is missing or damaged; kubeadm keeps backups in /etc/kubernetes/tmp");
+        fail(error, ERROR_INVALID, "%s is missing or damaged; kubeadm keeps backups in /etc/kubernetes/tmp", path);
+    return json_incref(container);
+}
+
+static bool adopt_from_static_pods(GError **error)
+{
+    /* Without this one kubeadm would take the node for a worker, and report success. */
+    json_auto_t *api_server = read_static_container("kube-apiserver", error);
+    /* The other two pods may have a proxy of their own, by extraEnvs, that must not spread. */
+    json_auto_t *container = api_server ? read_static_container("kube-scheduler", error) : NULL;
+    if (!container)
+        return false;
     size_t index;
     const json_t *variable;
     json_array_foreach (json_peek(container, "env"), index, variable)
@@ -68,7 +76,7 @@ bool cluster_adopt_proxy(bool control_plane, const char *kubelet, GError **error
     for (char **name = names; *name; name++)
         if (is_proxy_variable(*name))
             g_unsetenv(*name);
-    return control_plane ? adopt_from_api_server(error) : adopt_from_process(kubelet, error);
+    return control_plane ? adopt_from_static_pods(error) : adopt_from_process(kubelet, error);
 }
 
 static struct node_plan *prepare_once(struct api *api, const struct node_request *request, GError **error)

@@ -1,6 +1,7 @@
 #include "host.h"
 
 #include "capstan/base/error.h"
+#include "capstan/base/text.h"
 #include "capstan/node/node.h"
 
 #include <errno.h>
@@ -35,18 +36,18 @@ bool node_enter(const char *root, GError **error)
     return true;
 }
 
-bool host_read_authorities(char **out_pem, GError **error)
+char *host_read_authorities(GError **error)
 {
     const char *chosen = g_getenv("SSL_CERT_FILE");
-    if (chosen && *chosen)
-        return g_file_get_contents(chosen, out_pem, NULL, NULL) ||
-               fail(error, ERROR_INVALID, "cannot read SSL_CERT_FILE %s; it must be a file on the node", chosen);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(trust_stores); i++)
-        if (g_file_get_contents(trust_stores[i], out_pem, NULL, NULL))
-            return true;
-    *out_pem = g_strdup(image_authorities);
-    return true;
+    g_autofree char *added = NULL;
+    if (chosen && *chosen && !g_file_get_contents(chosen, &added, NULL, NULL)) {
+        fail(error, ERROR_INVALID, "cannot read SSL_CERT_FILE %s; it must be a file on the node", chosen);
+        return NULL;
+    }
+    g_autofree char *store = NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(trust_stores) && !store; i++)
+        g_file_get_contents(trust_stores[i], &store, NULL, NULL);
+    return g_strconcat(store ? store : text_or_empty(image_authorities), "\n", added, NULL);
 }
 
 bool host_run(const char *const *argv, char **out_text, GError **error)

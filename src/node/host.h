@@ -16,6 +16,5 @@ bool host_flush(const char *directory, int (*flush)(int fd), GError **error);
 /* Sets "cannot VERB PATH: what errno says", and returns false. */
 bool host_fail(GError **error, const char *verb, const char *path);
 
-/* The CA certificates to trust, in PEM: $SSL_CERT_FILE, else the node's, else the image's. Leaves NULL if there are
- * none. */
-bool host_read_authorities(char **out_pem, GError **error);
+/* The CA certificates to trust, in PEM: the node's, or the image's if it has none, and those in $SSL_CERT_FILE. */
+char *host_read_authorities(GError **error);

@@ -123,8 +123,6 @@ static void set_options(CURL *easy, const char *authorities)
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_request);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    if (!authorities)
-        return;
     const struct curl_blob blob = { (void *)authorities, strlen(authorities), CURL_BLOB_COPY };
     curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &blob);
     curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO_BLOB, &blob);
@@ -132,8 +130,8 @@ static void set_options(CURL *easy, const char *authorities)
 
 struct mirror *mirror_new(const char *url, const char *version, GError **error)
 {
-    g_autofree char *authorities = NULL;
-    if (!host_read_authorities(&authorities, error))
+    g_autofree char *authorities = host_read_authorities(error);
+    if (!authorities)
         return NULL;
     /* libcurl reads this one in lower case only. */
     if (g_getenv("HTTP_PROXY"))

@@ -224,7 +224,8 @@ func TestNodeCommandKeepsKubeadmConfig(t *testing.T) {
 	admin, err := os.ReadFile(server.Kubeconfig)
 	rig.Must(t, err)
 	h.write("/etc/kubernetes/admin.conf", string(admin))
-	h.write("/etc/kubernetes/manifests/kube-apiserver.yaml", "spec: {containers: [{env: [{name: no_proxy, value: the-pods}]}]}")
+	h.write("/etc/kubernetes/manifests/kube-apiserver.yaml", "spec: {containers: [{env: [{name: FTP_PROXY, value: its-own}]}]}")
+	h.write("/etc/kubernetes/manifests/kube-scheduler.yaml", "spec: {containers: [{env: [{name: no_proxy, value: the-pods}]}]}")
 	upgrade := func(from, to, gates string) {
 		system.ApplyConfigMap("kubeadm-config", map[string]string{"ClusterConfiguration": "kubernetesVersion: " + from + "\n" + gates})
 		h.environ = []string{"CAPSTAN_ROLE=control-plane", "CAPSTAN_FIRST=true", "CAPSTAN_VERSION=" + to, "HTTPS_PROXY=" + rig.DeadURL(), "NO_PROXY=" + rig.HostName}
@@ -243,7 +244,7 @@ func TestNodeCommandKeepsKubeadmConfig(t *testing.T) {
 	h.expectFile("/arguments", "[upgrade][apply][v1.36.0][--yes][--skip-phases=addon/kube-proxy,addon/coredns]"+
 		"[--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration]")
 	if got := h.read("/environment"); strings.Contains(got, "PROXY") || !strings.Contains(got, "the-pods") {
-		t.Errorf("kubeadm should have had the API server's proxy variables alone:\n%s", got)
+		t.Errorf("kubeadm should have had the scheduler's proxy variables alone:\n%s", got)
 	}
 
 	system.ApplyConfigMap("coredns", map[string]string{"Corefile": ""})
