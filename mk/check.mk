@@ -13,8 +13,12 @@ build/asan/unit/%: build/asan/obj/test/unit/%.o $(UNIT_HELPERS) build/asan/libca
 	@mkdir -p $(@D)
 	@$(CC) -pthread $(ASAN) $^ $(LIBRARY_LIBS) -lcmocka -o $@
 
-test-unit: $(UNIT_TESTS)
-	@failed=0; for program in $^; do G_SLICE=always-malloc $$program || failed=1; done; exit $$failed
+# They run side by side, in the order of these prerequisites, and each one's output stays together.
+test-unit: build/simulation_test build/asan/simulation_test $(UNIT_TESTS)
+	@$(MAKE) --no-print-directory --keep-going --output-sync $(^:%=run/%)
+
+run/%:
+	@G_SLICE=always-malloc $*
 
 test: setup
 	@MAKE='$(MAKE)' scripts/test.sh test-unit test-e2e-quick

@@ -8,14 +8,12 @@
 SIMULATION_SOURCES := $(wildcard test/sim/*.c)
 SIMULATION_LIBS = -Wl,--wrap=clock_now_ms,--wrap=clock_monotonic_ms $(LIBRARY_LIBS) -lcmocka
 
+# The sanitizers make it many times slower, so it runs its thousands of histories without them.
 build/simulation_test: $(SIMULATION_SOURCES:%.c=build/obj/%.o) build/libcapstan.a
 	@$(CC) -pthread $(CFLAGS) $(LDFLAGS) $^ $(SIMULATION_LIBS) -o $@
 
 build/asan/simulation_test: $(SIMULATION_SOURCES:%.c=build/asan/obj/%.o) build/asan/libcapstan.a
 	@$(CC) -pthread $(ASAN) $^ $(SIMULATION_LIBS) -o $@
-
-# The sanitizers make it many times slower, so it runs its thousands of histories without them.
-test-unit: build/asan/simulation_test build/simulation_test
 
 simulate: build/simulation_test
 	@SEED='$(SEED)' FROM='$(FROM)' HISTORIES='$(HISTORIES)' TIMELINE='$(TIMELINE)' $<
