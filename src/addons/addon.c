@@ -68,7 +68,7 @@ static void uninstall(struct task *task)
         conclude_removing(task);
         return;
     }
-    if (!conflict_check(task, &task->proxy->release) || !due_check_versions(task) || !check_dependants_gone(task))
+    if (!conflict_check(task, &task->proxy->release) || !due_check(task, NULL) || !check_dependants_gone(task))
         return;
     proxy_delete(task);
     task->status->change = g_strdup("uninstall");
@@ -106,12 +106,6 @@ static void keep(struct task *task)
         proof_judge(task);
 }
 
-static bool check_dependencies(struct task *task)
-{
-    return !task->awaited || CONCLUDE(task, ADDON_WAITING, REASON_DEPENDENCY_NOT_DEPLOYED,
-                                      "waiting for %s to be deployed (DependsOn)", task->awaited);
-}
-
 static void change(struct task *task, const struct desired *desired)
 {
     const char *prerequisites = task->addon->prerequisites;
@@ -134,16 +128,17 @@ static void converge(struct task *task)
 {
     const struct addon *addon = task->addon;
     g_auto(desired_t) desired = { 0 };
-    if (!conflict_check(task, &addon->release) || !prerequisites_check_secrets(task, addon->prerequisites) ||
-        !desired_build(task, &desired))
+    if (!conflict_check(task, &addon->release) || !prerequisites_check_secrets(task, addon->prerequisites))
         return;
 
-    const struct chart_proxy *proxy = task->proxy;
-    if (proxy && !task->adopting && text_equal(proxy->revision, desired.revision) &&
-        text_equal(proxy->prerequisites, addon->prerequisites)) {
+    /* Without its catalog, what the entry seems to ask for is no ground for a refusal either. */
+    const bool allowed = desired_build(task, &desired);
+    if (!allowed && !due_lacks_catalog(task))
+        return;
+    if (allowed && desired_is_met(task, &desired)) {
         proxy_record_entry(task);
         keep(task);
-    } else if (due_check_initialized(task) && due_check_versions(task) && check_dependencies(task)) {
+    } else if (due_check(task, &desired)) {
         change(task, &desired);
     } else {
         restore(task);
@@ -153,6 +148,7 @@ static void converge(struct task *task)
 static void follow_entry(struct task *task)
 {
     const struct chart_proxy *proxy = task->proxy;
+    bool kept = false;
     if (!task->addon->enabled) {
         uninstall(task);
     } else if (proxy && proxy->record.deleting) {
@@ -170,7 +166,10 @@ static void follow_entry(struct task *task)
         converge(task);
     } else if (conflict_check(task, &proxy->release) && prerequisites_check_secrets(task, proxy->prerequisites)) {
         keep(task); /* whatever the catalog says by now */
+        kept = true;
     }
+    if (task->addon->enabled && !task->facts->serving)
+        desired_preview(task, kept);
 }
 
 /* What is wrong with a catalog entry that may have been meant to say Enabled: true, or NULL. */

@@ -1,5 +1,7 @@
 #include "capstan/addons/config.h"
 
+#include "values.h"
+
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
@@ -35,11 +37,21 @@ struct config *config_parse(const json_t *data, bool catalog)
     config->entries = ARRAY_OWNING(entry_free);
     config->digest = config_digest(data);
     config->too_many = json_object_size(data) > ADDON_COUNT_LIMIT;
+    config->memo = values_memo_new();
 
+    size_t size = 0;
     const char *name;
     const json_t *text;
-    json_object_foreach (config->too_many ? NULL : (json_t *)data, name, text)
-        g_ptr_array_add(config->entries, entry_parse(name, text, catalog));
+    json_object_foreach (config->too_many ? NULL : (json_t *)data, name, text) {
+        struct entry *entry = entry_parse(name, text, catalog);
+        g_ptr_array_add(config->entries, entry);
+        size += entry->size;
+        config->too_large = size > LAYER_SIZE_LIMIT;
+        if (config->too_large) {
+            g_ptr_array_set_size(config->entries, 0);
+            break;
+        }
+    }
     g_ptr_array_sort(config->entries, compare_entries);
     return config;
 }
@@ -56,6 +68,7 @@ void config_unref(struct config *config)
     if (!config || atomic_fetch_sub(&((struct counted_config *)config)->references, 1) > 1)
         return;
     g_ptr_array_unref(config->entries);
+    values_memo_free(config->memo);
     g_free(config->digest);
     g_free(config);
 }

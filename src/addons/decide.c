@@ -44,6 +44,8 @@ static struct task task_begin(struct round *round, const char *name, const struc
     task.status->name = text_one_line(name, 63);
     task.status->wanted = addon ? g_strdup(addon->release.version) : NULL;
     task.status->deployed = proxy_deployed_version(proxy);
+    const struct entry *offered = config_peek(task.facts->resolution ? task.facts->resolution->catalog : NULL, name);
+    task.status->catalog_version = offered ? g_strdup(json_string_value(offered->fields[FIELD_CHART_VERSION])) : NULL;
     EACH (const struct addon, needed, addon ? addon->depends_on : NULL)
         if (!task.awaited)
             task.awaited = g_hash_table_lookup(round->awaited, needed);
@@ -56,6 +58,7 @@ static void task_end(struct round *round, const struct task *task)
 {
     const enum addon_state state = task->status->state;
     const char *awaited = state == ADDON_DEPLOYED ? task->awaited : task->status->name;
+    task->status->values_now = task->proxy ? g_strdup(task->proxy->values) : NULL;
     if (task->addon && awaited)
         g_hash_table_insert(round->awaited, (void *)task->addon, (void *)awaited);
     if (state == ADDON_DEPLOYED)
@@ -83,7 +86,7 @@ static void decide_one(struct round *round, const char *name, const struct addon
     task_end(round, &task);
 }
 
-/* CAAPH selects a cluster by this label, which Cluster API sets only when it first reconciles the topology. */
+/* CAAPH selects a cluster by this label, which Cluster API sets only as it reconciles a topology. */
 static void label_cluster(const struct task *base)
 {
     const struct record *cluster = &base->cluster->record;
@@ -105,11 +108,11 @@ static void decide_each(struct round *round)
             decide_one(round, addon->name, addon, proxy);
     }
     addon_warn_of_catalog(&round->base);
-    if (round->base.all->addons->len > 0)
-        label_cluster(&round->base);
     EACH (const struct chart_proxy, proxy, facts->proxies)
         if (!resolution_peek(facts->resolution, proxy->addon))
             decide_one(round, proxy->addon, NULL, proxy);
+    if (round->base.all->addons->len > 0)
+        label_cluster(&round->base);
 }
 
 /* One cause stops every addon, and is reported once. */
@@ -165,6 +168,11 @@ static void decide_all(struct round *round)
     const struct record *cluster = &round->base.cluster->record;
     if (facts->read_error) {
         lack_facts(round);
+        return;
+    }
+    if (round->base.cluster->config_error) { /* nor is it known which ConfigMap it is to own */
+        refuse_all_take(round, "AddonRefused",
+                        blocker_new(REASON_ADDON_INVALID, "%s", round->base.cluster->config_error));
         return;
     }
     if (facts->config_map_missing)

@@ -1,6 +1,8 @@
 /* The spec that an addon's HelmChartProxy should have. */
 #include "task.h"
 
+#include "values.h"
+
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
@@ -11,6 +13,7 @@ void desired_clear(struct desired *desired)
     json_decref(desired->spec);
     g_free(desired->revision);
     g_free(desired->version);
+    g_free(desired->values);
 }
 
 static char *describe_move(const struct release *from, const struct release *to)
@@ -59,6 +62,18 @@ static bool choose_version(struct task *task, struct desired *desired)
     if (running && chart_version_may_lower(desired->version, running))
         text_set(&desired->version, "%s", running);
     return true;
+}
+
+/* A release that is adopted with its own values never gains the catalog's, which were not chosen for it. */
+static void choose_values(const struct task *task, struct desired *desired)
+{
+    const struct addon *addon = task->addon;
+    const struct entry *own[LAYER_COUNT] = { NULL, addon->entries[LAYER_CONFIG_MAP], addon->entries[LAYER_CHARTS] };
+    g_auto(values_t) values = { 0 };
+    if (task->adopting || (task->proxy && task->proxy->own_values))
+        values = values_compose(own);
+    desired->own_values = values.text && (!task->adopting || values_cover(task->proxy->values, values.text));
+    desired->values = g_strdup(desired->own_values ? values.text : addon->values);
 }
 
 static json_t *build_options(const struct addon *addon)
@@ -132,7 +147,7 @@ static void seal(const struct task *task, struct desired *desired)
     g_autofree char *text = json_to_text(desired->spec);
     desired->revision = text_hash(text, ADDON_HASH_DIGITS);
     json_object_set_new(desired->spec, "valuesTemplate",
-                        json_sprintf(REVISION_PREFIX "%s\n%s", desired->revision, task->addon->values));
+                        json_sprintf(REVISION_PREFIX "%s\n%s", desired->revision, desired->values));
     choose_wait(task, desired, json_object_get(desired->spec, "options"));
 }
 
@@ -141,6 +156,7 @@ bool desired_build(struct task *task, struct desired *out)
     const struct release *wanted = &task->addon->release;
     const struct release *installed = task->proxy ? &task->proxy->release : NULL;
     g_autofree char *move = installed ? describe_move(installed, wanted) : NULL;
+    choose_values(task, out);
     if (move && !task->addon->allow_reinstall)
         return CONCLUDE(task, ADDON_REFUSED, REASON_ADDON_NEEDS_REINSTALL,
                         "changing %s makes CAAPH uninstall the release first; keep it as it is, or set "
@@ -155,8 +171,8 @@ bool desired_build(struct task *task, struct desired *out)
     out->spec = json_pack("{s{s{ss}} ss ss ss ss ss ss so}", "clusterSelector", "matchLabels", LABEL_CLUSTER_NAME,
                           task->cluster->record.name, "chartName", wanted->chart, "repoURL",
                           same_repository ? installed->repository : wanted->repository, "releaseName", wanted->name,
-                          "namespace", wanted->namespace, "version", out->version, "valuesTemplate",
-                          task->addon->values, "options", build_options(task->addon));
+                          "namespace", wanted->namespace, "version", out->version, "valuesTemplate", out->values,
+                          "options", build_options(task->addon));
     add_registry_secrets(task, out->spec);
     seal(task, out);
     return true;
@@ -171,8 +187,11 @@ char *desired_describe(const struct task *task, const struct desired *desired)
         g_autofree char *move = describe_move(&proxy->release, &task->addon->release);
         return g_strdup_printf("uninstall, then install %s, to change %s", desired->version, move);
     }
-    if (task->adopting)
-        return g_strdup_printf("adopt HelmChartProxy %s at %s", proxy->record.name, desired->version);
+    if (task->adopting) {
+        g_autofree char *changes = values_list_changes(proxy->values, desired->values);
+        return g_strdup_printf("adopt HelmChartProxy %s at %s%s%s", proxy->record.name, desired->version,
+                               changes ? ", and change these values: " : "", text_or_empty(changes));
+    }
     if (text_equal(desired->revision, proxy->revision))
         return g_strdup("change its Secrets or namespace labels");
     if (text_equal(desired->version, proxy->release.version))
@@ -182,4 +201,28 @@ char *desired_describe(const struct task *task, const struct desired *desired)
     chart_version_compare(desired->version, proxy->release.version, &order);
     return g_strdup_printf("%s from %s to %s", order < 0 ? "roll back" : "upgrade",
                            proxy->release.version ? proxy->release.version : "the latest", desired->version);
+}
+
+bool desired_is_met(const struct task *task, const struct desired *desired)
+{
+    const struct chart_proxy *proxy = task->proxy;
+    return proxy && !task->adopting && text_equal(proxy->revision, desired->revision) &&
+           text_equal(proxy->prerequisites, task->addon->prerequisites);
+}
+
+void desired_preview(const struct task *task, bool kept)
+{
+    struct addon_status outcome = { 0 };
+    struct task trial = *task;
+    trial.status = &outcome;
+    g_auto(desired_t) desired = { 0 };
+    const bool allowed = desired_build(&trial, &desired);
+    g_autoptr(blocker_t) refusal = outcome.blocker;
+
+    task->status->values_wanted = g_strdup(desired.values);
+    if (!kept || (allowed && desired_is_met(task, &desired)))
+        return;
+    task->status->pending = due_lacks_catalog(task) ? g_strdup("wait for the catalog, which is missing")
+                            : allowed               ? desired_describe(task, &desired)
+                                                    : g_strconcat("be refused: ", refusal->message, NULL);
 }

@@ -1,11 +1,12 @@
 /* Nothing here asks whether a node is ready: in a new cluster none can be until the addons are installed. */
 #include "task.h"
 
+#include "capstan/addons/decide.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
 
-bool due_check_initialized(struct task *task)
+static bool check_initialized(struct task *task)
 {
     task->expected = !task->cluster->control_plane_initialized;
     return !task->expected || CONCLUDE(task, ADDON_WAITING, REASON_CONTROL_PLANE_NOT_INITIALIZED,
@@ -72,8 +73,67 @@ static bool check_minimum(struct task *task, bool control_plane_only, const char
                     "waiting for the control plane to run Kubernetes %s (%s)", minimum, field);
 }
 
-bool due_check_versions(struct task *task)
+static bool check_versions(struct task *task)
 {
     return check_minimum(task, true, task->addon->min_control_plane_version) &&
            check_minimum(task, false, task->addon->min_node_version);
+}
+
+static bool check_dependencies(struct task *task)
+{
+    return !task->awaited || CONCLUDE(task, ADDON_WAITING, REASON_DEPENDENCY_NOT_DEPLOYED,
+                                      "waiting for %s to be deployed (DependsOn)", task->awaited);
+}
+
+static bool followed_entry_at(const struct task *task, const char *version)
+{
+    const struct entry *const *entries = task->addon->entries;
+    g_autofree char *inputs = entry_inputs(entries[LAYER_CONFIG_MAP], entries[LAYER_CHARTS], version);
+    return text_equal(inputs, task->proxy->inputs);
+}
+
+/* Where there is no record: if the cluster's own entry is still the same, what differs came from the catalog. */
+bool due_lacks_catalog(const struct task *task)
+{
+    if (task->facts->resolution->catalog || !task->proxy || task->adopting)
+        return false;
+    if (task->proxy->catalog != CATALOG_UNKNOWN)
+        return task->proxy->catalog == CATALOG_USED;
+    const struct group *control_plane = task->snapshot->control_plane;
+    return followed_entry_at(task, task->cluster->topology_version) ||
+           (control_plane && followed_entry_at(task, control_plane->version));
+}
+
+static bool check_catalog(struct task *task)
+{
+    if (!due_lacks_catalog(task))
+        return true;
+    task->holds = true;
+    return task_conclude_take(
+        task, ADDON_WAITING,
+        blocker_about("ConfigMap", task->facts->catalog_name, REASON_ADDON_CATALOG_MISSING,
+                      "waiting for the catalog %s/%s, which it was installed with; restore that, empty if it is to do "
+                      "without",
+                      task->facts->catalog_namespace, task->facts->catalog_name));
+}
+
+bool due_check(struct task *task, const struct desired *desired)
+{
+    if (!desired)
+        return check_versions(task);
+    return check_catalog(task) && check_initialized(task) && check_versions(task) && check_dependencies(task);
+}
+
+/* The newest, since a Machine that joins at its spec's older version is no change of the Cluster's. */
+char *addons_kubernetes_version(const struct snapshot *snapshot)
+{
+    if (snapshot->cluster->topology_version)
+        return g_strdup(snapshot->cluster->topology_version);
+    const char *newest = snapshot->control_plane ? snapshot->control_plane->version : NULL;
+    EACH (const struct machine, machine, snapshot->machines)
+        if (machine->control_plane && (!newest || version_text_at_least(machine->kubelet, newest)))
+            newest = machine->kubelet;
+    struct version version;
+    return version_parse(newest, &version) ? g_strdup_printf("v%d.%d.%d", version.major, version.minor, version.patch)
+                                           : NULL;
 }

@@ -2,47 +2,84 @@
 
 #include "field.h"
 
+#include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/addon_kinds.h"
 
 #include <string.h>
 
 /* What addons.charts may give, as the variable spells it. */
 static const char *const chart_field_names[] = {
-    [FIELD_CHART_NAME] = "chartName",
-    [FIELD_CHART_VERSION] = "chartVersion",
-    [FIELD_REPOSITORY_URL] = "repositoryURL",
-    NULL,
+    "chartName", "chartVersion", "repositoryURL", "values", "enabled", NULL
+};
+static const enum field chart_fields[] = {
+    FIELD_CHART_NAME, FIELD_CHART_VERSION, FIELD_REPOSITORY_URL, FIELD_VALUES, FIELD_ENABLED,
 };
 
-static void read_fields(struct entry *entry, struct field_reader *reader, const char *text)
+/* A chart's own values file may start with ---, which YAML does not allow once it is indented under Values. */
+static void drop_values_marker(char *text)
 {
-    const size_t length = strlen(text);
-    if (length > ENTRY_SIZE_LIMIT) {
-        field_note_take(
-            reader, 0, false,
-            g_strdup_printf("the entry is larger than %d KiB; give only the values that differ from the chart's",
-                            ENTRY_SIZE_LIMIT / 1024));
-        return;
+    bool under_values = false;
+    for (char *line = text; *line; line += strcspn(line, "\n"), line += *line != '\0') {
+        char *first = line + strspn(line, " ");
+        if (under_values && first > line && strncmp(first, "---", 3) == 0 &&
+            strchr("#\r\n", first[3 + strspn(first + 3, " ")]))
+            *first = '#';
+        if (!strchr("#\r\n", *first))
+            under_values = g_ascii_strncasecmp(line, "Values:", strlen("Values:")) == 0;
     }
+}
+
+static void read_fields(struct entry *entry, struct field_reader *reader, const char *typed)
+{
+    g_autofree char *text = g_strdup(typed);
+    drop_values_marker(text);
     int line;
     g_autoptr(GError) error = NULL;
-    g_autoptr(yaml_stream_t) stream = yaml_read(text, length, &line, &error);
+    g_autoptr(yaml_stream_t) stream =
+        yaml_read_by((struct yaml_rules){ .size_limit = ENTRY_SIZE_LIMIT }, text, strlen(text), &line, &error);
     if (!stream) {
         field_note_take(reader, line, false, g_strconcat("bad YAML: ", error->message, NULL));
         return;
     }
     if (stream->documents->len > 1)
         field_refuse(reader, stream->documents->pdata[1], "holds a second YAML document; keep one");
+    const struct yaml_node *root = each_peek(stream->documents, 0);
+    if (!root)
+        return;
 
-    const char *const *names = reader->layer == LAYER_CHARTS ? chart_field_names : field_names;
+    const bool chart = reader->layer == LAYER_CHARTS;
+    const char *const *names = chart ? chart_field_names : field_names;
     const struct yaml_node *members[FIELD_COUNT] = { 0 };
-    if (stream->documents->len > 0)
-        field_members(reader, stream->documents->pdata[0], names, members, entry->lines);
-    for (size_t field = 0; names[field]; field++) {
-        reader->field = names[field];
-        entry->fields[field] = members[field] ? field_read(reader, (enum field)field, members[field]) : NULL;
+    entry->size = root->full_size;
+    field_members(reader, root, names, members, chart ? NULL : entry->lines);
+    for (size_t index = 0; names[index]; index++) {
+        const enum field field = chart ? chart_fields[index] : (enum field)index;
+        reader->field = names[index];
+        if (chart && members[index] && json_is_number(members[index]->value))
+            field_refuse(reader, members[index], "cannot be a number; if it is text, put it in quotes");
+        else if (members[index])
+            entry->fields[field] = field_read(reader, field, members[index]);
     }
+}
+
+static char *entry_to_text(const struct entry *entry)
+{
+    json_auto_t *object = json_object();
+    for (size_t field = 0; entry && field < FIELD_COUNT; field++)
+        if (entry->fields[field])
+            json_object_set_new(object, field_names[field], json_deep_copy(entry->fields[field]));
+    return json_to_text(object);
+}
+
+static GChecksum *entry_digest_new(const struct entry *entry)
+{
+    GChecksum *digest = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autofree char *text = entry_to_text(entry);
+    g_checksum_update(digest, (const guchar *)"[", -1);
+    g_checksum_update(digest, (const guchar *)text, -1);
+    return digest;
 }
 
 static struct entry *entry_new(const char *name, const char *text, enum layer layer)
@@ -60,6 +97,7 @@ static struct entry *entry_new(const char *name, const char *text, enum layer la
     entry->problems = reader.problems;
     if (entry->problems->len == 0)
         g_clear_pointer(&entry->problems, g_ptr_array_unref);
+    entry->digest = layer == LAYER_CONFIG_MAP ? entry_digest_new(entry) : NULL;
     return entry;
 }
 
@@ -80,15 +118,19 @@ void entry_free(struct entry *entry)
     for (size_t field = 0; field < FIELD_COUNT; field++)
         json_decref(entry->fields[field]);
     g_clear_pointer(&entry->problems, g_ptr_array_unref);
+    g_clear_pointer(&entry->digest, g_checksum_free);
     g_free(entry->name);
     g_free(entry);
 }
 
-json_t *entry_to_json(const struct entry *entry)
+/* Proxies store this: it is of the JSON list [own, chart, version]. */
+char *entry_inputs(const struct entry *own, const struct entry *chart, const char *version)
 {
-    json_t *object = json_object();
-    for (size_t field = 0; entry && field < FIELD_COUNT; field++)
-        if (entry->fields[field])
-            json_object_set_new(object, field_names[field], json_deep_copy(entry->fields[field]));
-    return object;
+    g_autoptr(GChecksum) digest = own && own->digest ? g_checksum_copy(own->digest) : entry_digest_new(own);
+    json_auto_t *last = version ? json_string(version) : json_null();
+    g_autofree char *chart_text = entry_to_text(chart);
+    g_autofree char *version_text = json_to_text(last);
+    g_autofree char *rest = g_strconcat(",", chart_text, ",", version_text, "]", NULL);
+    g_checksum_update(digest, (const guchar *)rest, -1);
+    return g_strndup(g_checksum_get_string(digest), ADDON_HASH_DIGITS);
 }

@@ -1,5 +1,7 @@
 #include "field.h"
 
+#include "template.h"
+
 #include "capstan/addons/resolution.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
@@ -50,6 +52,15 @@ json_t *field_refuse(struct field_reader *reader, const struct yaml_node *at, co
     return NULL;
 }
 
+/* A name is near if the text is mostly the same, or only leaves letters out. */
+static char *describe_unknown(const char *text, const char *nearest, size_t distance)
+{
+    const size_t length = strlen(text);
+    if (2 * distance <= length || (length > 2 && length + distance == strlen(nearest)))
+        return g_strdup_printf("unknown field \"%.64s\" is ignored; did you mean %s?", text, nearest);
+    return g_strdup_printf("unknown field \"%.64s\" is ignored; remove it, or check its indentation", text);
+}
+
 bool field_members(struct field_reader *reader, const struct yaml_node *mapping, const char *const *names,
                    const struct yaml_node **out, int *out_lines)
 {
@@ -63,9 +74,7 @@ bool field_members(struct field_reader *reader, const struct yaml_node *mapping,
         const size_t index = text_nearest(key->text, names, &distance);
         const struct yaml_node *value = mapping->items->pdata[key_index];
         if (distance > 0) {
-            field_note_take(
-                reader, key->line, true,
-                g_strdup_printf("unknown field \"%.64s\" is ignored; did you mean %s?", key->text, names[index]));
+            field_note_take(reader, key->line, true, describe_unknown(key->text, names[index], distance));
         } else if (seen & 1U << index) {
             field_refuse(reader, key, "gives %s twice; keep one", names[index]);
         } else {
@@ -138,6 +147,16 @@ static bool is_chart_version(const char *text)
 
 static json_t *read_chart_version(struct field_reader *reader, const struct yaml_node *node)
 {
+    g_autofree char *word = read_word(node);
+    if (strstr(word, "sha256:"))
+        return field_refuse(reader, node, "cannot hold a digest; name the version alone, such as 1.19.4");
+
+    /* An OCI tag may not hold a +, so Helm pushes it as _, and finds it again only by the +. */
+    char *underscore = strchr(word, '_');
+    if (underscore)
+        *underscore = '+';
+    if (is_chart_version(word))
+        return json_string(word);
     return read_checked(reader, node, is_chart_version, "name one version, such as 1.19.4, not a range");
 }
 
@@ -165,6 +184,8 @@ static bool is_url(const char *text)
 
 static json_t *read_url(struct field_reader *reader, const struct yaml_node *node)
 {
+    if (yaml_node_peek_text(node) && strstr(node->text, "@sha256:"))
+        return field_refuse(reader, node, "cannot hold a digest; end it before the chart's name");
     if (yaml_node_peek_text(node) && strchr(node->text, '@'))
         return field_refuse(reader, node, "must not hold a user or password; use CredentialsSecret, or %%40 for an @");
     return read_checked(reader, node, is_url, "give a URL that starts with https://, http:// or oci://");
@@ -373,9 +394,6 @@ static json_t *read_values(struct field_reader *reader, const struct yaml_node *
         return field_refuse(reader, node, "must be a mapping; remove a | after it, or use ValuesTemplate for text");
     json_auto_t *values = yaml_node_to_json(node);
     g_autofree char *text = json_to_text(values);
-    if (strlen(text) > ENTRY_SIZE_LIMIT)
-        return field_refuse(reader, node, "expand to more than %d KiB; give only those that differ from the chart's",
-                            ENTRY_SIZE_LIMIT / 1024);
     return json_string(text);
 }
 
@@ -385,8 +403,9 @@ static json_t *read_template(struct field_reader *reader, const struct yaml_node
     if (!template)
         return NULL;
     g_autoptr(GError) error = NULL;
-    g_autofree char *outline = values_outline(json_string_value(template), &error);
-    return error ? field_refuse(reader, node, "%s", error->message) : json_incref(template);
+    if (!template_check(json_string_value(template), &error))
+        return field_refuse(reader, node, "%s", error->message);
+    return json_incref(template);
 }
 
 json_t *field_read(struct field_reader *reader, enum field field, const struct yaml_node *node)

@@ -26,9 +26,3 @@ json_t *field_read(struct field_reader *reader, enum field field, const struct y
 
 /* A Secret's name with {cluster} filled in. */
 char *field_expand_secret_name(const char *name, const char *cluster);
-
-/* The template with a ? in place of each action: enough to see its top-level keys. NULL if it is not allowed. */
-char *values_outline(const char *template, GError **error);
-
-/* The text for CAAPH to render: the template, then the Values of both layers, merged. Any of them may be NULL. */
-char *values_compose(const char *template, const char *catalog_values, const char *own_values, GError **error);

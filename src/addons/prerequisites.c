@@ -178,6 +178,17 @@ void prerequisites_refresh(struct task *task)
     if (!proxy || proxy->record.deleting || !task->cluster->control_plane_initialized)
         return;
     g_autofree char *stamp = prerequisites_stamp(task->facts, proxy->prerequisites, proxy->inputs);
-    if (stamp && !text_equal(stamp, proxy->stamp) && prerequisites_write(task, proxy->prerequisites))
+    const struct recheck recheck = task->facts->recheck;
+    if (stamp && recheck.next_in_ms)
+        changes_again(task->changes, recheck.next_in_ms);
+    if (stamp && (recheck.due || !text_equal(stamp, proxy->stamp)) && prerequisites_write(task, proxy->prerequisites))
         proxy_annotate(task, CAPSTAN_SUPPLIED, proxy->stamp, stamp);
+}
+
+struct recheck recheck_next(int64_t *next_ms, int64_t interval_ms, int64_t now_ms)
+{
+    const bool due = interval_ms && *next_ms && now_ms >= *next_ms;
+    if (due || !*next_ms)
+        *next_ms = now_ms + interval_ms;
+    return (struct recheck){ due, interval_ms ? *next_ms - now_ms : 0 };
 }

@@ -67,6 +67,7 @@ static void record_entry(const struct task *task, json_t *object)
 {
     g_autofree char *depends_on = list_dependencies(task->addon);
     patch_annotate(object, CAPSTAN_INPUTS, task->addon->inputs);
+    patch_annotate(object, CAPSTAN_CATALOG, task->addon->entries[LAYER_CATALOG] ? "true" : "false");
     if (task->proxy || depends_on)
         patch_annotate(object, CAPSTAN_DEPENDS_ON, depends_on);
 }
@@ -120,6 +121,7 @@ void proxy_write(struct task *task, const struct desired *desired, const char *s
         json_auto_t *inherited = proxy_inheritance(task);
         g_autofree char *text = json_to_text(inherited);
         patch_annotate(object, CAPSTAN_ADOPTED, text);
+        patch_annotate(object, CAPSTAN_OWN_VALUES, desired->own_values ? "true" : NULL);
     }
     if (proxy && text_equal(proxy->revision, desired->revision))
         return;

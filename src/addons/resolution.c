@@ -1,16 +1,13 @@
 #include "capstan/addons/resolution.h"
 
 #include "field.h"
+#include "values.h"
 
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
 
 #include <string.h>
-
-enum {
-    VALUES_LIMIT = 96 * 1024, /* the proxy repeats its spec in an annotation, and those may hold 256 KiB */
-};
 
 static json_t *given(const struct addon *addon, enum layer layer, enum field field)
 {
@@ -71,21 +68,20 @@ static void resolve_release(struct addon *addon)
                addon->entries[LAYER_CATALOG] ? ", here or in the catalog" : ", and no catalog has this addon");
 }
 
-static void resolve_values(struct addon *addon)
+static void resolve_values(struct addon *addon, const struct layers *layers)
 {
-    const json_t *own = given(addon, LAYER_CONFIG_MAP, FIELD_VALUES);
-    const bool own_template = given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE);
-    const enum field blamed = own_template && !own ? FIELD_VALUES_TEMPLATE : FIELD_VALUES;
-    addon->names_values = own || own_template;
+    const bool template = layer_of(addon, FIELD_VALUES) == LAYER_CATALOG || !setting(addon, FIELD_VALUES);
+    const enum field blamed =
+        template && given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE) ? FIELD_VALUES_TEMPLATE : FIELD_VALUES;
+    addon->names_values = given(addon, LAYER_CONFIG_MAP, FIELD_VALUES) || given(addon, LAYER_CHARTS, FIELD_VALUES) ||
+                          given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE);
 
-    g_autoptr(GError) error = NULL;
-    addon->values =
-        values_compose(text_setting(addon, FIELD_VALUES_TEMPLATE, NULL),
-                       json_string_value(given(addon, LAYER_CATALOG, FIELD_VALUES)), json_string_value(own), &error);
-    if (!addon->values)
-        REFUSE(addon, blamed, "%s%s", error->message, own_template ? "" : " (the template is the catalog's)");
-    else if (strlen(addon->values) > VALUES_LIMIT)
-        REFUSE(addon, blamed, "the values come to more than %d KiB; give fewer", VALUES_LIMIT / 1024);
+    const struct config *keeper = layers->config_map ? layers->config_map : layers->catalog;
+    g_autofree char *key = g_strconcat(addon->name, "/", layers->catalog ? layers->catalog->digest : "", NULL);
+    const struct values values = values_recall(keeper ? keeper->memo : NULL, key, addon->entries);
+    addon->values = values.text;
+    if (values.problem)
+        note_take(addon, blamed, values.text != NULL, values.problem);
 }
 
 static void resolve_prerequisites(struct addon *addon, const char *cluster)
@@ -126,18 +122,15 @@ static struct registry_secret resolve_registry_secret(struct addon *addon, enum 
 static void resolve_settings(struct addon *addon, const struct layers *layers)
 {
     resolve_release(addon);
-    resolve_values(addon);
+    resolve_values(addon, layers);
     resolve_prerequisites(addon, layers->cluster);
     addon->credentials = resolve_registry_secret(addon, FIELD_CREDENTIALS_SECRET);
     addon->ca = resolve_registry_secret(addon, FIELD_CA_SECRET);
     addon->options = setting(addon, FIELD_OPTIONS);
     addon->allow_reinstall = json_is_true(setting(addon, FIELD_ALLOW_REINSTALL));
     addon->adopt = json_is_true(setting(addon, FIELD_ADOPT));
-
-    json_auto_t *inputs = json_pack("[o o s?]", entry_to_json(addon->entries[LAYER_CONFIG_MAP]),
-                                    entry_to_json(addon->entries[LAYER_CHARTS]), layers->topology_version);
-    g_autofree char *text = json_to_text(inputs);
-    addon->inputs = text_hash(text, ADDON_HASH_DIGITS);
+    addon->inputs =
+        entry_inputs(addon->entries[LAYER_CONFIG_MAP], addon->entries[LAYER_CHARTS], layers->topology_version);
 }
 
 /* The catalog has no say in whether or when an addon is removed. */
@@ -148,7 +141,7 @@ static const char *minimum_of(const struct addon *addon, enum field field)
 
 static void resolve_addon(struct addon *addon, const struct layers *layers)
 {
-    addon->enabled = !json_is_false(given(addon, LAYER_CONFIG_MAP, FIELD_ENABLED));
+    addon->enabled = layer_of(addon, FIELD_ENABLED) == LAYER_CATALOG || !json_is_false(setting(addon, FIELD_ENABLED));
     addon->min_control_plane_version = minimum_of(addon, FIELD_MIN_CONTROL_PLANE_VERSION);
     addon->min_node_version = minimum_of(addon, FIELD_MIN_NODE_VERSION);
     for (enum layer layer = addon->enabled ? LAYER_CATALOG : LAYER_CONFIG_MAP; layer < LAYER_COUNT; layer++)
@@ -305,6 +298,10 @@ static char *layer_problem(const struct layers *layers)
 {
     if (layers->charts && !json_is_object(layers->charts) && !json_is_null(layers->charts))
         return g_strdup("addons.charts must be a mapping; write it as {metallb: {}}");
+    const bool catalog = layers->catalog && layers->catalog->too_large;
+    if (catalog || (layers->config_map && layers->config_map->too_large))
+        return g_strdup_printf("the entries of the %s come to more than %d MiB with their aliases expanded; give less",
+                               catalog ? "catalog" : "addon ConfigMap", LAYER_SIZE_LIMIT / (1024 * 1024));
     const char *full = layers->catalog && layers->catalog->too_many           ? "the catalog"
                        : layers->config_map && layers->config_map->too_many   ? "the addon ConfigMap"
                        : json_object_size(layers->charts) > ADDON_COUNT_LIMIT ? "addons.charts"

@@ -50,17 +50,14 @@ void addon_warn_of_catalog(const struct task *base);
 /* Concludes unless the release is this addon's alone. It may set the task's proxy to one that is to be adopted. */
 bool conflict_check(struct task *task, const struct release *release);
 
-/* due.c: whether it is time. Both conclude if it is not. */
-
-bool due_check_versions(struct task *task);
-bool due_check_initialized(struct task *task);
-
 /* desired.c: the spec that the proxy should have. */
 
 typedef struct desired {
     json_t *spec;
     char *revision; /* a hash of what the entry asks for */
     char *version;
+    char *values;
+    bool own_values; /* those leave out the catalog's */
     bool reinstalls;
 } desired_t;
 
@@ -70,6 +67,20 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(desired_t, desired_clear)
 /* Concludes if the change is refused. */
 bool desired_build(struct task *task, struct desired *out);
 char *desired_describe(const struct task *task, const struct desired *desired);
+
+/* Whether the proxy has all of it already. */
+bool desired_is_met(const struct task *task, const struct desired *desired);
+
+/* For the status: the values that the layers give, and what the catalog would change in a proxy that is kept. */
+void desired_preview(const struct task *task, bool kept);
+
+/* due.c: whether it is time. */
+
+/* The one place that says whether a change may be applied now, and concludes if not. NULL is an uninstall. */
+bool due_check(struct task *task, const struct desired *desired);
+
+/* Whether the proxy was made with the catalog, which is not there now. */
+bool due_lacks_catalog(const struct task *task);
 
 /* proxy.c: the writes to the proxy. */
 
@@ -117,7 +128,7 @@ bool prerequisites_check_secrets(struct task *task, const char *prerequisites);
 /* Plans the writes to the workload cluster. False if this pass cannot. */
 bool prerequisites_write(struct task *task, const char *prerequisites);
 
-/* Copies again what the proxy's release already has, if its stamp has changed. */
+/* Copies again what the proxy's release already has, if its stamp has changed or a recheck is due. */
 void prerequisites_refresh(struct task *task);
 
 /* owners.c: what the Cluster owns. */

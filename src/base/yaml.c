@@ -1,5 +1,6 @@
 #include "capstan/base/yaml.h"
 
+#include "yaml_paste.h"
 #include "yaml_scalar.h"
 
 #include "capstan/base/each.h"
@@ -16,10 +17,13 @@ enum {
 struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event;
+    struct yaml_rules rules;
     const char *input;
+    size_t length;
     struct yaml_stream *stream;
     GHashTable *anchors; /* name to node, once the node is whole: so none can contain itself */
     size_t aliased;
+    size_t kept;
     int line;
     GError **error;
 };
@@ -52,6 +56,9 @@ static bool fail_to_parse(struct yaml_reader *reader)
             reader->line += reader->input[at] == '\n';
         return fail(reader->error, ERROR_INVALID, "%s; save it as UTF-8 text", parser->problem);
     }
+    const char *pasted = yaml_paste_explain(reader->input, reader->length, &reader->line);
+    if (pasted)
+        return fail(reader->error, ERROR_INVALID, "%s", pasted);
     if (!parser->context)
         return fail(reader->error, ERROR_INVALID, "%s; check the indentation and the quotes", parser->problem);
     return fail(reader->error, ERROR_INVALID, "%s %s; check the indentation (no tabs), the quotes and the brackets",
@@ -72,6 +79,9 @@ static struct yaml_node *node_new(struct yaml_reader *reader, enum yaml_kind kin
     struct yaml_node *node = g_new0(struct yaml_node, 1);
     node->kind = kind;
     node->line = reader->line;
+    node->flow = kind == YAML_MAPPING && reader->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
+    node->start = node->flow ? reader->event.end_mark.index : reader->event.start_mark.index;
+    node->column = reader->event.start_mark.column;
     node->keys = kind == YAML_MAPPING ? g_ptr_array_new() : NULL;
     node->items = kind == YAML_SCALAR ? NULL : g_ptr_array_new();
     node->full_size = NODE_OVERHEAD;
@@ -82,7 +92,9 @@ static struct yaml_node *node_new(struct yaml_reader *reader, enum yaml_kind kin
 static void node_add(struct yaml_node *parent, GPtrArray *array, struct yaml_node *child)
 {
     g_ptr_array_add(array, child);
-    parent->full_size += child->full_size;
+    const size_t lines = array == parent->items ? MAX(child->full_lines, 1) : 0;
+    parent->full_lines += lines;
+    parent->full_size += child->full_size + lines;
     parent->full_depth = MAX(parent->full_depth, child->full_depth + 1);
 }
 
@@ -179,6 +191,10 @@ static bool read_member(struct yaml_reader *reader, size_t depth, struct yaml_no
     reader->line = line;
     if (!yaml_node_peek_text(key))
         return fail(reader->error, ERROR_INVALID, "a key must be text; put a value that starts with { in quotes");
+    if (plain && yaml_paste_is_space(key->text))
+        return fail(reader->error, ERROR_INVALID, YAML_PASTE_SPACE);
+    if (reader->rules.repeated_keys)
+        g_hash_table_remove(seen, key->text);
     if (plain && text_equal(key->text, "<<"))
         g_ptr_array_add(merges, value);
     else if (!add_member(mapping, seen, key, value))
@@ -204,6 +220,15 @@ static bool fail_too_deep(struct yaml_reader *reader)
     return fail(reader->error, ERROR_INVALID, "nested more than %d levels deep; flatten it", YAML_DEPTH_LIMIT);
 }
 
+static bool keep(struct yaml_reader *reader, size_t size)
+{
+    const size_t limit = reader->rules.size_limit;
+    reader->kept += size;
+    return !limit || reader->kept <= limit ||
+           fail(reader->error, ERROR_INVALID, "it comes to more than %zu KiB without its comments; give less",
+                limit / 1024);
+}
+
 static bool read_alias(struct yaml_reader *reader, size_t depth, struct yaml_node **out)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
@@ -211,11 +236,12 @@ static bool read_alias(struct yaml_reader *reader, size_t depth, struct yaml_nod
     if (!*out)
         return fail(reader->error, ERROR_INVALID, "the alias *%.80s has no anchor before it; define it, or add quotes",
                     name);
-    reader->aliased += (*out)->full_size;
+    const size_t size = (*out)->full_size + depth * (*out)->full_lines;
+    reader->aliased += size;
     if (reader->aliased > YAML_ALIAS_LIMIT)
         return fail(reader->error, ERROR_INVALID, "aliases expand to more than %d KiB; use fewer",
                     YAML_ALIAS_LIMIT / 1024);
-    return depth + (*out)->full_depth <= YAML_DEPTH_LIMIT || fail_too_deep(reader);
+    return depth + (*out)->full_depth <= YAML_DEPTH_LIMIT ? keep(reader, size) : fail_too_deep(reader);
 }
 
 static bool read_node(struct yaml_reader *reader, size_t depth, struct yaml_node **out)
@@ -238,9 +264,11 @@ static bool read_node(struct yaml_reader *reader, size_t depth, struct yaml_node
         anchor = g_strdup((const char *)event->data.mapping_start.anchor);
         whole = read_mapping(reader, depth, *out = node_new(reader, YAML_MAPPING));
     }
+    (*out)->end = event->end_mark.index;
+    (*out)->anchored = anchor != NULL;
     if (anchor)
         g_hash_table_insert(reader->anchors, g_steal_pointer(&anchor), *out);
-    return whole;
+    return whole && keep(reader, (*out)->text ? (*out)->full_size + depth / 2 : NODE_OVERHEAD);
 }
 
 static bool read_documents(struct yaml_reader *reader)
@@ -264,6 +292,12 @@ static bool read_documents(struct yaml_reader *reader)
 
 struct yaml_stream *yaml_read(const char *text, size_t length, int *out_line, GError **error)
 {
+    return yaml_read_by((struct yaml_rules){ 0 }, text, length, out_line, error);
+}
+
+struct yaml_stream *yaml_read_by(struct yaml_rules rules, const char *text, size_t length, int *out_line,
+                                 GError **error)
+{
     *out_line = 0;
     if (length > YAML_SIZE_LIMIT) {
         fail(error, ERROR_INVALID, "larger than %d MiB; split it", YAML_SIZE_LIMIT / (1024 * 1024));
@@ -274,7 +308,14 @@ struct yaml_stream *yaml_read(const char *text, size_t length, int *out_line, GE
     stream->nodes = g_ptr_array_new_with_free_func(node_free);
     g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-    struct yaml_reader reader = { .input = length ? text : "", .stream = stream, .anchors = anchors, .error = error };
+    struct yaml_reader reader = {
+        .rules = rules,
+        .input = length ? text : "",
+        .length = length,
+        .stream = stream,
+        .anchors = anchors,
+        .error = error,
+    };
     if (!yaml_parser_initialize(&reader.parser))
         g_error("out of memory");
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)reader.input, length);

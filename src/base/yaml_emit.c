@@ -34,16 +34,16 @@ static void emit_scalar(yaml_emitter_t *emitter, const char *text, bool quoted)
                                       quoted ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE));
 }
 
-static void emit_value(yaml_emitter_t *emitter, const json_t *value)
+static void emit_value(yaml_emitter_t *emitter, const json_t *value, yaml_mapping_style_t style)
 {
     yaml_event_t event;
     json_t *member;
     if (json_is_object(value)) {
-        emit(emitter, &event, yaml_mapping_start_event_initialize(&event, NULL, NULL, true, YAML_BLOCK_MAPPING_STYLE));
+        emit(emitter, &event, yaml_mapping_start_event_initialize(&event, NULL, NULL, true, style));
         const char *key;
         json_object_foreach ((json_t *)value, key, member) {
             emit_scalar(emitter, key, needs_quotes(key));
-            emit_value(emitter, member);
+            emit_value(emitter, member, style);
         }
         emit(emitter, &event, yaml_mapping_end_event_initialize(&event));
     } else if (json_is_array(value)) {
@@ -51,7 +51,7 @@ static void emit_value(yaml_emitter_t *emitter, const json_t *value)
              yaml_sequence_start_event_initialize(&event, NULL, NULL, true, YAML_BLOCK_SEQUENCE_STYLE));
         size_t index;
         json_array_foreach (value, index, member)
-            emit_value(emitter, member);
+            emit_value(emitter, member, style);
         emit(emitter, &event, yaml_sequence_end_event_initialize(&event));
     } else {
         g_autofree char *text = yaml_scalar_format(value);
@@ -59,7 +59,7 @@ static void emit_value(yaml_emitter_t *emitter, const json_t *value)
     }
 }
 
-char *yaml_from_json(const json_t *value)
+static char *emit_document(const json_t *value, yaml_mapping_style_t style)
 {
     GString *text = g_string_new(NULL);
     yaml_emitter_t emitter;
@@ -72,9 +72,19 @@ char *yaml_from_json(const json_t *value)
     yaml_event_t event;
     emit(&emitter, &event, yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING));
     emit(&emitter, &event, yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true));
-    emit_value(&emitter, value);
+    emit_value(&emitter, value, style);
     emit(&emitter, &event, yaml_document_end_event_initialize(&event, true));
     emit(&emitter, &event, yaml_stream_end_event_initialize(&event));
     yaml_emitter_delete(&emitter);
     return g_string_free(text, false);
+}
+
+char *yaml_from_json(const json_t *value)
+{
+    return emit_document(value, YAML_BLOCK_MAPPING_STYLE);
+}
+
+char *yaml_line_from_json(const json_t *value)
+{
+    return g_strchomp(emit_document(value, YAML_FLOW_MAPPING_STYLE));
 }

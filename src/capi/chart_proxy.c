@@ -16,6 +16,13 @@ enum {
     DEFAULT_MAX_HISTORY = 10,
 };
 
+static bool omit_values;
+
+void chart_proxies_omit_values(void)
+{
+    omit_values = true;
+}
+
 static void release_read(struct release *release, const json_t *spec)
 {
     const char *namespace = json_peek_text(spec, "namespace");
@@ -131,6 +138,9 @@ static void read_spec(struct chart_proxy *proxy, const json_t *spec, const char 
 
     const char *values = json_peek_text(spec, "valuesTemplate");
     proxy->has_values = values && values[strspn(values, " \t\r\n")];
+    const char *written = proxy->revision ? strchr(json_peek_text(ours, "valuesTemplate"), '\n') : NULL;
+    if (!written || !omit_values)
+        proxy->values = g_strdup(written ? written + 1 : text_or_empty(values));
     proxy->install_once = text_equal(json_peek_text(spec, "reconcileStrategy"), "InstallOnce");
     json_auto_t *outline = json_copy((json_t *)spec);
     json_object_del(outline, "valuesTemplate");
@@ -157,6 +167,9 @@ static void chart_proxy_read(struct record *record, const json_t *object)
     proxy->stamp = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIED));
     proxy->adopted = g_strdup(json_peek_entry(annotations, CAPSTAN_ADOPTED));
     proxy->depends_on = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPENDS_ON));
+    proxy->own_values = json_peek_entry(annotations, CAPSTAN_OWN_VALUES) != NULL;
+    const char *catalog = json_peek_entry(annotations, CAPSTAN_CATALOG);
+    proxy->catalog = !catalog ? CATALOG_UNKNOWN : text_equal(catalog, "false") ? CATALOG_UNUSED : CATALOG_USED;
     proxy->paused = json_peek_entry(annotations, ANNOTATION_PAUSED) != NULL;
     proxy->passed_on = is_observed(object) && is_true(object, "HelmReleaseProxySpecsUpToDate");
     proxy->failure = read_failure(object, "HelmReleaseProxySpecsUpToDate");
@@ -171,6 +184,7 @@ static void chart_proxy_clear(struct record *record)
     g_free(proxy->revision);
     g_free(proxy->outline);
     g_free(proxy->restore);
+    g_free(proxy->values);
     g_free(proxy->owners);
     g_free(proxy->inputs);
     g_free(proxy->deployed);

@@ -3,6 +3,7 @@
 
 #include "capstan/base/clock.h"
 #include "capstan/base/metrics.h"
+#include "capstan/capi/addon_kinds.h"
 #include "capstan/controller/reconcile.h"
 #include "capstan/handlers/table.h"
 #include "capstan/hooks/server.h"
@@ -162,6 +163,9 @@ int serve_main(int argc, char **argv)
         .catalog_name = flags.catalog_name,
         .cluster_api_minor = flags.cluster_api_minor,
         .in_place_hooks = flags.in_place_hooks,
+        .serving = true,
+        .secret_check_ms = flags.secret_check_ms,
     };
+    chart_proxies_omit_values();
     return run(&flags, &options, config);
 }

@@ -1,5 +1,6 @@
 #include "serve_flags.h"
 
+#include "capstan/base/clock.h"
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
 #include "capstan/capi/installation.h"
@@ -56,10 +57,19 @@ static bool read_choices(struct serve_flags *flags, const char *cluster_api_vers
     return true;
 }
 
+static bool read_interval(const char *text, int64_t *out_ms)
+{
+    if (!text || !*text || text_equal(text, "0") ||
+        (duration_parse(text, out_ms) && (!*out_ms || *out_ms >= SECOND_MS)))
+        return true;
+    return complain(false, "--secret-check-interval \"%s\" is no interval; give a second or more, such as 10m", text);
+}
+
 bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
 {
     g_autofree char *cluster_api_version = NULL;
     g_autofree char *log_format = NULL;
+    g_autofree char *secret_check = NULL;
     flags->webhook_port = DEFAULT_WEBHOOK_PORT;
 
     const GOptionEntry entries[] = {
@@ -90,6 +100,8 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
           "Also serve CanUpdateMachine, CanUpdateMachineSet and UpdateMachine", NULL },
         { "node-image", 0, 0, G_OPTION_ARG_STRING, &flags->node_image,
           "Capstan's own image, which the kubeadm executor and reboots run on nodes", "IMAGE" },
+        { "secret-check-interval", 0, 0, G_OPTION_ARG_STRING, &secret_check,
+          "How often to restore the addons' Secrets in workload clusters (never)", "DURATION" },
         { "logging-format", 0, 0, G_OPTION_ARG_STRING, &log_format, "text or json (text)", "FORMAT" },
         { "v", 'v', 0, G_OPTION_ARG_INT, &flags->verbosity, "1 or more adds debug lines (0)", "LEVEL" },
         { 0 },
@@ -105,7 +117,8 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
     default_to(&flags->node_image, NULL);
     default_to(&flags->webhook_host, NULL);
     default_to(&flags->client_ca_file, NULL);
-    return check_names(flags) && read_choices(flags, cluster_api_version, log_format);
+    return check_names(flags) && read_choices(flags, cluster_api_version, log_format) &&
+           read_interval(secret_check, &flags->secret_check_ms);
 }
 
 void serve_flags_clear(struct serve_flags *flags)

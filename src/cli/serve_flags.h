@@ -4,6 +4,7 @@
 #include "capstan/base/log.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct serve_flags {
     char *kubeconfig;
@@ -20,6 +21,7 @@ typedef struct serve_flags {
     gboolean leader_elect;
     gboolean in_place_hooks;
     int cluster_api_minor;
+    int64_t secret_check_ms;
     enum log_format log_format;
     int verbosity;
 } serve_flags_t;

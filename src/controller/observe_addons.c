@@ -1,6 +1,7 @@
 /* Reading what the decision on a Cluster's addons needs. */
 #include "capstan/controller/observe.h"
 
+#include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
@@ -54,8 +55,11 @@ static bool read_config(const struct addon_reader *reader, bool catalog, struct 
     return *out_config || fail(error, ERROR_UNAVAILABLE, "ConfigMap %s/%s has not been read yet", namespace, name);
 }
 
-static bool read_entries(const struct addon_reader *reader, const json_t *replacement, GError **error)
+static bool read_entries(const struct addon_reader *reader, const struct snapshot *snapshot, const json_t *replacement,
+                         GError **error)
 {
+    if (!reader->cluster->topology_version && snapshot->read_error)
+        return fail(error, ERROR_UNAVAILABLE, "cannot tell which Kubernetes version runs: %s", snapshot->read_error);
     struct addon_facts *facts = reader->facts;
     g_autoptr(config_t) own = replacement ? config_parse(json_object_get(replacement, "data"), false) : NULL;
     if (!replacement && json_is_object(json_object_get(reader->cluster->addons, "helmChartConfig"))) {
@@ -70,12 +74,13 @@ static bool read_entries(const struct addon_reader *reader, const json_t *replac
     g_autoptr(config_t) catalog = NULL;
     if (!read_config(reader, true, &catalog_map, &catalog, error))
         return false;
+    g_autofree char *version = addons_kubernetes_version(snapshot);
     facts->resolution = resolution_new(&(struct layers){
         .catalog = catalog,
         .config_map = own,
         .charts = json_object_get(reader->cluster->addons, "charts"),
         .cluster = reader->cluster->record.name,
-        .topology_version = reader->cluster->topology_version,
+        .topology_version = version,
     });
     return true;
 }
@@ -261,6 +266,7 @@ void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *
     snapshot->parts |= PART_ADDONS;
     facts->catalog_namespace = g_strdup(pass->options->catalog_namespace);
     facts->catalog_name = g_strdup(pass->options->catalog_name);
+    facts->serving = pass->options->serving;
     facts->may_copy = pass->may_call_workload && !cluster->paused && !cluster->record.deleting;
 
     /* Without `addons` nothing can be due, so the cache is enough, and what it lacks holds nothing up. */
@@ -268,7 +274,7 @@ void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *
     const struct addon_reader reader = { pass, wanted || !pass->cache ? snapshot->source : SOURCE_CACHE, cluster,
                                          facts };
     g_autoptr(GError) error = NULL;
-    if ((wanted && !read_entries(&reader, config_map, &error)) || !read_proxies(&reader, &error) ||
+    if ((wanted && !read_entries(&reader, snapshot, config_map, &error)) || !read_proxies(&reader, &error) ||
         !read_secrets(&reader, &error)) {
         facts->read_error = wanted ? g_strdup(error->message) : NULL;
         return;

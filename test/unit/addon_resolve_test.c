@@ -113,8 +113,20 @@ static void each_mistake_is_named_with_its_line(void **state G_GNUC_UNUSED)
         { CHART "ValuesTemplate: '{{ end }}{{ range .a }}'", "error 4: ValuesTemplate has an {{ end }} too many" },
         { CHART "ValuesTemplate: 'a: {{ \"}}\" | env }}'", "error 4: ValuesTemplate calls env" },
         { CHART "ValuesTemplate: '{{/* \" */}}{{(expandenv `$A`)}}'", "error 4: ValuesTemplate calls expandenv" },
-        { CHART "Values: {a: 1}\nValuesTemplate: '\"a\": {{ 2 }}'", "error 4: \"a\" is a top-level key of both" },
-        { CHART "Values: {a: 1}\nValuesTemplate: '{b: 2}'", "error 4: Values cannot follow this ValuesTemplate" },
+        { CHART "Values: {a: 1}\nValuesTemplate: \"a: 1\\n---\\nb: 2\"", "error 4: Values cannot be merged with this" },
+        { CHART "Values: {a: {b: 1}}\nValuesTemplate: 'a: {{ toJson .x }}'",
+          "warning 4: the ValuesTemplate does not write out the keys under \"a\"" },
+        { CHART "ipam: {}", "warning 4: unknown field \"ipam\" is ignored; remove it" },
+        { "ChartVersion: 1.0.0@sha256:0a1b", "error 1: ChartVersion cannot hold a digest" },
+        { "ChartVersion: sha256:0a1b", "error 1: ChartVersion cannot hold a digest" },
+        { "RepositoryURL: oci://r.test/app@sha256:0a1b", "error 1: RepositoryURL cannot hold a digest" },
+        { CHART "Values:\n\u00a0\u00a0a: 1", "error 5: bad YAML: this line has a no-break space" },
+        { CHART "Values:\n  a:\n  \u2003b: 1", "error 6: bad YAML: this line has a no-break space" },
+        { CHART "DependsOn:\n\u00a0\u00a0- a\nAdopt: true", "error 5: bad YAML: this line has a no-break space" },
+        { CHART "Namespace:\u00a0a\nAdopt: true", "error 4: bad YAML: this line has a no-break space" },
+        { "```yaml\n" CHART "```", "error 1: bad YAML: this line is a Markdown fence" },
+        { "~~~\n" CHART "~~~", "error 1: bad YAML: this line is a Markdown fence" },
+        { CHART "Values:\n  ```\n  a: 1\n  ```", "error 5: bad YAML: this line is a Markdown fence" },
     };
     for (size_t index = 0; index < G_N_ELEMENTS(rows); index++) {
         g_autoptr(resolution_t) resolution = resolve_app(NULL, rows[index].entry, NULL);
@@ -124,19 +136,119 @@ static void each_mistake_is_named_with_its_line(void **state G_GNUC_UNUSED)
 
 static void entries_past_a_limit_are_refused(void **state G_GNUC_UNUSED)
 {
-    g_autofree char *large = g_strnfill(ENTRY_SIZE_LIMIT + 1, '#');
+    g_autofree char *large = g_strnfill(ENTRY_SIZE_LIMIT + 1, 'x');
     g_autoptr(resolution_t) too_large = resolve_app(NULL, large, NULL);
-    assert_problem(too_large, "app", "larger than 64 KiB");
+    assert_problem(too_large, "app", "more than 512 KiB without its comments");
 
-    g_autofree char *repeated = g_strdup_printf(CHART "Values: {a: &a x%.30000s, b: *a, c: *a}", large);
+    g_autofree char *repeated = g_strdup_printf(CHART "Values: {a: &a %.70000s, b: *a, c: *a}", large);
     g_autoptr(resolution_t) expanded = resolve_app(NULL, repeated, NULL);
-    assert_problem(expanded, "app", "Values expand to more than 64 KiB");
+    assert_problem(expanded, "app", "the values come to more than 200 KiB");
+
+    json_auto_t *many = json_object();
+    for (char name[] = "a"; *name <= 'z'; ++*name)
+        json_object_set_new(many, name, json_string(repeated));
+    g_autoptr(config_t) all = config_parse(many, false);
+    g_autoptr(resolution_t) together = resolution_new(&(struct layers){ .config_map = all, .cluster = "prod" });
+    assert_non_null(strstr(together->problem, "come to more than 4 MiB"));
 
     g_autoptr(GString) data = g_string_new(NULL);
     for (int index = 0; index <= ADDON_COUNT_LIMIT; index++)
         g_string_append_printf(data, "a%d: ''\n", index);
     g_autoptr(resolution_t) too_many = resolve_data(data->str);
     assert_string_equal(too_many->problem, "the addon ConfigMap has more than 100 entries; give fewer");
+}
+
+/* As JSON this is 22 kB. It is its indentation that would make it 1.2 MB. */
+static void deep_aliases_are_refused_as_the_entry_is_read(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GString) text = g_string_new(CHART "Values:\n  a: &a [1,1,1,1,1,1,1,1,1,1]\n"
+                                                 "  b: &b [*a,*a,*a,*a,*a,*a,*a,*a,*a,*a]\n"
+                                                 "  c: &c [*b,*b,*b,*b,*b,*b,*b,*b,*b,*b]\n  d: ");
+    g_autofree char *closing = g_strnfill(56, '}');
+    for (size_t depth = 0; closing[depth]; depth++)
+        g_string_append(text, "{k: ");
+    g_string_append_printf(text, "[*c,*c,*c,*c,*c,*c,*c,*c,*c,*c]%s", closing);
+    json_auto_t *typed = json_string(text->str);
+    struct entry *entry = entry_parse("app", typed, false);
+    assert_null(entry->fields[FIELD_VALUES]);
+    assert_non_null(strstr(problems_peek_error(entry->problems)->text, "aliases expand to more than 256 KiB"));
+    entry_free(entry);
+}
+
+static void a_stock_values_file_counts_by_what_is_kept(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GString) text = g_string_new(CHART "Values:\n  # The defaults.\n  ---\n");
+    for (int index = 0; index < 4000; index++)
+        g_string_append_printf(text, "  # -- %0150d {{ .Release.Name }}\n  part%d:\n    enabled: false\n", 0, index);
+    g_autoptr(resolution_t) resolution = resolve_app(NULL, text->str, NULL);
+    assert_true(text->len > ENTRY_SIZE_LIMIT);
+    assert_true(g_str_has_suffix(peek_sound(resolution)->values, "part999:\n  enabled: false\n"));
+}
+
+static void the_variable_has_the_last_word(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(resolution_t) merged =
+        resolve_app(CHART "Values: {a: {b: 1}}", "{Enabled: false, Values: {a: {c: 1, d: 1}}}",
+                    "app: {enabled: true, values: {a: {c: 'on', d: null}}, chartVersion: 104.1.1_up57.0.3}");
+    assert_string_equal(peek_sound(merged)->values, "a:\n  b: 1\n  c: \"on\"\n  d: null\n");
+    assert_string_equal(peek_sound(merged)->release.version, "104.1.1+up57.0.3");
+    g_autoptr(resolution_t) disabled = resolve_app(NULL, CHART "Enabled: true", "app: {enabled: false}");
+    assert_false(peek_sound(disabled)->enabled);
+    g_autoptr(resolution_t) number = resolve_app(NULL, CHART, "app: {chartVersion: 1.10}");
+    assert_problem(number, "app", "error 1: chartVersion cannot be a number");
+}
+
+static void clusters_that_share_a_config_map_keep_their_own_values(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *data = json_pack("{ss}", "app", CHART "Values: {a: 1}");
+    g_autoptr(config_t) shared = config_parse(data, false);
+    static const struct {
+        const char *catalog, *charts, *values;
+    } rows[] = {
+        { NULL, NULL, "a: 1\n" },
+        { NULL, "app: {values: {a: 2}}", "a: 2\n" },
+        { "app: 'Values: {b: 1}'", NULL, "a: 1\nb: 1\n" },
+        { "app: 'Values: {b: 2}'", NULL, "a: 1\nb: 2\n" },
+        { NULL, "app: {}", "a: 1\n" },
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(rows); index++) {
+        json_auto_t *defaults = parse(rows[index].catalog);
+        json_auto_t *charts = parse(rows[index].charts);
+        g_autoptr(config_t) catalog = defaults ? config_parse(defaults, true) : NULL;
+        g_autoptr(resolution_t) resolution = resolution_new(&(struct layers){ catalog, shared, charts, "prod", NULL });
+        assert_string_equal(peek_sound(resolution)->values, rows[index].values);
+    }
+}
+
+static void values_are_merged_under_and_over_a_template(void **state G_GNUC_UNUSED)
+{
+    static const struct {
+        const char *under, *template, *over, *text;
+    } rows[] = {
+        { "{a: {b: 1, c: 1}, z: 1}", "a:\n  c: {{ .c }}\n", "{}", "z: 1\na:\n  b: 1\n  c: {{ .c }}\n\n" },
+        { "{a: {b: 1}}", "a: null", "{}", "a: null\n" },
+        { "{}", "a:\n  b: {{ .b }}\n  c: 1\nz: 1", "{a: {b: 2}, z: null}",
+          "a:\n  b: {{ .b }}\n  c: 1\n  b: 2\nz: 1\nz: null\n" },
+        { "{a: {b: 1}}", "a: {c: '{{ .c }}'}", "{a: {d: '{{'}}", "a: {b: 1, c: '{{ .c }}', d: '{{\"{{\"}}', }\n" },
+        { "{a: {b: 1}}", "{a: {}}", "{c: [1]}", "{a: {b: 1, }, c: [1], }\n" },
+        { "{z: 1, a: {b: 1}}", "# \u00e9\n---\na:\n    c: 1", "{}", "# \u00e9\n---\nz: 1\na:\n    b: 1\n    c: 1\n" },
+        /* A key in a branch that is not taken leaves the other layers' values, and one in any branch gets them. */
+        { "{a: {b: 1}}", "{{ if .x }}\na:\n  c: 1\n{{ else }}\na:\n  d: 1\n{{ end }}", "{a: {e: 1}}",
+          "a:\n  b: 1\n  e: 1\n{{ if .x }}\na:\n  b: 1\n  c: 1\n  e: 1\n{{ else }}\na:\n  b: 1\n  d: 1\n  e: 1\n"
+          "{{ end }}\n" },
+        { "{}", "a:\n{{- range .x }}\n  {{ . }}: 1\n{{- end }}\n{{- if .y }}\nb: 1\n{{- end }}", "{a: {c: 2}}",
+          "a:\n{{- range .x }}\n  {{ . }}: 1\n{{- end }}\n  c: 2\n\n{{- if .y }}\nb: 1\n{{- end }}\n" },
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(rows); index++) {
+        g_autofree char *catalog = g_strconcat(CHART "Values: ", rows[index].under, NULL);
+        json_auto_t *fields = json_pack("{ss}", "ValuesTemplate", rows[index].template);
+        g_autofree char *own = json_to_text(fields);
+        g_autofree char *charts = g_strconcat("app:\n  values: ", rows[index].over, NULL);
+        g_autoptr(resolution_t) resolution = resolve_app(catalog, own, charts);
+        g_autoptr(GString) text = g_string_new(peek_sound(resolution)->values);
+        g_string_replace(text, "{{\"\"}}", "", 0);
+        assert_string_equal(text->str, rows[index].text);
+    }
 }
 
 static void layers_override_field_by_field_and_values_merge_deeply(void **state G_GNUC_UNUSED)
@@ -276,6 +388,11 @@ int main(void)
         cmocka_unit_test(every_way_of_typing_an_entry_means_the_same),
         cmocka_unit_test(each_mistake_is_named_with_its_line),
         cmocka_unit_test(entries_past_a_limit_are_refused),
+        cmocka_unit_test(deep_aliases_are_refused_as_the_entry_is_read),
+        cmocka_unit_test(a_stock_values_file_counts_by_what_is_kept),
+        cmocka_unit_test(the_variable_has_the_last_word),
+        cmocka_unit_test(clusters_that_share_a_config_map_keep_their_own_values),
+        cmocka_unit_test(values_are_merged_under_and_over_a_template),
         cmocka_unit_test(layers_override_field_by_field_and_values_merge_deeply),
         cmocka_unit_test(a_template_may_mention_what_it_must_not_call),
         cmocka_unit_test(the_catalog_installs_only_what_it_enables),

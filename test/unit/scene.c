@@ -41,9 +41,11 @@ static struct addon_facts *facts_of(const struct scene *scene)
     struct addon_facts *facts = addon_facts_new();
     json_auto_t *catalog_data = json_pack("{ss*}", "app", scene->catalog);
     json_auto_t *own_data = json_pack("{ss* ss*}", "app", scene->entry, "dependant", scene->dependant);
-    g_autoptr(config_t) catalog = config_parse(catalog_data, true);
+    g_autoptr(config_t) catalog = scene->catalog_missing ? NULL : config_parse(catalog_data, true);
     g_autoptr(config_t) own = config_parse(own_data, false);
-    facts->resolution = resolution_new(&(struct layers){ catalog, own, NULL, "c", scene->version });
+    json_auto_t *charts = json_pack("{so*}", "app", scene->chart ? scene_parse(scene->chart) : NULL);
+    facts->recheck = scene->recheck;
+    facts->resolution = resolution_new(&(struct layers){ catalog, own, charts, "c", scene->version });
     facts->catalog_namespace = g_strdup("capstan");
     facts->catalog_name = g_strdup("catalog");
     facts->read_error = g_strdup(scene->read_error);

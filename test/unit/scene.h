@@ -11,7 +11,9 @@
 
 struct scene {
     const char *catalog;
+    bool catalog_missing;
     const char *entry;
+    const char *chart;     /* its member of addons.charts, or NULL */
     const char *dependant; /* the entry of a second addon */
     const char *read_error;
     char *version;
@@ -27,6 +29,7 @@ struct scene {
     json_t *release;
     const char *source;  /* a Secret, in YAML. With it the workload cluster has been read, and has no copy */
     bool source_pending; /* ... unless this is set: then neither has been asked for yet */
+    struct recheck recheck;
     struct addons_status *decision;
 };
 

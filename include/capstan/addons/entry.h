@@ -6,10 +6,12 @@
 #include <stdbool.h>
 
 enum {
-    ENTRY_SIZE_LIMIT = 64 * 1024, /* bytes of an entry, and of its Values with their aliases expanded */
-    ENTRY_LIST_LIMIT = 32,        /* items in DependsOn, Secrets and NamespaceLabels */
-    ADDON_COUNT_LIMIT = 100,      /* entries in one layer */
-    RELEASE_NAME_LIMIT = 53,      /* Helm's own */
+    ENTRY_SIZE_LIMIT = 512 * 1024,      /* roughly the bytes of an entry, without comments and with aliases expanded */
+    LAYER_SIZE_LIMIT = 4 * 1024 * 1024, /* the same, of all the entries of a ConfigMap */
+    VALUES_LIMIT = 200 * 1024, /* as a JSON string: the proxy's annotations repeat them, and may hold 256 KiB */
+    ENTRY_LIST_LIMIT = 32,     /* items in DependsOn, Secrets and NamespaceLabels */
+    ADDON_COUNT_LIMIT = 100,   /* entries in one layer */
+    RELEASE_NAME_LIMIT = 53,   /* Helm's own */
 };
 
 /* A later layer overrides an earlier one. */
@@ -60,6 +62,8 @@ struct entry {
     json_t *fields[FIELD_COUNT]; /* NULL where not given, or wrong */
     int lines[FIELD_COUNT];
     GPtrArray *problems; /* or NULL */
+    size_t size;         /* as ENTRY_SIZE_LIMIT counts */
+    GChecksum *digest;   /* the part of entry_inputs that all its Clusters share; or NULL */
 };
 
 /* Neither fails: what is wrong is in `problems`. The second reads a member of the variable's addons.charts. */
@@ -67,5 +71,6 @@ struct entry *entry_parse(const char *name, const json_t *text, bool catalog);
 struct entry *entry_from_chart(const char *name, const json_t *chart);
 void entry_free(struct entry *entry);
 
-/* The same for every way of writing the same settings. Takes NULL. */
-json_t *entry_to_json(const struct entry *entry);
+/* A hash of what a cluster itself says of an addon, and of its Kubernetes version. Any of them may be NULL. It is the
+ * same for every way of writing the same settings. */
+char *entry_inputs(const struct entry *own, const struct entry *chart, const char *version);

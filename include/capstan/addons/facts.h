@@ -4,8 +4,18 @@
 #include "capstan/addons/resolution.h"
 #include "capstan/capi/cluster.h"
 
+/* Nothing tells of a copy that is deleted in the workload cluster, so they can be checked at an interval. */
+struct recheck {
+    bool due;
+    int64_t next_in_ms; /* 0 for never */
+};
+
+/* For a pass at this time. *next_ms is kept from pass to pass, and starts at 0. */
+struct recheck recheck_next(int64_t *next_ms, int64_t interval_ms, int64_t now_ms);
+
 struct addon_facts {
     char *read_error; /* why something could not be read; the rest must then not be trusted */
+    bool serving;     /* so nobody will look at a preview */
     bool caaph_missing;
     char *catalog_namespace;
     char *catalog_name;
@@ -22,6 +32,7 @@ struct addon_facts {
 
     /* Only the reconciler copies Secrets. It reads these live, and only once a decision has asked for them. */
     bool may_copy;
+    struct recheck recheck;
     bool prerequisites_read;
     char *prerequisites_error; /* why that failed */
     GPtrArray *sources;

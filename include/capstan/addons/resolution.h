@@ -8,7 +8,7 @@ struct layers {
     const struct config *config_map;
     const json_t *charts;
     const char *cluster;
-    const char *topology_version;
+    const char *topology_version; /* without a topology, see addons_kubernetes_version */
 };
 
 struct registry_secret {
@@ -22,7 +22,7 @@ struct addon {
     const struct entry *entries[LAYER_COUNT];
     GPtrArray *problems;
     bool enabled;
-    char *inputs; /* a hash of the cluster's own entry and its topology version */
+    char *inputs; /* a hash of the cluster's own entry and its Kubernetes version */
 
     struct release release;
     bool names_version; /* the cluster does, not the catalog */

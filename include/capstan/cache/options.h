@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct options {
     const char *namespace; /* the only one served, or NULL */
@@ -10,4 +11,6 @@ struct options {
     const char *node_image; /* Capstan's own, for the Jobs that run `capstan node`; or NULL */
     int cluster_api_minor;  /* 0 to detect it */
     bool in_place_hooks;
+    bool serving;            /* not a command that prints */
+    int64_t secret_check_ms; /* how often the copies of Secrets are checked; 0 for never */
 };

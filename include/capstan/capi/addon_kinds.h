@@ -7,12 +7,15 @@
 #define LABEL_ADDON "capstan/addon"         /* proxy: which addon it installs */
 #define LABEL_OWNED "capstan/owned"         /* ConfigMap: its Clusters own it at Capstan's doing */
 #define CAPSTAN_OWN "capstan/own"           /* ConfigMap, set by users: "false" to have no owner */
-#define CAPSTAN_INPUTS "capstan/inputs"     /* proxy: a hash of the cluster's own entry and topology version */
+#define CAPSTAN_INPUTS "capstan/inputs"     /* proxy: a hash of the cluster's own entry and Kubernetes version */
 #define CAPSTAN_APPLIED "capstan/applied"   /* proxy: the spec as Capstan wrote it */
 #define CAPSTAN_DEPLOYED "capstan/deployed" /* proxy: the last version proved, then its revision if current */
 #define CAPSTAN_SUPPLIES "capstan/supplies" /* proxy: the namespace labels and Secrets that its release needs */
 #define CAPSTAN_SUPPLIED "capstan/supplied" /* proxy: a hash of those, the inputs and the copied Secrets' versions */
 #define CAPSTAN_ADOPTED "capstan/adopted"   /* proxy: another tool made it, with this URL and access to it */
+#define CAPSTAN_CATALOG "capstan/catalog"   /* proxy: whether the catalog had an entry for it, "true" or "false" */
+#define CAPSTAN_OWN_VALUES                                                                                             \
+    "capstan/own-values" /* proxy: it was adopted with its values, and takes none of the catalog's */
 #define CAPSTAN_DEPENDS_ON "capstan/depends-on" /* proxy: the addons that must outlast it, with commas between */
 #define CAPSTAN_COPY_OF "capstan/copy-of"       /* a Secret in the workload cluster: its source */
 #define REVISION_PREFIX "# capstan revision "   /* the first line of a proxy's values */
@@ -42,6 +45,12 @@ bool release_same_repository(const char *a, const char *b);
 /* Whether both name the same Helm release: one name in one namespace. */
 bool release_same(const struct release *a, const struct release *b);
 
+enum catalog_use {
+    CATALOG_UNKNOWN, /* an older Capstan kept no record */
+    CATALOG_USED,
+    CATALOG_UNUSED,
+};
+
 struct chart_proxy {
     struct record record;   /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS */
     char *addon;            /* its label */
@@ -50,6 +59,7 @@ struct chart_proxy {
     char *outline;          /* the spec as it stands, less its values, as JSON */
     char *restore;          /* the spec as Capstan wrote it, as JSON, only if someone has changed it since */
     json_t *selector;       /* only under INDEX_OTHERS */
+    char *values;           /* as Capstan last wrote them, less the revision; or another tool's. See below */
     char *owners;           /* metadata.ownerReferences, as JSON */
     char *inputs;
     char *deployed;
@@ -60,10 +70,15 @@ struct chart_proxy {
     char *failure;  /* why CAAPH could not pass this spec on */
     bool passed_on; /* CAAPH has carried this spec over to the release proxy */
     bool has_values;
-
+    bool own_values;
+    enum catalog_use catalog;
     bool install_once;
     bool paused;
 };
+
+/* From now on `values` is NULL in Capstan's own proxies. Only previews need them, and the server would hold a fleet's.
+ * Call it before any thread starts. */
+void chart_proxies_omit_values(void);
 
 struct release_proxy {
     struct record record; /* indexed by its Cluster's name */

@@ -84,6 +84,7 @@
     X(ADDON_INVALID, AddonInvalid) \
     X(ADDON_ENTRY_DOUBTFUL, AddonEntryDoubtful) \
     X(ADDON_CONFIG_MAP_MISSING, AddonConfigMapMissing) \
+    X(ADDON_CATALOG_MISSING, AddonCatalogMissing) \
     X(ADDON_PROVIDER_MISSING, AddonProviderMissing) \
     X(ADDON_SECRET_MISSING, AddonSecretMissing) \
     X(ADDON_CONFLICT, AddonConflict) \
