@@ -48,6 +48,15 @@ catalog:
   mirrorCredentialsSecret: ""
   mirrorCASecret: ""
 
+# How often to restore Secrets that addons copy to workload clusters, such as 10m. Each time costs a few requests for
+# each Cluster that has some. Default: only when a source, an entry or the Kubernetes version changes.
+secretCheckInterval: ""
+
+admissionPolicy:
+  # Refuses an edit that takes the label cluster.x-k8s.io/cluster-name from a Cluster with addons, since CAAPH would
+  # uninstall them all. It needs Kubernetes 1.30 in the management cluster, and is left out before that.
+  enabled: true
+
 logging:
   format: text # or json
   verbosity: 0

@@ -200,7 +200,7 @@ func TestEveryExampleApplies(t *testing.T) {
 	e := rig.New(t, rig.Options{NoCapstan: true})
 	applied := 0
 	rig.Must(t, filepath.WalkDir(rig.Repository("examples"), func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(path) != ".yaml" {
+		if err != nil || filepath.Ext(path) != ".yaml" || strings.Contains(path, "/safeguards/") { // Those are values of the variable.
 			return err
 		}
 		name := strings.TrimPrefix(path, rig.Repository("examples")+"/")

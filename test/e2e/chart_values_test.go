@@ -56,8 +56,9 @@ func TestChartRefusesWrongValuesByName(t *testing.T) {
 	t.Parallel()
 	for values, field := range map[string]string{
 		"image: {}": "image.repository",
-		"image: {repository: 'example.com/c:1.0'}":      "image.repository",
-		"image: {repository: example.com/c, tag: 1.10}": "image.tag",
+		"image: {repository: 'example.com/c:1.0'}":                                      "image.repository",
+		"image: {repository: example.com/c, tag: 1.10}":                                 "image.tag",
+		"secretCheckInterval: often":                                                    "secretCheckInterval",
 		"replicas: 0":                                                                   "replicas",
 		"replicaCount: 3":                                                               "replicaCount",
 		"clusterAPIVersion: 1.10":                                                       "clusterAPIVersion",

@@ -64,7 +64,6 @@ node-feature-discovery: &node-feature-discovery |
 tigera-operator: *calico
 nfd: *node-feature-discovery
 
-# The keys that printf writes may be overridden in a cluster's Values, which a key written out here may not.
 nutanix-ccm: |
   ChartName: nutanix-cloud-provider
   ChartVersion: 0.6.2

@@ -48,6 +48,9 @@ spec:
             {{- with .Values.clusterAPIVersion }}
             - --cluster-api-version={{ . }}
             {{- end }}
+            {{- with .Values.secretCheckInterval }}
+            - --secret-check-interval={{ . }}
+            {{- end }}
             {{- if .Values.inPlaceHooks }}
             - --in-place-hooks
             {{- end }}
