@@ -1,5 +1,6 @@
 #include "capstan/capi/group.h"
 
+#include "capstan/base/version.h"
 #include "fields.h"
 
 #include <string.h>
@@ -62,6 +63,15 @@ char *shape_difference(const char *before, const char *after)
     return g_string_free(names, names->len == 0);
 }
 
+bool crosses_local_mode(const char *from, const char *to)
+{
+    struct version before;
+    struct version after;
+    return version_parse(from, &before) && version_parse(to, &after) &&
+           ((before.minor < LOCAL_MODE_FIRST_MINOR && after.minor >= LOCAL_MODE_FIRST_MINOR) ||
+            (before.minor <= LOCAL_MODE_LAST_MINOR && after.minor > LOCAL_MODE_LAST_MINOR));
+}
+
 /* A count or a percentage of the replicas, in hundredths of a Machine. */
 static int64_t hundredths(const json_t *amount, int replicas, int64_t fallback)
 {
@@ -89,6 +99,9 @@ static void read_control_plane(struct record *record, const json_t *object)
     record->index = dup_entry(json_peek(object, "metadata.labels"), LABEL_CLUSTER_NAME);
     group->control_plane = true;
     group->kubeadm = text_equal(json_peek_entry(object, "kind"), "KubeadmControlPlane");
+    group->skips_coredns = json_object_get(annotations, ANNOTATION_SKIP_COREDNS) != NULL;
+    group->sets_local_mode =
+        json_peek(object, "spec.kubeadmConfigSpec.clusterConfiguration.featureGates." LOCAL_MODE_GATE) != NULL;
     group->has_machines = json_peek(object, "spec.machineTemplate") != NULL;
     group->external = json_is_true(json_peek(object, "status.externalManagedControlPlane"));
     group->version = json_dup_text(object, "spec.version");
@@ -111,6 +124,7 @@ static void read_deployment(struct record *record, const json_t *object)
     read_common(group, object);
     record->index = json_dup_text(object, "spec.clusterName");
     group->version = json_dup_text(object, "spec.template.spec.version");
+    group->topology_name = dup_entry(json_peek(object, "metadata.labels"), LABEL_TOPOLOGY_DEPLOYMENT);
 
     /* Cluster API rounds maxUnavailable down, and makes it 1 where maxSurge is 0 too. */
     if (text_equal(json_peek_entry(strategy, "type"), "OnDelete"))
@@ -125,6 +139,7 @@ static void clear_group(struct record *record)
     struct group *group = (struct group *)record;
     progress_clear(&group->progress);
     g_free(group->version);
+    g_free(group->topology_name);
     g_free(group->status_version);
     g_free(group->paused);
     hand_over_free(group->hand_over);

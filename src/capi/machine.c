@@ -72,6 +72,8 @@ static void read_annotations(struct machine *machine, const json_t *annotations)
     machine->remediating |= json_object_get(annotations, ANNOTATION_REMEDIATE) != NULL;
     machine->never_drained = json_object_get(annotations, ANNOTATION_EXCLUDE_DRAINING) != NULL;
     machine->last_upgrade = dup_entry(annotations, CAPSTAN_LAST_UPGRADE);
+    machine->maintained = dup_entry(annotations, CAPSTAN_MAINTAINED);
+    machine->checkpoints = checkpoints_parse(json_peek_entry(annotations, CAPSTAN_CHECKS));
     machine->skip_remediation = dup_entry(annotations, ANNOTATION_SKIP_REMEDIATION);
     machine->snap_to = dup_entry(annotations, K8SD_TO);
     machine->snap_release = dup_entry(annotations, K8SD_RELEASE);
@@ -94,6 +96,7 @@ static void read_machine(struct record *record, const json_t *object)
     machine->control_plane = json_object_get(labels, LABEL_CONTROL_PLANE) != NULL;
     machine->deployment = dup_entry(labels, LABEL_DEPLOYMENT_NAME);
     machine->version = json_dup_text(object, "spec.version");
+    machine->bootstrap = machine->control_plane ? json_dup_text(object, "spec.bootstrap.configRef.name") : NULL;
     read_status(machine, object);
     read_annotations(machine, json_peek(object, "metadata.annotations"));
 }
@@ -108,6 +111,9 @@ static void clear_machine(struct record *record)
     g_free(machine->outdated_part);
     g_free(machine->sick_component);
     claim_free(machine->claim);
+    checkpoints_free(machine->checkpoints);
+    g_free(machine->bootstrap);
+    g_free(machine->maintained);
     g_free(machine->last_upgrade);
     g_free(machine->skip_remediation);
     g_free(machine->snap_to);
@@ -117,6 +123,7 @@ static void clear_machine(struct record *record)
 static const char *const kept[] = {
     "metadata.labels",
     "metadata.annotations",
+    "spec.bootstrap.configRef.name",
     "spec.clusterName",
     "spec.version",
     "status.nodeInfo.kubeletVersion",

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #define OPTION_FORMS "use channel=1.33-classic/stable, revision=1234 or localPath=/path/to/k8s.snap"
-#define SKIP_FORM "write VERSION:WHAT, such as v1.33.2:addons,gate,in-place,topology, or some of these"
+#define SKIP_FORM                                                                                                      \
+    "write VERSION:WHAT, such as v1.33.2:addons,gate,in-place,topology,windows,checks,rollout, or some of these. A "   \
+    "snap option or a maintenance id can stand for the version"
 
 enum {
     QUOTE_LIMIT = 80,
@@ -72,24 +74,39 @@ static bool *skip_flag(struct skip *skip, const char *name)
         return &skip->gate;
     if (text_equal(name, "in-place"))
         return &skip->in_place;
+    if (text_equal(name, "windows"))
+        return &skip->windows;
+    if (text_equal(name, "checks"))
+        return &skip->checks;
+    if (text_equal(name, "rollout"))
+        return &skip->rollout;
     return text_equal(name, "topology") ? &skip->topology : NULL;
 }
 
 bool skip_parse(const char *text, struct skip *out, GError **error)
 {
     g_autofree char *quoted = text_one_line(text, QUOTE_LIMIT);
-    g_auto(GStrv) parts = g_strsplit(text, ":", 2);
-    struct skip skip = { 0 };
-    if (!parts[0] || !parts[1] || !version_parse(g_strstrip(parts[0]), &skip.version) || !*g_strstrip(parts[1]))
+    const char *colon = strrchr(text, ':'); /* a localPath may hold one too */
+    g_autofree char *target = colon ? g_strstrip(g_strndup(text, (size_t)(colon - text))) : NULL;
+    g_autofree char *words = colon ? g_strstrip(g_strdup(colon + 1)) : NULL;
+    if (!target || !*target || !*words)
         return fail(error, ERROR_INVALID, "\"%s\" is malformed; " SKIP_FORM, quoted);
 
-    g_auto(GStrv) names = g_strsplit(parts[1], ",", -1);
+    struct skip skip = { 0 };
+    g_autofree char *hash = text_hash(target, SKIP_HASH_DIGITS);
+    g_strlcpy(skip.target_hash, hash, sizeof skip.target_hash);
+    g_auto(GStrv) names = g_strsplit(words, ",", -1);
     for (char **name = names; *name; name++) {
         bool *flag = skip_flag(&skip, g_strstrip(*name));
         if (!flag)
             return fail(error, ERROR_INVALID, "\"%s\" names something that cannot be skipped; " SKIP_FORM, quoted);
         *flag = true;
     }
+
+    /* A maintenance has no use for these, so such a target is a mistyped version. */
+    if (!version_parse(target, &skip.version) &&
+        (skip.in_place || ((skip.addons || skip.topology) && !strchr(target, '='))))
+        return fail(error, ERROR_INVALID, "\"%s\" is malformed; " SKIP_FORM, quoted);
     *out = skip;
     return true;
 }
@@ -98,4 +115,10 @@ struct skip skip_at(struct skip skip, const char *version)
 {
     struct version current;
     return version_parse(version, &current) && version_compare(skip.version, current) == 0 ? skip : (struct skip){ 0 };
+}
+
+struct skip skip_for(struct skip skip, const char *target)
+{
+    g_autofree char *hash = *skip.target_hash ? text_hash(target, SKIP_HASH_DIGITS) : NULL;
+    return text_equal(hash, skip.target_hash) ? skip : (struct skip){ 0 };
 }

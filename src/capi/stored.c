@@ -2,6 +2,7 @@
 #include "capstan/capi/stored.h"
 
 #include "capstan/base/clock.h"
+#include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
@@ -11,6 +12,7 @@
 enum member_type {
     TEXT,
     TIME,
+    FLAG, /* left out unless it is true */
 };
 
 struct member {
@@ -30,6 +32,14 @@ static const struct member claim_members[] = {
     { "retry", TEXT, offsetof(struct claim, retry) },
     { "reason", TEXT, offsetof(struct claim, reason) },
     { "object", TEXT, offsetof(struct claim, object) },
+    { "maintenance", TEXT, offsetof(struct claim, maintenance) },
+    { "reboot", TEXT, offsetof(struct claim, reboot) },
+    { "bootID", TEXT, offsetof(struct claim, boot_id) },
+    { "kubeadm", FLAG, offsetof(struct claim, kubeadm) },
+    { "rebooting", FLAG, offsetof(struct claim, rebooting) },
+    { "interim", FLAG, offsetof(struct claim, interim) },
+    { "installed", FLAG, offsetof(struct claim, installed) },
+    { "healthy", TIME, offsetof(struct claim, healthy_ms) },
     { "since", TIME, offsetof(struct claim, since_ms) },
     { "ready", TIME, offsetof(struct claim, mark_ms) },
     { 0 },
@@ -54,8 +64,32 @@ static const struct member hand_over_members[] = {
     { 0 },
 };
 
+static const struct member checkpoint_members[] = {
+    { "run", TEXT, offsetof(struct checkpoint, operation) },
+    { "point", TEXT, offsetof(struct checkpoint, point) },
+    { "passed", TEXT, offsetof(struct checkpoint, passed) },
+    { "check", TEXT, offsetof(struct checkpoint, check) },
+    { "job", TEXT, offsetof(struct checkpoint, job) },
+    { "retry", TEXT, offsetof(struct checkpoint, retry) },
+    { "reason", TEXT, offsetof(struct checkpoint, reason) },
+    { "object", TEXT, offsetof(struct checkpoint, object) },
+    { "message", TEXT, offsetof(struct checkpoint, message) },
+    { "since", TIME, offsetof(struct checkpoint, since_ms) },
+    { "jobSeen", FLAG, offsetof(struct checkpoint, job_seen) },
+    { "done", FLAG, offsetof(struct checkpoint, done) },
+    { 0 },
+};
+
+static const struct member wait_members[] = {
+    { "reason", TEXT, offsetof(struct wait_record, reason) },
+    { "since", TIME, offsetof(struct wait_record, since_ms) },
+    { 0 },
+};
+
+static const struct member no_members[] = { { 0 } };
+
 static const char *const phases[] = { "draining", "starting", "executing", "verifying", "failed", NULL };
-static const char *const triggers[] = { "k8sd", "capstan", "topology", "rollout", NULL };
+static const char *const triggers[] = { "k8sd", "capstan", "topology", "rollout", "maintenance", "catch-up", NULL };
 static const char *const states[] = { "in-progress", "failed", "done", NULL };
 
 /* Each record starts with its `struct stored`. */
@@ -71,8 +105,10 @@ static json_t *read_members(struct stored *stored, const struct member *members,
         const char *value = json_peek_entry(object, member->key);
         if (member->type == TEXT)
             MEMBER(char *, stored, member) = g_strdup(value);
-        else
+        else if (member->type == TIME)
             MEMBER(int64_t, stored, member) = clock_parse(value);
+        else
+            MEMBER(bool, stored, member) = json_is_true(json_object_get(object, member->key));
     }
     return object;
 }
@@ -101,7 +137,10 @@ static json_t *write_members(const struct stored *stored, const struct member *m
     for (const struct member *member = members; member->key; member++) {
         const int64_t time_ms = member->type == TIME ? MEMBER(const int64_t, stored, member) : 0;
         g_autofree char *time = time_ms ? clock_format(time_ms) : NULL;
-        set_text(object, member->key, member->type == TIME ? time : MEMBER(char *const, stored, member));
+        if (member->type == FLAG && MEMBER(const bool, stored, member))
+            json_object_set_new(object, member->key, json_true());
+        else
+            set_text(object, member->key, member->type == TEXT ? MEMBER(char *const, stored, member) : time);
     }
     return object;
 }
@@ -143,7 +182,8 @@ struct claim *claim_parse(const char *text)
     claim->drain = !json_is_false(json_peek(object, "drain"));
     claim->first = json_is_true(json_peek(object, "first"));
     claim->timeout_ms = CLAMP(json_integer_or(object, "timeoutMs", 0), 0, G_MAXINT64 / 2);
-    claim->stored.understood &= claim->operation && (claim->job ? claim->version : claim->option);
+    claim->stored.understood &=
+        claim->operation && (claim->job ? claim->version || claim->maintenance : claim->option != NULL);
     return claim;
 }
 
@@ -175,8 +215,12 @@ void claim_free(struct claim *claim)
     free_members((struct stored *)claim, claim_members);
 }
 
-struct operation_record *operation_record_parse(const char *text, bool step)
+struct operation_record *operation_record_parse(const char *text, enum operation_key key)
 {
+    static const enum operation_key keys[] = {
+        [TRIGGER_K8SD] = KEY_REQUEST, [TRIGGER_CAPSTAN] = KEY_REQUEST,         [TRIGGER_TOPOLOGY] = KEY_STEP,
+        [TRIGGER_ROLLOUT] = KEY_STEP, [TRIGGER_MAINTENANCE] = KEY_MAINTENANCE, [TRIGGER_CATCH_UP] = KEY_CATCH_UP,
+    };
     if (!text)
         return NULL;
     struct operation_record *record = g_new0(struct operation_record, 1);
@@ -185,8 +229,9 @@ struct operation_record *operation_record_parse(const char *text, bool step)
     record->state = (enum operation_state)read_choice(&record->stored, object, "state", states);
 
     struct version version;
-    record->stored.understood &= record->id && record->value && step == (record->trigger >= TRIGGER_TOPOLOGY) &&
-                                 (!step || (version_parse(record->value, &version) && record->state != OPERATION_DONE));
+    record->stored.understood &=
+        record->id && record->value && key == keys[record->trigger] &&
+        (key != KEY_STEP || (version_parse(record->value, &version) && record->state != OPERATION_DONE));
     return record;
 }
 
@@ -227,4 +272,77 @@ char *hand_over_format(const struct hand_over *hand_over)
 void hand_over_free(struct hand_over *hand_over)
 {
     free_members((struct stored *)hand_over, hand_over_members);
+}
+
+static void checkpoint_free(struct checkpoint *checkpoint)
+{
+    free_members(&checkpoint->stored, checkpoint_members);
+}
+
+struct checkpoints *checkpoints_new(void)
+{
+    struct checkpoints *checkpoints = g_new0(struct checkpoints, 1);
+    checkpoints->items = ARRAY_OWNING(checkpoint_free);
+    return checkpoints;
+}
+
+struct checkpoints *checkpoints_parse(const char *text)
+{
+    if (!text)
+        return NULL;
+    struct checkpoints *checkpoints = checkpoints_new();
+    json_auto_t *object = read_members(&checkpoints->stored, no_members, text);
+    const json_t *items = json_object_get(object, "points");
+    checkpoints->stored.understood &= json_is_array(items);
+
+    size_t i;
+    const json_t *item;
+    json_array_foreach (items, i, item) {
+        g_autofree char *item_text = json_to_text(item);
+        struct checkpoint *checkpoint = g_new0(struct checkpoint, 1);
+        json_decref(read_members(&checkpoint->stored, checkpoint_members, item_text));
+        checkpoints->stored.understood &= checkpoint->stored.understood && checkpoint->operation && checkpoint->point;
+        g_ptr_array_add(checkpoints->items, checkpoint);
+    }
+    return checkpoints;
+}
+
+char *checkpoints_format(const struct checkpoints *checkpoints)
+{
+    json_auto_t *object = write_members(&checkpoints->stored, no_members);
+    json_t *items = json_array();
+    json_object_set_new(object, "points", items);
+    EACH (const struct checkpoint, checkpoint, checkpoints->items) {
+        json_t *item = write_members(&checkpoint->stored, checkpoint_members);
+        json_object_del(item, "format");
+        json_array_append_new(items, item);
+    }
+    return checkpoints->items->len > 0 ? json_to_text(object) : NULL;
+}
+
+void checkpoints_free(struct checkpoints *checkpoints)
+{
+    if (checkpoints)
+        g_ptr_array_unref(checkpoints->items);
+    free_members((struct stored *)checkpoints, no_members);
+}
+
+struct wait_record *wait_record_parse(const char *text)
+{
+    if (!text)
+        return NULL;
+    struct wait_record *record = g_new0(struct wait_record, 1);
+    json_decref(read_members(&record->stored, wait_members, text));
+    return record;
+}
+
+char *wait_record_format(const struct wait_record *record)
+{
+    json_auto_t *object = write_members(&record->stored, wait_members);
+    return json_to_text(object);
+}
+
+void wait_record_free(struct wait_record *record)
+{
+    free_members((struct stored *)record, wait_members);
 }

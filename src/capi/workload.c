@@ -17,6 +17,8 @@ static void read_node(struct record *record, const json_t *object)
 {
     struct workload_node *node = (struct workload_node *)record;
     node->kubelet = json_dup_text(object, "status.nodeInfo.kubeletVersion");
+    if (*text_or_empty(json_peek_text(object, "status.nodeInfo.bootID")))
+        node->boot_id = json_dup_text(object, "status.nodeInfo.bootID");
     node->ready = condition_is(condition_peek(object, "Ready"), "True");
     node->unschedulable = json_is_true(json_peek(object, "spec.unschedulable"));
     node->cordoned_by_us = json_object_get(json_peek(object, "metadata.annotations"), CAPSTAN_CORDONED) != NULL;
@@ -29,7 +31,9 @@ static void read_node(struct record *record, const json_t *object)
 
 static void clear_node(struct record *record)
 {
-    g_free(((struct workload_node *)record)->kubelet);
+    struct workload_node *node = (struct workload_node *)record;
+    g_free(node->kubelet);
+    g_free(node->boot_id);
 }
 
 static bool owned_by_daemon_set(const json_t *object)
@@ -45,13 +49,12 @@ static bool owned_by_daemon_set(const json_t *object)
 static void read_trouble(struct pod *pod, const json_t *container)
 {
     const char *reason = json_peek_text(container, "state.waiting.reason");
-    const int64_t exit_code = json_integer_or(container, "state.terminated.exitCode", 0);
-
+    pod->exit_code = (int)json_integer_or(container, "state.terminated.exitCode", 0);
     pod->stuck = reason && text_list_has("ErrImagePull,ImagePullBackOff,ErrImageNeverPull,InvalidImageName", reason);
     if (pod->stuck)
         text_set(&pod->trouble, "%s: %s", reason, text_or_empty(json_peek_text(container, "state.waiting.message")));
-    else if (exit_code != 0)
-        text_set(&pod->trouble, "exit code %" G_GINT64_FORMAT, exit_code);
+    else if (pod->exit_code != 0)
+        text_set(&pod->trouble, "exit code %d", pod->exit_code);
     pod->log = json_dup_text(container, "state.terminated.message");
 }
 
@@ -122,7 +125,8 @@ static void clear_event(struct record *record)
 }
 
 static const char *const kept_of_node[] = {
-    "metadata.annotations", "spec", "status.conditions", "status.nodeInfo.kubeletVersion", NULL,
+    "metadata.annotations",   "spec", "status.conditions", "status.nodeInfo.kubeletVersion",
+    "status.nodeInfo.bootID", NULL,
 };
 static const struct record_type node_type = {
     .size = sizeof(struct workload_node),

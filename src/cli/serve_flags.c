@@ -114,7 +114,7 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
     default_to(&flags->catalog_name, DEFAULT_CATALOG);
     default_to(&flags->catalog_namespace, NULL);
     default_to(&flags->namespace, NULL);
-    default_to(&flags->node_image, NULL);
+    default_to(&flags->node_image, "");
     default_to(&flags->webhook_host, NULL);
     default_to(&flags->client_ca_file, NULL);
     return check_names(flags) && read_choices(flags, cluster_api_version, log_format) &&

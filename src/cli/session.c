@@ -159,7 +159,7 @@ static struct session *connect_to_api(const struct session_flags *flags, GError 
     session->catalog_namespace = g_strdup(flags->catalog_namespace);
     session->labels = flags->labels;
     session->options.namespace = session->namespace;
-    session->options.node_image = "capstan"; /* no Job is made here, and the chart gives the server one */
+    session->options.onlooker = true;
     session->options.catalog_name = flags->catalog_name ? flags->catalog_name : DEFAULT_CATALOG;
     return discover(session, error) && infer_options(session, error) ? g_steal_pointer(&session) : NULL;
 }

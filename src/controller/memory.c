@@ -4,6 +4,9 @@
 #include "capstan/base/metrics.h"
 #include "capstan/base/text.h"
 
+/* Apart from "held", so that no alert fires on a wait that the operator has asked for. */
+#define UPGRADE_WAITING "waiting"
+
 enum {
     NOTICE_HASH_DIGITS = 16,
 };
@@ -37,19 +40,24 @@ void memory_count_addons(struct reconcile_memory *memory, const GPtrArray *addon
     }
 }
 
-static void add_upgrades(enum state state, double amount)
+void memory_count_upgrade(struct reconcile_memory *memory, const struct upgrade_status *status)
 {
-    if (state != STATE_SETTLED && state != STATE_UNKNOWN)
-        metric_add(METRIC_UPGRADES, LABELS(state_name(state)), amount);
+    const bool open = status && status->managed && status->operations.state != STATE_SETTLED;
+    const char *label = !open ? NULL : status->intended ? UPGRADE_WAITING : state_name(status->operations.state);
+    if (text_equal(label, memory->upgrade))
+        return;
+    if (memory->upgrade)
+        metric_add(METRIC_UPGRADES, LABELS(memory->upgrade), -1);
+    if (label)
+        metric_add(METRIC_UPGRADES, LABELS(label), 1);
+    memory->upgrade = label;
 }
 
-void memory_count_upgrade(struct reconcile_memory *memory, enum state state)
+GHashTable *memory_peek_plurals(struct reconcile_memory *memory)
 {
-    if (state == memory->upgrade)
-        return;
-    add_upgrades(memory->upgrade, -1);
-    add_upgrades(state, 1);
-    memory->upgrade = state;
+    if (!memory->plurals)
+        memory->plurals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return memory->plurals;
 }
 
 struct reconcile_memory *reconcile_memory_new(void)
@@ -60,10 +68,11 @@ struct reconcile_memory *reconcile_memory_new(void)
 void reconcile_memory_free(struct reconcile_memory *memory)
 {
     memory_count_addons(memory, NULL);
-    memory_count_upgrade(memory, STATE_SETTLED);
+    memory_count_upgrade(memory, NULL);
     for (size_t topic = 0; topic < TOPIC_COUNT; topic++)
         g_clear_pointer(&memory->noticed[topic], g_ptr_array_unref);
     g_clear_pointer(&memory->evictions, g_hash_table_unref);
+    g_clear_pointer(&memory->plurals, g_hash_table_unref);
     g_free(memory);
 }
 
@@ -71,6 +80,8 @@ void memory_declare_gauges(void)
 {
     for (enum addon_state state = 0; state < ADDON_STATE_COUNT; state++)
         metric_add(METRIC_ADDONS, LABELS(addon_state_name(state)), 0);
-    for (enum state state = STATE_SETTLED; state <= STATE_FAILED; state++)
-        add_upgrades(state, 0);
+    const char *const labels[] = { state_name(STATE_IN_PROGRESS), state_name(STATE_HELD), state_name(STATE_FAILED),
+                                   UPGRADE_WAITING };
+    for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
+        metric_add(METRIC_UPGRADES, LABELS(labels[i]), 0);
 }

@@ -1,5 +1,5 @@
 /* What the reconciler remembers of a Cluster between passes, so as to say each thing once and keep the gauges right.
- * It changes only what is said: losing it costs a repeated Event. */
+ * Losing it costs no more than a repeated Event or read. */
 #pragma once
 
 #include "capstan/controller/reconcile.h"
@@ -16,7 +16,8 @@ struct reconcile_memory {
     GPtrArray *noticed[TOPIC_COUNT]; /* the hashes of the notices that stand, or NULL */
     GHashTable *evictions;           /* the last pass's that were refused, or NULL */
     int addons[ADDON_STATE_COUNT];
-    enum state upgrade;
+    GHashTable *plurals; /* of the objects that its checks read; or NULL */
+    const char *upgrade; /* the label that it is counted under, or NULL */
 };
 
 /* Event de-duplication: sends those notices that did not stand in the last changes of this topic. */
@@ -24,7 +25,9 @@ void memory_notice(struct reconcile_memory *memory, enum topic topic, const stru
                    const struct changes *changes, const struct actor *actor);
 
 void memory_count_addons(struct reconcile_memory *memory, const GPtrArray *addons);
-void memory_count_upgrade(struct reconcile_memory *memory, enum state state);
+void memory_count_upgrade(struct reconcile_memory *memory, const struct upgrade_status *status); /* takes NULL */
+
+GHashTable *memory_peek_plurals(struct reconcile_memory *memory);
 
 /* Has each gauge show zero rather than nothing. */
 void memory_declare_gauges(void);

@@ -21,6 +21,8 @@ struct snapshot *observe(struct pass *pass, enum source source, GError **error)
     snapshot->installation = pass->installation;
     snapshot->in_place_hooks_served = pass->options->in_place_hooks;
     snapshot->in_place_hooks = pass->options->in_place_hooks && pass->installation.in_place_hooks_listed;
+    snapshot->onlooker = pass->options->onlooker;
+    snapshot->node_image = pass->options->node_image;
     snapshot->cluster_resource = kind_resource(KIND_CLUSTER, &pass->installation);
     snapshot->cluster = (struct cluster *)cluster;
     return snapshot;
@@ -113,7 +115,16 @@ void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
         observe_addons(pass, snapshot, NULL);
 }
 
+struct addons_status *observe_addons_verdict(struct snapshot *snapshot)
+{
+    struct addons_status *addons = addons_decide(snapshot);
+    snapshot->addons_judged = true;
+    blocker_set_take(&snapshot->addons_waiting, blocker_copy(addons->wrong ? addons->wrong : addons->waiting));
+    return addons;
+}
+
 struct cluster_status *observe_status_take(struct snapshot *snapshot, int64_t now_ms)
 {
-    return cluster_status_new_take(snapshot, engine_decide(snapshot, now_ms), addons_decide(snapshot));
+    struct addons_status *addons = observe_addons_verdict(snapshot);
+    return cluster_status_new_take(snapshot, engine_decide(snapshot, now_ms), addons);
 }

@@ -1,8 +1,8 @@
 /* Reading what a decision has asked to know of its claimed Machines' nodes. */
 #include "capstan/base/each.h"
-#include "capstan/base/log.h"
 #include "capstan/base/text.h"
 #include "capstan/controller/observe.h"
+#include "workload.h"
 
 /* What the views of one call share. */
 struct reader {
@@ -71,13 +71,8 @@ static void read_workload(struct reader *reader, struct node_view *view, GError 
 {
     const struct machine *machine = view->machine;
     struct api *api = reader->workload;
-    if ((view->parts & READ_JOB) && machine->claim)
-        view->job = (struct job *)get(api, &job_resource, JOB_NAMESPACE, machine->claim->job, error);
-    if (view->job && !view->job->complete) {
-        g_autofree char *labels = g_strconcat(LABEL_JOB "=", view->job->record.name, NULL);
-        view->job_pods =
-            list(api, &pod_resource, (struct selector){ .namespace = JOB_NAMESPACE, .labels = labels }, error);
-    }
+    if ((view->parts & READ_JOB) && machine->claim && machine->claim->job)
+        view->job = workload_read_job(api, machine->claim->job, &view->job_pods, error);
     if (view->parts & READ_HEARTBEAT)
         view->heartbeat = (struct heartbeat *)get(api, &heartbeat_resource, HEARTBEAT_NAMESPACE, machine->node, error);
 
@@ -113,15 +108,7 @@ static void read_view(struct reader *reader, struct node_view *view)
     view->no_kubeconfig = error_is(error, ERROR_INVALID);
     if (reader->workload)
         read_workload(reader, view, &error);
-    if (!error)
-        return;
-
-    /* A connection's error has timings in it, and a message that changed on every try would be written on every try. */
-    g_autofree char *key = g_strconcat(reader->pass->namespace, "/", reader->pass->name, NULL);
-    log_debug(key, "reading the workload cluster: %s", error->message);
-    const char *silence = reader->workload ? "its API server does not answer" : "its kubeconfig cannot be read";
-    view->read_error = g_strdup(error_is(error, ERROR_UNAVAILABLE) ? silence : error->message);
-    reader->pass->workload_silent = error_is(error, ERROR_UNAVAILABLE) && reader->workload;
+    view->read_error = workload_explain(reader->pass, error);
 }
 
 void observe_nodes(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads, GHashTable *evictions)
@@ -140,7 +127,7 @@ void observe_nodes(struct pass *pass, struct snapshot *snapshot, const GPtrArray
         if (read->parts == READ_SNAP_ERROR)
             read_snap_error(pass, view);
         else if (pass->workload_silent)
-            view->read_error = g_strdup("its API server does not answer");
+            view->read_error = g_strdup(WORKLOAD_SILENT);
         else
             read_view(&reader, view);
         g_ptr_array_add(snapshot->node_views, view);

@@ -65,14 +65,30 @@ static void carry_out(struct reconciliation *r, enum topic topic, const struct c
         memory_notice(r->memory, topic, &r->pass, changes, r->actor);
 }
 
+/* Returns whether the changes ask for anything. */
+static bool observe_asked(struct reconciliation *r, struct snapshot *snapshot, const struct changes *changes)
+{
+    if (changes->wants_addons) {
+        observe_addon_configs(&r->pass, snapshot->cluster);
+        observe_parts(&r->pass, snapshot, PART_ADDONS);
+        addons_status_free(observe_addons_verdict(snapshot));
+    } else if (changes->reads->len > 0) {
+        observe_nodes(&r->pass, snapshot, changes->reads, r->memory->evictions);
+    } else if (changes->check_reads->len > 0) {
+        observe_checks(&r->pass, snapshot, changes->check_reads, memory_peek_plurals(r->memory));
+    } else {
+        return false;
+    }
+    return true;
+}
+
 /* Every read is answered with a view, if only of an error, so this ends. */
 static struct upgrade_status *decide_upgrade(struct reconciliation *r, struct snapshot *snapshot)
 {
     for (;;) {
         g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, clock_now_ms());
-        if (upgrade->changes->reads->len == 0)
+        if (!observe_asked(r, snapshot, upgrade->changes))
             return g_steal_pointer(&upgrade);
-        observe_nodes(&r->pass, snapshot, upgrade->changes->reads, r->memory->evictions);
     }
 }
 
@@ -87,12 +103,13 @@ static void reconcile_nodes(struct reconciliation *r)
         if (!live)
             return;
         live->node_views = g_steal_pointer(&r->cached->node_views);
+        live->check_views = g_steal_pointer(&r->cached->check_views);
         upgrade = decide_upgrade(r, live);
     }
 
     note_verdict(r, CONDITION_NODES_UP_TO_DATE, &upgrade->versions);
     if (upgrade->versions.state != STATE_UNKNOWN)
-        memory_count_upgrade(r->memory, upgrade->managed ? upgrade->operations.state : STATE_SETTLED);
+        memory_count_upgrade(r->memory, upgrade);
     carry_out(r, TOPIC_UPGRADE, upgrade->changes);
 }
 
@@ -171,6 +188,8 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     const struct reconcile_result result = { .failed = r.error != NULL, .again_ms = r.again_ms };
     g_clear_pointer(&memory->evictions, g_hash_table_unref);
     memory->evictions = g_steal_pointer(&r.pass.evictions);
+    if (!r.pass.workload)
+        g_clear_pointer(&memory->plurals, g_hash_table_unref);
     for (size_t i = 0; i < CONDITION_COUNT; i++)
         blocker_free(r.verdicts[i].blocker);
     g_clear_error(&r.error);

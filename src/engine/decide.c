@@ -6,6 +6,7 @@
 #include "node.h"
 #include "operation.h"
 #include "report.h"
+#include "safeguards.h"
 #include "status.h"
 #include "triggers/trigger.h"
 #include "warnings.h"
@@ -13,12 +14,14 @@
 /* A new operation takes over a failed Machine, still cordoned, rather than put it back into service in between. */
 static bool is_still_wanted(const struct engine *engine, const struct node *node)
 {
-    const struct subject *group = node->group;
-    if (engine->not_understood || engine_operation_of(engine, node->claim, group))
+    if (engine->not_understood || engine_operation_of(engine, node->claim, node->group))
         return true;
-    return group && (operation_is_active(engine->cluster->request) || operation_is_active(group->request) ||
-                     operation_is_active(group->step) ||
-                     (group == engine->control_plane && operation_is_active(engine->cluster->step)));
+    EACH (const struct operation, operation, engine->operations)
+        if (operation_is_active(operation) && !operation->goal.maintenance == !node->claim->maintenance &&
+            g_ptr_array_find(operation->groups, node->group, NULL) &&
+            (operation->goal.scope != SCOPE_CATCH_UP || goal_covers(&operation->goal, node->machine)))
+            return true;
+    return false;
 }
 
 static void advance_nodes(struct engine *engine)
@@ -42,23 +45,6 @@ static void end_orphaned_hand_over(struct engine *engine)
     if (engine->control_plane && (!step || step->transition == TRANSITION_CANCEL) &&
         !group_node_under_way(engine->control_plane) && (!engine->not_understood || engine->cluster->record->deleting))
         hand_over_end(engine);
-}
-
-static void advance_if_any(struct engine *engine, struct operation *operation)
-{
-    if (operation)
-        operation_advance(engine, operation);
-}
-
-/* In order of precedence: where two want one group, the later waits. */
-static void advance_operations(struct engine *engine)
-{
-    advance_if_any(engine, engine->cluster->step);
-    EACH (const struct subject, group, engine->groups)
-        advance_if_any(engine, group->step);
-    advance_if_any(engine, engine->cluster->request);
-    EACH (const struct subject, group, engine->groups)
-        advance_if_any(engine, group->request);
 }
 
 /* `clusterctl move` pauses the Cluster and then waits for block-move to go, so that is the one write allowed. */
@@ -89,10 +75,18 @@ static struct upgrade_status *decide(const struct snapshot *snapshot, int64_t no
     if (managed && !snapshot->read_error) {
         advance_nodes(engine);
         end_orphaned_hand_over(engine);
-        advance_operations(engine);
+        EACH (struct operation, operation, engine->operations)
+            operation_advance(engine, operation);
         marks_update(engine);
         warnings_add(engine);
+        safeguards_serve_hooks(engine);
         topology_report(engine);
+        safeguards_tidy(engine);
+    }
+    if (!snapshot->read_error) {
+        EACH (struct subject, group, engine->groups)
+            group->behind = catch_up_missed(engine, group, managed);
+        warnings_add_for_any(engine);
         if (snapshot->cluster->paused && !dry_run)
             withhold_for_pause(engine);
     }

@@ -3,6 +3,7 @@
 static void node_free(struct node *node)
 {
     claim_free(node->claim);
+    checkpoints_free(node->checkpoints);
     blocker_free(node->blocker);
     g_free(node);
 }
@@ -45,6 +46,7 @@ static struct node *node_new(struct engine *engine, const struct machine *machin
     };
     struct node *node = g_new(struct node, 1);
     *node = (struct node){ .machine = machine, .claim = claim_copy(machine->claim) };
+    note_record(engine, (const struct stored *)machine->checkpoints, "Machine", &machine->record, CAPSTAN_CHECKS);
     if (!node->claim)
         return node;
 
@@ -59,8 +61,7 @@ static struct node *node_new(struct engine *engine, const struct machine *machin
 static void subject_free(struct subject *subject)
 {
     g_ptr_array_unref(subject->nodes);
-    operation_free(subject->step);
-    operation_free(subject->request);
+    blocker_free(subject->behind);
     blocker_free(subject->blocker);
     g_free(subject);
 }
@@ -76,13 +77,22 @@ static struct subject *subject_new(struct engine *engine, struct resource resour
         .group = group,
         .nodes = g_ptr_array_new(),
     };
-    note_record(engine, (const struct stored *)subject->progress->step, resource.kind, subject->record, CAPSTAN_STEP);
-    note_record(engine, (const struct stored *)subject->progress->request, resource.kind, subject->record,
-                CAPSTAN_REQUEST);
-    if (group) {
-        note_record(engine, (const struct stored *)group->hand_over, resource.kind, subject->record, CAPSTAN_HAND_OVER);
+    const struct progress *progress = subject->progress;
+    const struct {
+        const struct stored *stored;
+        const char *key;
+    } records[] = {
+        { (const struct stored *)progress->step, CAPSTAN_STEP },
+        { (const struct stored *)progress->request, CAPSTAN_REQUEST },
+        { (const struct stored *)progress->maintenance, CAPSTAN_MAINTENANCE },
+        { (const struct stored *)progress->catch_up, CAPSTAN_CATCH_UP },
+        { (const struct stored *)progress->checkpoints, CAPSTAN_CHECKS },
+        { group ? (const struct stored *)group->hand_over : NULL, CAPSTAN_HAND_OVER },
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(records); i++)
+        note_record(engine, records[i].stored, resource.kind, subject->record, records[i].key);
+    if (group)
         g_ptr_array_add(engine->groups, subject);
-    }
     return subject;
 }
 
@@ -117,6 +127,7 @@ struct engine *engine_new(const struct snapshot *snapshot, int64_t now_ms)
         .now_ms = now_ms,
         .groups = ARRAY_OWNING(subject_free),
         .nodes = ARRAY_OWNING(node_free),
+        .operations = ARRAY_OWNING(operation_free),
         .skip = snapshot_skip(snapshot),
     };
     engine->cluster = subject_new(engine, snapshot->cluster_resource, NULL);
@@ -130,6 +141,9 @@ void engine_free(struct engine *engine)
     subject_free(engine->cluster);
     g_ptr_array_unref(engine->groups);
     g_ptr_array_unref(engine->nodes);
+    g_ptr_array_unref(engine->operations);
+    checkpoints_free(engine->checkpoints);
+    blocker_free(engine->maintenance_refusal);
     blocker_free(engine->not_understood);
     blocker_free(engine->step_refusal);
     g_free(engine);
@@ -150,8 +164,26 @@ void operation_free(struct operation *operation)
     operation_record_free(operation->record);
     goal_clear(&operation->goal);
     g_ptr_array_unref(operation->groups);
+    blocker_free(operation->awaited);
     blocker_free(operation->refusal);
     g_free(operation);
+}
+
+struct skip engine_skip(const struct engine *engine, const struct operation *operation)
+{
+    if (!operation)
+        return engine->skip;
+    const struct skip asked = engine->snapshot->cluster->skip;
+    const char *target = operation->record->value;
+    const struct skip own = operation->goal.declared ? skip_at(asked, target) : skip_for(asked, target);
+    if (*own.target_hash || operation->goal.maintenance)
+        return own;
+
+    /* An annotation leaves the Cluster's version as it is, so a skip at that version would never run out. */
+    struct skip skip = engine->skip;
+    if (!operation->goal.declared)
+        skip.windows = skip.checks = skip.rollout = false;
+    return skip;
 }
 
 bool engine_retry_asked(const struct engine *engine, const char *at_failure)
@@ -163,11 +195,10 @@ bool engine_retry_asked(const struct engine *engine, const char *at_failure)
 const struct operation *engine_operation_of(const struct engine *engine, const struct claim *claim,
                                             const struct subject *group)
 {
-    const struct operation *all[] = { engine->cluster->step, engine->cluster->request, group ? group->step : NULL,
-                                      group ? group->request : NULL };
-    for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
-        if (all[i] && all[i]->transition != TRANSITION_CANCEL && text_equal(all[i]->record->id, claim->operation))
-            return all[i];
+    EACH (const struct operation, operation, engine->operations)
+        if (operation->transition != TRANSITION_CANCEL && text_equal(operation->record->id, claim->operation) &&
+            (operation->subject == engine->cluster || operation->subject == group))
+            return operation;
     return NULL;
 }
 

@@ -12,10 +12,8 @@
 #include "capstan/model/status.h"
 #include "goal.h"
 
-#define EVENT_IN_PROGRESS "InPlaceUpgradeInProgress"
+#define EVENT_OF(maintenance, what) ((maintenance) ? "Maintenance" what : "InPlaceUpgrade" what)
 #define EVENT_DONE "InPlaceUpgradeDone"
-#define EVENT_FAILED "InPlaceUpgradeFailed"
-#define EVENT_CANCELLED "InPlaceUpgradeCancelled"
 #define EVENT_HELD "InPlaceUpgradeHeld"
 #define EVENT_WARNED "InPlaceUpgradeWarning"
 
@@ -48,10 +46,11 @@ struct node {
     struct subject *group; /* NULL if it is in none */
     struct claim *claim;   /* as the changes leave it; or NULL */
     enum node_state state;
-    struct blocker *blocker; /* what it does, waits for or failed on; or NULL */
-    bool released;           /* the changes take its claim off */
-    bool awaits_read;        /* nothing more can be said of it until the reconciler has read what it asked for */
-    bool executing;          /* its executor may be changing it at this moment */
+    struct checkpoints *checkpoints; /* likewise, once they are changed; until then NULL */
+    struct blocker *blocker;         /* what it does, waits for or failed on; or NULL */
+    bool released;                   /* the changes take its claim off */
+    bool awaits_read; /* nothing more can be said of it until the reconciler has read what it asked for */
+    bool executing;   /* its executor may be changing it at this moment */
 };
 
 /* In rising order of how much they call for attention. */
@@ -72,7 +71,9 @@ struct subject {
     GPtrArray *nodes;              /* a group's, in name order */
     struct operation *step;        /* for a version that Cluster API asks for; or NULL */
     struct operation *request;     /* for an annotation; or NULL */
+    struct operation *catch_up;    /* a group's; or NULL */
     const struct operation *owner; /* the one that it is reporting, which may be the Cluster's; or NULL */
+    struct blocker *behind;        /* of a Machine that has joined behind, and that nothing will upgrade; or NULL */
     enum subject_state state;
     struct blocker *blocker; /* its message, with REASON_NONE once it is done; or NULL */
 };
@@ -89,18 +90,22 @@ struct pace {
     int max_unavailable; /* of a group's workers; 0 where Cluster API's rollout chooses each Machine */
     bool yields;         /* its workers also wait for requests on the control plane that have yet to begin */
     bool hands_over;     /* it ends by handing the version to the control plane's provider */
+    bool concludes;      /* nothing of the Cluster's upgrade comes after it, so the afterUpgrade checks are its own */
+    bool awaits_addons;  /* no hook does that for it */
 };
 
-/* One upgrade, from its trigger to its end. */
+/* One upgrade or maintenance, from its trigger to its end. */
 struct operation {
     struct operation_record *record; /* as the changes leave it */
     enum transition transition;
     struct subject *subject;
     const struct trigger *trigger;
     struct goal goal;
+    const struct settings *settings; /* NULL if they are wrong */
     const struct executor *executor; /* NULL until it is advanced */
     GPtrArray *groups;               /* of subjects, in the order of upgrading */
     struct pace pace;
+    struct blocker *awaited; /* what has to end before it can go on, or NULL */
     struct blocker *refusal; /* why it cannot be carried out, or NULL */
 };
 
@@ -112,9 +117,14 @@ typedef struct engine {
     struct subject *control_plane; /* or NULL */
     GPtrArray *groups;             /* the control plane, then MachineDeployments by name */
     GPtrArray *nodes;
+    GPtrArray *operations;           /* in order of precedence: where two want one group, the later waits */
+    struct operation *maintenance;   /* or NULL */
+    struct checkpoints *checkpoints; /* the Cluster's, once they are changed; until then NULL */
     struct skip skip;
-    struct blocker *not_understood; /* the first stored record that is not, or NULL */
-    struct blocker *step_refusal;   /* why the topology's version cannot be installed in place, or NULL */
+    struct blocker *not_understood;      /* the first stored record that is not, or NULL */
+    struct blocker *step_refusal;        /* why the topology's version cannot be installed in place, or NULL */
+    struct blocker *maintenance_refusal; /* why the one that is asked for cannot run, or NULL */
+    bool concluding;                     /* the topology's upgrade waits for nothing but its afterUpgrade checks */
     bool dry_run;
     bool cordoning; /* the changes cordon a node, which the snapshot does not show yet */
 } engine_t;
@@ -147,6 +157,16 @@ static inline bool operation_has_failed(const struct operation *operation)
 {
     return operation && operation->record->state == OPERATION_FAILED && operation->transition != TRANSITION_CANCEL;
 }
+
+/* Whether it is active and recorded, or has failed. Takes NULL. */
+static inline bool operation_is_open(const struct operation *operation)
+{
+    return operation_has_failed(operation) ||
+           (operation_is_active(operation) && operation->transition != TRANSITION_BEGIN);
+}
+
+/* What capstan/skip lets go for an operation, or for the topology if that is NULL. */
+struct skip engine_skip(const struct engine *engine, const struct operation *operation);
 
 /* Whether capstan/retry has a new value since a failure. */
 bool engine_retry_asked(const struct engine *engine, const char *at_failure);

@@ -4,15 +4,18 @@
 #include "health.h"
 #include "node.h"
 #include "report.h"
+#include "safeguards.h"
 
 void group_queue(struct engine *engine, const struct operation *operation, struct subject *group)
 {
     const bool hosted = group->group->control_plane && snapshot_is_hosted(engine->snapshot);
     EACH (struct node, node, hosted ? NULL : group->nodes) {
-        if (node->machine->record.deleting || node->claim)
+        if (node->machine->record.deleting || node->claim ||
+            !(node->released || goal_covers(&operation->goal, node->machine)))
             continue;
         /* A Machine that another operation lets go in these changes is judged in the next, by what it shows then. */
-        const bool finished = node->state == NODE_DONE && node_claimed_by(node, operation);
+        const bool finished =
+            node->state == NODE_DONE && node_claimed_by(node, operation) && !node->machine->claim->interim;
         const bool needed = node->released ? !finished : goal_needs(&operation->goal, node->machine);
         node->state = needed ? NODE_PENDING : NODE_DONE;
     }
@@ -36,19 +39,77 @@ static struct blocker *ask(const struct walk *walk, enum point point, const stru
 static struct blocker *group_held(const struct walk *walk)
 {
     struct blocker *held = ask(walk, POINT_GROUP, NULL);
-    if (held || walk->group->group->control_plane || walk->engine->skip.gate)
+    if (held || walk->group->group->control_plane || engine_skip(walk->engine, walk->operation).gate)
         return held;
     return blocker_prefix(ask(walk, POINT_GATE, NULL), "the gate is shut: ");
+}
+
+static struct blocker *pass(const struct walk *walk, enum check_point point, struct node *node)
+{
+    const struct occasion occasion = occasion_of_operation(walk->engine, walk->operation, point, node);
+    return safeguards_pass(walk->engine, &occasion);
+}
+
+static bool has_begun(const struct walk *walk)
+{
+    EACH (const struct node, node, walk->group->nodes)
+        if (node_claimed_by(node, walk->operation) ||
+            text_equal(node->machine->last_upgrade, walk->operation->record->id))
+            return true;
+    return false;
+}
+
+/* After all else, so that a check runs only when nothing but the checks stands in the way. */
+static struct blocker *safeguards_held(const struct walk *walk)
+{
+    struct blocker *held = walk->operation->pace.awaits_addons && !has_begun(walk)
+                               ? safeguards_await_addons(walk->engine, walk->operation)
+                               : NULL;
+    if (held || (held = pass(walk, BEFORE_UPGRADE, NULL)) || walk->group->group->control_plane)
+        return held;
+    return pass(walk, BEFORE_WORKERS, NULL);
 }
 
 /* Exactly one control-plane Machine of an operation is its first, however often that one is tried. */
 static bool is_first(const struct walk *walk, const struct node *node)
 {
+    const struct goal *goal = &walk->operation->goal;
+    const bool others_count = goal->maintenance || goal->scope == SCOPE_CATCH_UP; /* however they got there */
     EACH (const struct node, other, walk->group->nodes)
         if (other != node && (text_equal(other->machine->last_upgrade, walk->operation->record->id) ||
-                              node_claimed_by(other, walk->operation)))
+                              node_claimed_by(other, walk->operation) || (others_count && other->state == NODE_DONE)))
             return false;
     return walk->group->group->control_plane;
+}
+
+/* API servers may differ by one minor, so a control-plane Machine that is further behind goes before the rest. */
+static bool is_overtaking(const struct walk *walk, const struct node *node)
+{
+    EACH (const struct node, other, node->machine->control_plane ? walk->group->nodes : NULL)
+        if (other->state == NODE_PENDING && node_needs_interim(walk->operation, other))
+            return !node_needs_interim(walk->operation, node);
+    return false;
+}
+
+/* It keeps its turn while its checks run. They are not asked again on a retry, when it may itself be what they miss. */
+static void start_if_checked(struct walk *walk, struct node *node)
+{
+    struct blocker *unchecked = node_claimed_by(node, walk->operation) ? NULL : pass(walk, BEFORE_MACHINE, node);
+    walk->room--;
+    if (!unchecked) {
+        node_start(walk->engine, walk->operation, node, is_first(walk, node));
+        return;
+    }
+
+    blocker_prefix(unchecked,
+                   unchecked->reason == REASON_CHECK_FAILED ? "Machine %s has not started: " : "Machine %s waits: ",
+                   node->machine->record.name);
+    if (walk->held && walk->held->reason == REASON_CHECK_FAILED)
+        blocker_free(unchecked);
+    else
+        blocker_set_take(&walk->held, unchecked);
+    if (walk->held->reason == REASON_CHECK_FAILED)
+        walk->room = 0;
 }
 
 static void start_those(struct walk *walk, enum node_state state)
@@ -56,13 +117,12 @@ static void start_those(struct walk *walk, enum node_state state)
     const bool led = walk->operation->pace.max_unavailable == 0;
     EACH (struct node, node, walk->group->nodes) {
         const struct machine *machine = node->machine;
-        if (node->state != state || walk->room <= 0)
+        if (node->state != state || walk->room <= 0 || (state == NODE_PENDING && is_overtaking(walk, node)))
             continue;
 
         g_autoptr(blocker_t) unfit = ask(walk, POINT_MACHINE, node);
         if (!unfit) {
-            node_start(walk->engine, walk->operation, node, is_first(walk, node));
-            walk->room--;
+            start_if_checked(walk, node);
             continue;
         }
         if (!walk->held || machine->update_due)
@@ -84,7 +144,8 @@ static void count_relapses(struct walk *walk)
         g_autoptr(blocker_t) problem = node->state == NODE_DONE ? health_problem(node->machine, "Machine") : NULL;
         walk->room -= problem != NULL;
         if (problem && !walk->held)
-            walk->held = blocker_append(g_steal_pointer(&problem), " after its upgrade; fix it, or delete the Machine");
+            walk->held = blocker_append(g_steal_pointer(&problem), " after its %s; fix it, or delete the Machine",
+                                        walk->operation->goal.maintenance ? "maintenance" : "upgrade");
     }
 }
 
@@ -134,23 +195,25 @@ void group_walk(struct engine *engine, const struct operation *operation, struct
     const struct tally tally = count(group);
     struct walk walk = { engine, operation, group, 0, NULL };
     walk.held = tally.waiting == 0 ? ask(&walk, POINT_GROUP_DONE, NULL) : group_held(&walk);
-    if (tally.waiting > 0 && !walk.held && may_start)
+    if (tally.waiting > 0 && !walk.held && may_start && !(walk.held = safeguards_held(&walk)))
         start_machines(&walk, tally.under_way);
-    if (walk.held && walk.held->until_ms)
+    if (walk.held && walk.held->until_ms > engine->now_ms)
         changes_again(engine->changes, walk.held->until_ms - engine->now_ms);
 
     g_autoptr(blocker_t) held = walk.held;
     const struct node *foremost = group_node_under_way(group);
+    if (held && (!foremost || held->reason == REASON_CHECK_FAILED)) {
+        const enum subject_state state = safeguards_state(held);
+        subject_set_take(group, state, g_steal_pointer(&held));
+        return;
+    }
     if (foremost)
         subject_set_take(
-            group, SUBJECT_WORKING,
+            group, reason_is_intended(foremost->blocker->reason) ? SUBJECT_HELD : SUBJECT_WORKING,
             blocker_prefix(blocker_copy(foremost->blocker), "Machine %s: ", foremost->machine->record.name));
-    else if (held)
-        subject_set_take(group, SUBJECT_HELD, g_steal_pointer(&held));
     else if (tally.waiting > 0)
         subject_set_take(group, SUBJECT_WORKING, blocker_new(REASON_STARTING, "starting"));
     else
-        subject_set_take(group, SUBJECT_DONE, blocker_new(REASON_NONE, "upgraded to %s", operation->record->value));
-    if (group->state != SUBJECT_HELD)
-        blocker_append(group->blocker, " (%d of %d done)", tally.done, tally.total);
+        subject_set_take(group, SUBJECT_DONE, report_done(operation));
+    blocker_append(group->blocker, " (%d of %d done)", tally.done, tally.total);
 }

@@ -1,5 +1,5 @@
 /* How a group and its Machines stand. */
-#include "capstan/engine/decide.h"
+#include "executors/executor.h"
 #include "health.h"
 #include "status.h"
 
@@ -57,7 +57,8 @@ static bool is_at_goal(const struct node *node, const struct measure *measure)
     const struct operation *operation = measure->operation;
     if (measure->option)
         return text_equal(node->machine->snap_release, measure->option);
-    if (!operation || node->claim || !(operation->goal.version || operation->goal.option))
+    if (!operation || node->claim ||
+        !(operation->goal.version || operation->goal.option || operation->goal.maintenance))
         return false;
     return node->state == NODE_IDLE ? !goal_needs(&operation->goal, node->machine) : node->state == NODE_DONE;
 }
@@ -165,6 +166,8 @@ static void judge(struct group_status *group, const struct subject *subject, con
     /* A failure that a later upgrade has overtaken is only a warning, so it must not hide that the group is behind. */
     if (operation_is_active(subject->owner) || (open && subject->state != SUBJECT_FAILED))
         return;
+    verdict_raise(versions, STATE_HELD, blocker_copy(subject->behind));
+    verdict_raise(&group->verdict, STATE_HELD, blocker_copy(subject->behind));
     struct blocker *lag = behind(subject, measure);
     verdict_raise(versions, STATE_IN_PROGRESS,
                   blocker_prefix(blocker_copy(lag), "%s %s: ", group->kind, subject->record->name));
@@ -184,12 +187,15 @@ void engine_status_add_group(struct upgrade_status *status, const struct engine 
     group->by_provider = measure.option != NULL;
     group->target = g_strdup(operation ? operation->record->value : measure.option ? measure.option : measure.version);
 
-    const bool at_work = operation && operation->record->state != OPERATION_FAILED;
+    const bool at_work = operation && operation->record->state != OPERATION_FAILED && operation->executor;
     if (at_work)
         group->operation = (struct operation_status){
-            engine_describe_means(cluster->settings, operation->record->value), g_strdup(operation->goal.version),
+            executor_describe(operation->executor, cluster, operation->settings, &operation->goal),
+            g_strdup(operation->goal.version),
             subject->group->control_plane ? MIN(operation->pace.max_unavailable, 1) : operation->pace.max_unavailable,
-            .declared = operation->goal.declared
+            operation->goal.maintenance != NULL,
+            operation->goal.scope == SCOPE_CATCH_UP,
+            operation->goal.declared
         };
 
     EACH (const struct node, node, subject->nodes) {

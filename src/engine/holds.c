@@ -4,9 +4,10 @@
 #include "handover.h"
 #include "health.h"
 #include "marks.h"
+#include "safeguards.h"
 #include "triggers/trigger.h"
 
-/* No hook's answer depends on the time. */
+/* No answer but a window's depends on the time. */
 static struct engine *begin(const struct snapshot *snapshot)
 {
     return triggers_read(snapshot, 0, NULL);
@@ -71,6 +72,9 @@ static struct blocker *step_under_way(const char *version, const char *message)
 /* The provider may roll only when no Machine of its is in our hands. */
 static struct blocker *hold_while_marked(const struct engine *engine)
 {
+    struct blocker *maintenance = check_no_maintenance(&(struct query){ .engine = engine });
+    if (maintenance)
+        return maintenance;
     EACH (const struct node, node, engine->nodes)
         if (node->machine->control_plane && node->claim)
             return MACHINE_BLOCKER(node->machine, REASON_MACHINE_UPGRADING,
@@ -106,6 +110,19 @@ struct blocker *hold_for_step(const struct snapshot *snapshot, const char *versi
     return step_under_way(version, NULL);
 }
 
+struct blocker *hold_for_safeguards(const struct snapshot *snapshot, enum check_point point, int64_t now_ms)
+{
+    /* A step that is recorded has been let in, and is held Machine by Machine from there. */
+    const struct cluster *cluster = snapshot->cluster;
+    if (!(cluster->safeguards || cluster->safeguards_error || cluster->hold) || !cluster->topology_version ||
+        cluster->progress.step)
+        return NULL;
+
+    g_autoptr(engine_t) engine = engine_new(snapshot, now_ms);
+    const struct occasion occasion = occasion_of_topology(engine, point);
+    return point == BEFORE_WORKERS && !occasion_workers_are_next(engine) ? NULL : safeguards_ask(engine, &occasion);
+}
+
 static struct blocker *not_updated(const struct engine *engine, const struct node *node)
 {
     const struct machine *machine = node->machine;
@@ -113,6 +130,9 @@ static struct blocker *not_updated(const struct engine *engine, const struct nod
     if (stranded || rollout_has_updated(machine))
         return stranded;
 
+    struct blocker *maintenance = check_no_maintenance(&(struct query){ .engine = engine });
+    if (maintenance)
+        return maintenance;
     const char *message = node->group && node->group->progress->step ? node->group->progress->message : NULL;
     return MACHINE_BLOCKER(machine, REASON_MACHINE_UPGRADING, "Machine %s is not ready at %s yet%s%s",
                            machine->record.name, machine->version ? machine->version : "any version",

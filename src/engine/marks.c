@@ -8,7 +8,8 @@
 char *marks_find(const struct snapshot *snapshot)
 {
     EACH (const struct machine, machine, snapshot->machines)
-        if (machine->claim || machine->woken_ms || text_equal(machine->skip_remediation, MARK_OURS))
+        if (machine->claim || machine->checkpoints || machine->woken_ms ||
+            text_equal(machine->skip_remediation, MARK_OURS))
             return g_strconcat("Machine ", machine->record.name, NULL);
 
     const struct group *control_plane = snapshot->control_plane;
@@ -36,7 +37,8 @@ static bool has_release_of_ours(const struct snapshot *snapshot, const struct pr
 static bool has_request(const struct progress *progress)
 {
     const struct operation_record *request = progress->request;
-    return progress->k8sd_to || progress->capstan_to || progress->step ||
+    return progress->k8sd_to || progress->capstan_to || progress->step || progress->maintenance || progress->catch_up ||
+           progress->checkpoints || progress->wait ||
            (request && (!request->stored.understood || request->state != OPERATION_DONE));
 }
 
@@ -48,7 +50,8 @@ static bool concerns_us(const struct snapshot *snapshot, const struct group *gro
 bool engine_manages(const struct snapshot *snapshot)
 {
     const struct cluster *cluster = snapshot->cluster;
-    if (cluster->addons || cluster->upgrade || has_request(&cluster->progress) ||
+    if (cluster->addons || cluster->upgrade || cluster->maintenance || cluster->maintenance_error ||
+        cluster->config_error || cluster->hold || has_request(&cluster->progress) ||
         concerns_us(snapshot, snapshot->control_plane))
         return true;
     EACH (const struct group, deployment, snapshot->deployments)
@@ -56,7 +59,7 @@ bool engine_manages(const struct snapshot *snapshot)
             return true;
 
     g_autofree char *marked = marks_find(snapshot);
-    return marked != NULL;
+    return marked != NULL || (cluster->settings && cluster->settings->catch_up == CATCH_UP_ON);
 }
 
 static bool at_work(const struct engine *engine)
@@ -64,10 +67,10 @@ static bool at_work(const struct engine *engine)
     EACH (const struct node, node, engine->nodes)
         if (node_is_under_way(node))
             return true;
-    EACH (const struct subject, group, engine->groups)
-        if (operation_is_active(group->step) || operation_is_active(group->request))
+    EACH (const struct operation, operation, engine->operations)
+        if (operation_is_active(operation))
             return true;
-    return operation_is_active(engine->cluster->step) || operation_is_active(engine->cluster->request);
+    return false;
 }
 
 void marks_set_block_move(struct engine *engine, bool wanted)

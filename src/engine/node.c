@@ -1,13 +1,16 @@
 #include "node.h"
 
+#include "checkpoint.h"
 #include "checks/check.h"
 #include "drain.h"
 #include "executors/executor.h"
 #include "health.h"
 #include "report.h"
+#include "safeguards.h"
 
 enum {
     CLAIM_MESSAGE_LIMIT = 600, /* leaves room for the advice in an Event, which takes 1,024 bytes */
+    MAINTAINED_LIMIT = 32,     /* the ids that a Machine remembers */
 };
 
 static enum outcome drain(struct engine *engine, struct node *node);
@@ -30,12 +33,18 @@ static const struct {
 };
 // clang-format on
 
+static const struct claim *last_claim(const struct node *node)
+{
+    return node->claim ? node->claim : node->machine->claim;
+}
+
+#define NODE_EVENT(node, what) EVENT_OF(last_claim(node)->maintenance, what)
+
 /* Events go to the object that holds the request, or to the Cluster once there is none. */
 static void tell_take(struct engine *engine, const struct node *node, enum event_type type, const char *name,
                       struct blocker *blocker)
 {
-    const struct operation *operation =
-        engine_operation_of(engine, node->claim ? node->claim : node->machine->claim, node->group);
+    const struct operation *operation = engine_operation_of(engine, last_claim(node), node->group);
     subject_event_take(engine, operation ? operation->subject : engine->cluster, type, name,
                        blocker_prefix(blocker, "Machine %s: ", node->machine->record.name));
 }
@@ -60,6 +69,7 @@ static void release(struct engine *engine, struct node *node, enum node_state st
     patch_annotate(patch, CAPSTAN_CLAIM, NULL);
     if (text_equal(node->machine->skip_remediation, MARK_OURS))
         patch_annotate(patch, ANNOTATION_SKIP_REMEDIATION, NULL);
+    checkpoint_remove_all(engine, node);
     g_clear_pointer(&node->claim, claim_free);
     g_clear_pointer(&node->blocker, blocker_free);
     node->released = true;
@@ -72,7 +82,8 @@ static void enter(struct engine *engine, struct node *node, enum node_state stat
     node->state = state;
     claim->phase = states[state].phase;
     claim->since_ms = engine->now_ms;
-    claim->mark_ms = 0;
+    claim->mark_ms = claim->healthy_ms = 0;
+    claim->installed |= state == NODE_VERIFYING && claim->maintenance;
     g_clear_pointer(&claim->pods, g_free);
     g_clear_pointer(&claim->heartbeat, g_free);
 
@@ -100,7 +111,7 @@ static enum outcome drain(struct engine *engine, struct node *node)
         return node_wait_take(node, blocker_prefix(unsafe, "drained, but "));
     if (node->blocker->reason == REASON_DRAIN_SKIPPED) {
         node_patch(engine, node);
-        tell_take(engine, node, EVENT_WARNING, EVENT_WARNED, blocker_copy(node->blocker));
+        tell_take(engine, node, EVENT_WARNING, NODE_EVENT(node, "Warning"), blocker_copy(node->blocker));
     }
     return OUTCOME_DONE;
 }
@@ -148,17 +159,63 @@ static bool undo_marks(struct engine *engine, struct node *node)
     return true;
 }
 
+/* The soak and the checks are of a node that is back in service: Ceph, say, recovers only then. */
+static enum outcome prove(struct engine *engine, struct node *node, const struct node_view *view)
+{
+    struct claim *claim = node->claim;
+    const struct occasion occasion = occasion_of_claim(engine, node);
+    claim->installed = true;
+    if (claim->healthy_ms == 0)
+        claim->healthy_ms = engine->now_ms;
+
+    struct blocker *blocker = safeguards_pass(engine, &occasion);
+    if (!blocker)
+        return undo_marks(engine, node) ? OUTCOME_DONE : OUTCOME_WAITING;
+    if (!view->read_error)
+        drain_uncordon(engine, view->node);
+    if (blocker->reason == REASON_SOAKING)
+        changes_again(engine->changes, WORKLOAD_RETRY_MS);
+    node_wait_take(node, blocker);
+    return blocker->reason == REASON_CHECK_FAILED ? OUTCOME_FAILED : OUTCOME_WAITING;
+}
+
+/* Whether it waits for a person, which takes no reads and has no deadline. */
+static bool awaits_person(const struct node *node, enum reason reason)
+{
+    return node->state == NODE_VERIFYING && (reason == REASON_AWAITING_APPROVAL || reason == REASON_INVALID_SETTINGS);
+}
+
+static bool still_awaits_person(const struct engine *engine, struct node *node)
+{
+    const struct occasion occasion = occasion_of_claim(engine, node);
+    g_autoptr(blocker_t) blocker = safeguards_ask(engine, &occasion);
+    const struct checkpoint *checkpoint = occasion_peek_checkpoint(engine, &occasion);
+    const struct user_check *check = checkpoint ? occasion_find_check(engine, &occasion, checkpoint->check) : NULL;
+    if (!blocker || !awaits_person(node, blocker->reason) || !health_proved(node->machine, NULL) ||
+        (blocker->reason == REASON_AWAITING_APPROVAL &&
+         (!check || check->kind != CHECK_APPROVAL || occasion_is_approved(engine, &occasion, check))))
+        return false;
+    node_wait_take(node, g_steal_pointer(&blocker));
+    return true;
+}
+
 static enum outcome verify(struct engine *engine, struct node *node)
 {
-    const struct node_view *view =
-        node_read(engine, node, checks_reads(POINT_DONE) | executor_of_claim(node->claim)->reads);
+    struct claim *claim = node->claim;
+    if (awaits_person(node, node->blocker->reason)) {
+        if (still_awaits_person(engine, node))
+            return OUTCOME_WAITING;
+        claim->since_ms = engine->now_ms;
+    }
+    const struct node_view *view = node_read(engine, node, checks_reads(POINT_DONE) | executor_of_claim(claim)->reads);
     if (!view)
         return OUTCOME_WAITING;
 
     note_evidence(engine, node, view);
     struct blocker *doubt = ask(engine, POINT_DONE, node, view);
     if (!doubt)
-        return undo_marks(engine, node) ? OUTCOME_DONE : OUTCOME_WAITING;
+        return prove(engine, node, view);
+    claim->healthy_ms = 0;
     changes_again(engine->changes, view->read_error ? WORKLOAD_RETRY_MS : WORKLOAD_POLL_MS);
     return node_wait_take(node, doubt);
 }
@@ -177,39 +234,75 @@ static void warn_if_ahead(struct engine *engine, const struct machine *machine)
                 machine->control_plane ? "" : ", yet refuse that edit while this worker differs: replace it"));
 }
 
+static char *with_id(const char *maintained, const char *id)
+{
+    g_auto(GStrv) ids = g_strsplit(text_or_empty(maintained), ",", -1);
+    const guint count = g_strv_length(ids);
+    g_autofree char *kept = g_strjoinv(",", ids + (count >= MAINTAINED_LIMIT ? count - MAINTAINED_LIMIT + 1 : 0));
+    return g_strconcat(kept, *kept ? "," : "", id, NULL);
+}
+
 static void finish(struct engine *engine, struct node *node)
 {
-    patch_annotate(node_patch(engine, node), CAPSTAN_LAST_UPGRADE, node->claim->operation);
+    const struct machine *machine = node->machine;
+    const struct claim *claim = node->claim;
+    const bool maintenance = claim->maintenance != NULL;
+    g_autofree char *maintained = maintenance ? with_id(machine->maintained, claim->maintenance) : NULL;
+    if (maintenance)
+        patch_annotate(node_patch(engine, node), CAPSTAN_MAINTAINED, maintained);
+    else if (!claim->interim)
+        patch_annotate(node_patch(engine, node), CAPSTAN_LAST_UPGRADE, claim->operation);
+
     release(engine, node, NODE_DONE);
-    tell_take(engine, node, EVENT_NORMAL, EVENT_DONE,
-              blocker_new(REASON_NONE, "upgraded; its node is ready at %s", node->machine->kubelet));
-    warn_if_ahead(engine, node->machine);
+    tell_take(engine, node, EVENT_NORMAL, NODE_EVENT(node, "Done"),
+              blocker_new(REASON_NONE, "%s; its node is ready at %s", maintenance ? "maintained" : "upgraded",
+                          machine->kubelet));
+    if (!maintenance)
+        warn_if_ahead(engine, machine);
+}
+
+static void abort_executor(struct engine *engine, struct node *node)
+{
+    const struct executor *executor = executor_of_claim(node->claim);
+    if (executor->abort)
+        executor->abort(engine, node);
 }
 
 /* It stays cordoned and exempt, for someone to look at, until a retry or a cancel. */
 static void give_up(struct engine *engine, struct node *node)
 {
-    executor_of_claim(node->claim)->abort(engine, node);
+    abort_executor(engine, node);
     enter(engine, node, NODE_FAILED);
     node->executing = false;
     node->claim->retry = g_strdup(engine->snapshot->cluster->retry);
     store(engine, node);
     text_set(&node->blocker->message, "%s", node->claim->message);
     node->blocker->until_ms = 0;
-    tell_take(engine, node, EVENT_WARNING, EVENT_FAILED, report_advise_retry(engine, blocker_copy(node->blocker)));
+    tell_take(engine, node, EVENT_WARNING, NODE_EVENT(node, "Failed"),
+              report_advise_retry(engine, blocker_copy(node->blocker)));
 }
 
-/* A wait that ends by itself gets its time. */
-static int64_t deadline_ms(const struct node *node)
+static int64_t soak_ms(const struct engine *engine)
 {
-    return MAX(node_time_up_ms(node->machine, node->claim), node->blocker->until_ms);
+    const struct safeguards *safeguards = engine->snapshot->cluster->safeguards;
+    return safeguards ? safeguards->soak_ms : 0;
+}
+
+/* A wait that ends by itself gets its time. A soak that starts again gets no more, or a flapping node would never fail.
+ */
+static int64_t deadline_ms(const struct engine *engine, const struct node *node)
+{
+    const int64_t own_ms = node->blocker->reason == REASON_SOAKING ? 0 : node->blocker->until_ms;
+    return MAX(node_time_up_ms(node->machine, node->claim) + (node->state == NODE_VERIFYING ? soak_ms(engine) : 0),
+               own_ms);
 }
 
 /* Success wins, so no timeout is called before all that could show one has been read, and is fresh. */
 static bool has_timed_out(const struct engine *engine, const struct node *node)
 {
     const bool thawing = node->machine->frozen && !node->machine->paused;
-    return engine->now_ms >= deadline_ms(node) && !node->awaits_read && !thawing;
+    return engine->now_ms >= deadline_ms(engine, node) && !node->awaits_read && !engine->snapshot->onlooker &&
+           !thawing && !awaits_person(node, node->blocker->reason);
 }
 
 static enum outcome advance_once(struct engine *engine, struct node *node)
@@ -243,39 +336,74 @@ void node_advance(struct engine *engine, struct node *node)
     }
     if (!node->awaits_read)
         store(engine, node);
-    node->blocker->until_ms = deadline_ms(node);
-    if (node->blocker->until_ms > engine->now_ms)
-        changes_again(engine->changes, node->blocker->until_ms - engine->now_ms);
+    if (awaits_person(node, node->blocker->reason))
+        return;
+    const int64_t until_ms = deadline_ms(engine, node);
+    const bool soaking = node->blocker->reason == REASON_SOAKING;
+    if (node->blocker->since_ms == 0)
+        node->blocker->since_ms = soaking ? node->claim->healthy_ms : node->claim->since_ms;
+    node->blocker->until_ms = soaking ? node->claim->healthy_ms + soak_ms(engine) : until_ms;
+    if (until_ms > engine->now_ms)
+        changes_again(engine->changes, until_ms - engine->now_ms);
 }
 
-void node_start(struct engine *engine, const struct operation *operation, struct node *node, bool first)
+bool node_needs_interim(const struct operation *operation, const struct node *node)
 {
     const struct machine *machine = node->machine;
-    const struct settings *settings = engine->snapshot->cluster->settings;
+    return goal_is_far(&operation->goal, machine) &&
+           !executor_may_skip_minors(operation->settings, machine->control_plane);
+}
+
+static void make_claim(struct engine *engine, const struct operation *operation, struct node *node,
+                       const struct goal *goal)
+{
+    const struct machine *machine = node->machine;
     const struct claim *failed = machine->claim;
-    const bool drains = settings->drain && !machine->never_drained;
-    const bool again = node_claimed_by(node, operation);
+    const bool again = node_claimed_by(node, operation) && text_equal(failed->version, goal->version);
 
     claim_free(node->claim);
     node->claim = g_new(struct claim, 1);
     *node->claim = (struct claim){
         .operation = g_strdup(operation->record->id),
-        .version = g_strdup(operation->goal.version),
+        .version = g_strdup(goal->version),
         .from = g_strdup(again ? failed->from : machine->kubelet),
-        .drain = drains || (failed && failed->drain), /* a failed attempt's cordon is ours to undo */
-        .first = first,
-        .timeout_ms = settings->machine_timeout_ms,
+        .drain = failed && failed->drain, /* a failed attempt's cordon is ours to undo */
+        .interim = goal != &operation->goal,
+        .timeout_ms = operation->settings->machine_timeout_ms,
+
+        /* A failed Machine that has since come right is not upgraded again. */
+        .installed =
+            (again && failed->installed) || (failed && !goal_needs(goal, machine) && health_proved(machine, NULL)),
     };
-    operation->executor->claim(engine, node, &operation->goal);
+    operation->executor->claim(engine, node, goal, again ? failed : NULL);
+    if (again && failed->installed && failed->job && node->claim->job) /* still to be cleaned up */
+        text_set(&node->claim->job, "%s", failed->job);
+}
+
+void node_start(struct engine *engine, const struct operation *operation, struct node *node, bool first)
+{
+    const struct machine *machine = node->machine;
+    if (node_needs_interim(operation, node)) {
+        struct goal interim = goal_next_minor(&operation->goal, machine);
+        blocker_free(executor_choose(engine->snapshot, operation->settings, &interim, NULL));
+        make_claim(engine, operation, node, &interim);
+        goal_clear(&interim);
+    } else {
+        make_claim(engine, operation, node, &operation->goal);
+    }
+
+    struct claim *claim = node->claim;
+    const bool drains = operation->settings->drain && !machine->never_drained;
+    claim->first = first;
+    claim->drain |= drains;
     if (!machine->skip_remediation)
         patch_annotate(node_patch(engine, node), ANNOTATION_SKIP_REMEDIATION, MARK_OURS);
 
-    /* A failed Machine that has since come right is not upgraded again. */
-    const bool recovered = failed && !goal_needs(&operation->goal, machine) && health_proved(machine, NULL);
-    NODE_WAIT(node, REASON_DRAINING, "draining, to install %s", operation->record->value);
-    enter(engine, node, recovered ? NODE_VERIFYING : drains ? NODE_DRAINING : NODE_EXECUTING);
+    NODE_WAIT(node, REASON_DRAINING, "draining, %s %s", claim->maintenance ? "for the maintenance" : "to install",
+              claim->interim ? claim->version : operation->record->value);
+    enter(engine, node, claim->installed ? NODE_VERIFYING : drains ? NODE_DRAINING : NODE_EXECUTING);
     store(engine, node);
-    tell_take(engine, node, EVENT_NORMAL, EVENT_IN_PROGRESS, blocker_copy(node->blocker));
+    tell_take(engine, node, EVENT_NORMAL, NODE_EVENT(node, "InProgress"), blocker_copy(node->blocker));
 }
 
 void node_withdraw(struct engine *engine, struct node *node)
@@ -283,8 +411,9 @@ void node_withdraw(struct engine *engine, struct node *node)
     if (!undo_marks(engine, node))
         return;
     release(engine, node, NODE_IDLE);
-    tell_take(engine, node, EVENT_NORMAL, EVENT_CANCELLED,
-              blocker_new(REASON_NONE, "its failed upgrade is no longer asked for; Capstan's marks are taken back"));
+    tell_take(engine, node, EVENT_NORMAL, NODE_EVENT(node, "Cancelled"),
+              blocker_new(REASON_NONE, "its failed %s is no longer asked for; Capstan's marks are taken back",
+                          last_claim(node)->maintenance ? "maintenance" : "upgrade"));
 }
 
 void node_abandon(struct engine *engine, struct node *node)
@@ -296,8 +425,9 @@ void node_abandon(struct engine *engine, struct node *node)
         if (uncordon)
             uncordon->harmless = HARMLESS_ALWAYS;
     }
-    executor_of_claim(node->claim)->abort(engine, node);
+    abort_executor(engine, node);
     release(engine, node, NODE_IDLE);
-    tell_take(engine, node, EVENT_NORMAL, EVENT_CANCELLED,
-              blocker_new(REASON_NONE, "its upgrade is stopped, as it is being deleted"));
+    tell_take(engine, node, EVENT_NORMAL, NODE_EVENT(node, "Cancelled"),
+              blocker_new(REASON_NONE, "its %s is stopped, as it is being deleted",
+                          last_claim(node)->maintenance ? "maintenance" : "upgrade"));
 }

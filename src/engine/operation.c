@@ -5,6 +5,7 @@
 #include "group.h"
 #include "handover.h"
 #include "report.h"
+#include "safeguards.h"
 #include "triggers/trigger.h"
 
 /* Longer than the writes of one pass can take. */
@@ -14,24 +15,30 @@ enum {
     FAILURE_LIMIT = 720, /* leaves room for the advice */
 };
 
+#define OPERATION_EVENT(operation, what) EVENT_OF((operation)->goal.maintenance, what)
+
+/* For "%s %s": "upgrade to v1.33.2". */
+#define TITLE(operation) (operation)->trigger->noun, (operation)->record->value
+
 static void cancel(struct engine *engine, const struct operation *operation)
 {
     /* A group keeps a status that another operation is reporting. */
     const struct subject *subject = operation->subject;
+    const bool annotates = operation->trigger->annotates;
     EACH (const struct subject, group, operation->groups)
-        if (group != subject && !group->owner && !group->request && !group->step)
+        if (annotates && group != subject && !group->owner && !group->request && !group->step)
             subject_clear_report(engine, group);
-    if (!subject->owner)
+    if (annotates && !subject->owner)
         subject_clear_report(engine, subject);
     operation->trigger->store(engine, operation);
 
     const struct node *last = operation_node_under_way(operation);
-    struct blocker *news = blocker_new(REASON_NONE, "The upgrade to %s is cancelled: ", operation->record->value);
+    struct blocker *news = blocker_new(REASON_NONE, "The %s %s is cancelled: ", TITLE(operation));
     if (last)
         blocker_append(news, "Machine %s finishes, and no other starts", last->machine->record.name);
     else
         blocker_append(news, "no Machine is under way");
-    subject_event_take(engine, subject, EVENT_NORMAL, EVENT_CANCELLED, news);
+    subject_event_take(engine, subject, EVENT_NORMAL, OPERATION_EVENT(operation, "Cancelled"), news);
 }
 
 static const struct node *failed_node(const struct engine *engine, const struct operation *operation)
@@ -76,14 +83,17 @@ static void refuse(struct engine *engine, struct operation *operation)
             subject_clear_report(engine, group);
 
     fail_take(engine, operation, blocker_prefix(blocker_copy(operation->refusal), "Refused: "));
-    subject_annotate(engine, subject, CAPSTAN_MESSAGE, subject->progress->message, subject->blocker->message);
-    set_status_failed(engine, subject);
+    if (operation->trigger->annotates) {
+        subject_annotate(engine, subject, CAPSTAN_MESSAGE, subject->progress->message, subject->blocker->message);
+        set_status_failed(engine, subject);
+    }
     operation->trigger->store(engine, operation);
-    subject_event_take(engine, subject, EVENT_WARNING, EVENT_FAILED, blocker_copy(subject->blocker));
+    subject_event_take(engine, subject, EVENT_WARNING, OPERATION_EVENT(operation, "Failed"),
+                       blocker_copy(subject->blocker));
 }
 
-/* Cluster API is waiting for a declared version, so that keeps its place until it is retried or skipped. A failed
- * request lets others by. */
+/* Cluster API is waiting for a declared version, so that keeps its place until it is retried or skipped, as does a
+ * maintenance. A failed request lets others by. */
 static void stay_failed(struct engine *engine, const struct operation *operation)
 {
     struct subject *subject = operation->subject;
@@ -103,9 +113,9 @@ static void stay_failed(struct engine *engine, const struct operation *operation
         subject_set_take(
             subject, SUBJECT_FAILED,
             SUBJECT_BLOCKER(subject, REASON_UPGRADE_FAILED, "%s", message ? message : "the upgrade has failed"));
-    if (!subject->progress->status)
+    if (!subject->progress->status && operation->trigger->annotates)
         set_status_failed(engine, subject);
-    if (!operation->goal.declared)
+    if (!operation->goal.declared && !operation->goal.maintenance)
         return;
     subject->owner = operation;
     EACH (struct subject, group, operation->groups)
@@ -118,7 +128,7 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
 {
     bool removed = false;
     EACH (const struct subject, group, operation->pace.hands_over ? engine->groups : operation->groups) {
-        if (!engine->snapshot->installation.provider || !group->progress->release ||
+        if (!engine->snapshot->installation.provider || !group->progress->release || operation->goal.maintenance ||
             provider_has_request(engine, group))
             continue;
         operation->record->not_before_ms = engine->now_ms + REMOVAL_LIMIT_MS;
@@ -154,14 +164,27 @@ static const struct subject *walk(struct engine *engine, const struct operation 
     return current;
 }
 
+static struct blocker *last_checks(struct engine *engine, const struct operation *operation)
+{
+    const struct occasion occasion = occasion_of_operation(engine, operation, AFTER_UPGRADE, NULL);
+    const bool due = occasion_has_checks(engine, &occasion) || engine->snapshot->cluster->safeguards_error;
+    return operation->pace.concludes && due ? safeguards_pass(engine, &occasion) : NULL;
+}
+
 static void finish(struct engine *engine, struct operation *operation)
 {
-    const char *value = operation->record->value;
-    operation->record->state = OPERATION_DONE;
-    if (operation->pace.hands_over)
-        subject_set_take(operation->subject, SUBJECT_WORKING, report_workers_follow(engine));
-    else
-        subject_set_take(operation->subject, SUBJECT_DONE, blocker_new(REASON_NONE, "upgraded to %s", value));
+    struct blocker *unchecked = last_checks(engine, operation);
+    if (unchecked && unchecked->reason == REASON_CHECK_FAILED) {
+        fail_take(engine, operation, unchecked);
+    } else if (unchecked) {
+        subject_set_take(operation->subject, safeguards_state(unchecked), unchecked);
+    } else {
+        operation->record->state = OPERATION_DONE;
+        if (operation->pace.hands_over)
+            subject_set_take(operation->subject, SUBJECT_WORKING, report_workers_follow(engine));
+        else
+            subject_set_take(operation->subject, SUBJECT_DONE, report_done(operation));
+    }
 }
 
 static void announce(struct engine *engine, const struct operation *operation)
@@ -170,7 +193,7 @@ static void announce(struct engine *engine, const struct operation *operation)
     const struct subject *subject = operation->subject;
     const char *topology = snapshot->cluster->topology_version;
     const char *value = operation->record->value;
-    if (operation->transition == TRANSITION_BEGIN && !operation->goal.declared && topology &&
+    if (operation->transition == TRANSITION_BEGIN && operation->goal.option && !operation->goal.declared && topology &&
         snapshot->installation.minor >= CAPI_WATCHES_KUBELETS)
         subject_event_take(
             engine, subject, EVENT_WARNING, EVENT_WARNED,
@@ -180,11 +203,17 @@ static void announce(struct engine *engine, const struct operation *operation)
                 "blocks later edits of spec.topology.version",
                 value, topology));
     if (operation->record->state == OPERATION_DONE)
-        subject_event_take(engine, subject, EVENT_NORMAL, EVENT_DONE,
-                           blocker_new(REASON_NONE, "The %supgrade to %s is done",
-                                       operation->pace.hands_over ? "control plane's " : "", value));
+        subject_event_take(engine, subject, EVENT_NORMAL, OPERATION_EVENT(operation, "Done"),
+                           blocker_new(REASON_NONE, "The %s%s %s is done",
+                                       operation->pace.hands_over ? "control plane's " : "", TITLE(operation)));
+
+    /* A Machine tells of its own failure. */
+    if (operation_has_failed(operation) && !failed_node(engine, operation))
+        subject_event_take(engine, subject, EVENT_WARNING, OPERATION_EVENT(operation, "Failed"),
+                           blocker_copy(subject->blocker));
     if (subject->state == SUBJECT_HELD)
-        subject_notice_take(engine, subject, EVENT_NORMAL, EVENT_HELD, blocker_copy(subject->blocker));
+        subject_notice_take(engine, subject, EVENT_NORMAL, OPERATION_EVENT(operation, "Held"),
+                            blocker_copy(subject->blocker));
 }
 
 static void proceed(struct engine *engine, struct operation *operation)
@@ -208,11 +237,61 @@ static void proceed(struct engine *engine, struct operation *operation)
 
     /* The subject comes last: once its record says that the operation has ended, nothing would correct the groups. */
     EACH (const struct subject, group, operation->groups)
-        if (group != subject && recorded)
+        if (group != subject && recorded && operation->trigger->annotates)
             subject_report(engine, group, operation->goal.option);
-    subject_report(engine, subject, operation->goal.option);
+    if (operation->trigger->annotates)
+        subject_report(engine, subject, operation->goal.option);
     operation->trigger->store(engine, operation);
     announce(engine, operation);
+}
+
+static struct blocker *awaiting(const struct operation *other)
+{
+    return SUBJECT_BLOCKER(other->subject,
+                           other->goal.maintenance ? REASON_MAINTENANCE_UNDER_WAY : REASON_OTHER_UPGRADE, "the %s %s",
+                           TITLE(other));
+}
+
+/* An upgrade that is asked for, or that Cluster API is carrying out by itself. */
+static struct blocker *any_upgrade(const struct engine *engine)
+{
+    EACH (const struct operation, other, engine->operations)
+        if (!other->goal.maintenance &&
+            (operation_is_active(other) || (operation_has_failed(other) && other->goal.declared)))
+            return awaiting(other);
+    if (snapshot_topology_pending(engine->snapshot))
+        return SUBJECT_BLOCKER(engine->cluster, REASON_OTHER_UPGRADE, "the upgrade to %s",
+                               engine->snapshot->cluster->topology_version);
+
+    EACH (const struct node, node, engine->nodes) {
+        const struct machine *machine = node->machine;
+        const struct group *group = node->group ? node->group->group : NULL;
+        const bool outdated = group && group->rollout != ROLLOUT_ON_DELETE && group->version && machine->version &&
+                              !version_text_equal(machine->version, group->version);
+        if (machine->updating || machine->snap_to || outdated)
+            return MACHINE_BLOCKER(machine, REASON_OTHER_UPGRADE, "the upgrade of Machine %s", machine->record.name);
+    }
+    return NULL;
+}
+
+/* An upgrade and a maintenance never work on one Cluster at once. Whichever was recorded first goes on. */
+static struct blocker *other_kind(const struct engine *engine, const struct operation *operation)
+{
+    const bool maintenance = operation->goal.maintenance != NULL;
+    const bool begins = operation->transition == TRANSITION_BEGIN;
+    if (!maintenance && operation_is_open(engine->maintenance))
+        return awaiting(engine->maintenance);
+    struct blocker *upgrade = maintenance && begins ? any_upgrade(engine) : NULL;
+    if (upgrade)
+        return upgrade;
+
+    EACH (const struct node, node, engine->nodes)
+        if (node->claim && maintenance != (node->claim->maintenance != NULL) &&
+            (node_is_under_way(node) || (begins && node->state == NODE_FAILED)))
+            return MACHINE_BLOCKER(node->machine, maintenance ? REASON_OTHER_UPGRADE : REASON_MAINTENANCE_UNDER_WAY,
+                                   "the %s of Machine %s", maintenance ? "upgrade" : "maintenance",
+                                   node->machine->record.name);
+    return NULL;
 }
 
 /* Where two operations want one group, the one that is advanced later waits. */
@@ -220,20 +299,21 @@ static struct blocker *awaited_first(const struct engine *engine, const struct o
 {
     if (!engine->control_plane)
         return blocker_new(REASON_NO_CONTROL_PLANE, "the Cluster's control plane object to exist");
+    if (operation->goal.maintenance && engine->maintenance_refusal)
+        return blocker_prefix(blocker_copy(engine->maintenance_refusal), "its settings to be fixed: ");
 
     const struct operation *other = operation->subject->owner;
     EACH (const struct subject, group, operation->groups)
         if (!other)
             other = group->owner;
-    return other ? SUBJECT_BLOCKER(other->subject, REASON_OTHER_UPGRADE, "the upgrade to %s", other->record->value)
-                 : NULL;
+    return other ? awaiting(other) : other_kind(engine, operation);
 }
 
 static void admit(const struct engine *engine, struct operation *operation)
 {
-    const struct cluster *cluster = engine->snapshot->cluster;
     if (!operation->refusal)
-        operation->refusal = executor_choose(cluster, &operation->goal, &operation->executor);
+        operation->refusal =
+            executor_choose(engine->snapshot, operation->settings, &operation->goal, &operation->executor);
     EACH (const struct subject, group, operation->groups)
         if (!operation->refusal)
             operation->refusal = checks_run(
@@ -256,10 +336,10 @@ void operation_advance(struct engine *engine, struct operation *operation)
     g_autoptr(blocker_t) awaited = awaited_first(engine, operation);
     if (awaited) {
         g_clear_pointer(&operation->refusal, blocker_free);
-        subject_notice_take(
-            engine, subject, EVENT_NORMAL, EVENT_HELD,
-            blocker_prefix(blocker_copy(awaited), "The upgrade to %s waits for ", operation->record->value));
-        if (!subject->owner)
+        subject_notice_take(engine, subject, EVENT_NORMAL, OPERATION_EVENT(operation, "Held"),
+                            blocker_prefix(blocker_copy(awaited), "The %s %s waits for ", TITLE(operation)));
+        operation->awaited = blocker_prefix(blocker_copy(awaited), "the %s %s waits for ", TITLE(operation));
+        if (!subject->owner && operation->trigger->annotates)
             subject_set_take(subject, SUBJECT_HELD, blocker_prefix(g_steal_pointer(&awaited), "waiting for "));
         return;
     }

@@ -60,6 +60,12 @@ void subject_notice_take(struct engine *engine, const struct subject *subject, e
     changes_notice_take(engine->changes, &subject->resource, subject->record, type, name, blocker);
 }
 
+struct blocker *report_done(const struct operation *operation)
+{
+    return blocker_new(REASON_NONE, operation->goal.maintenance ? "the maintenance %s is done" : "upgraded to %s",
+                       operation->record->value);
+}
+
 struct blocker *report_advise_retry(const struct engine *engine, struct blocker *failure)
 {
     const struct record *cluster = engine->cluster->record;

@@ -21,6 +21,9 @@ void subject_event_take(struct engine *engine, const struct subject *subject, en
 void subject_notice_take(struct engine *engine, const struct subject *subject, enum event_type type, const char *name,
                          struct blocker *blocker);
 
+/* What a subject says once the operation is done with it. */
+struct blocker *report_done(const struct operation *operation);
+
 /* Adds the command that tries a failure again. */
 struct blocker *report_advise_retry(const struct engine *engine, struct blocker *failure);
 

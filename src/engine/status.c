@@ -2,7 +2,9 @@
 #include "status.h"
 
 #include "checks/check.h"
+#include "foresight.h"
 #include "report.h"
+#include "triggers/trigger.h"
 
 #define WORKER_AHEAD                                                                                                   \
     "a worker's kubelet is ahead of the topology. Capstan leaves it there, but Cluster API ends no "                   \
@@ -30,8 +32,9 @@ static bool failure_is_overtaken(const struct engine *engine, const struct subje
 
 static struct blocker *failure_of(const struct subject *subject)
 {
-    return blocker_prefix(blocker_copy(subject->blocker), "the upgrade of %s %s has failed: ", subject->resource.kind,
-                          subject->record->name);
+    return blocker_prefix(blocker_copy(subject->blocker), "the %s of %s %s has failed: ",
+                          subject->owner && subject->owner->goal.maintenance ? "maintenance" : "upgrade",
+                          subject->resource.kind, subject->record->name);
 }
 
 static void weigh_subject(struct upgrade_status *status, const struct engine *engine, const struct subject *subject)
@@ -42,6 +45,7 @@ static void weigh_subject(struct upgrade_status *status, const struct engine *en
         blockers_add_take(status->warnings, failure_of(subject));
         return;
     }
+    status->intended |= reason_is_intended(subject->blocker->reason);
     verdict_raise(&status->operations, engine_state_of(subject),
                   subject->group ? subject_quote(subject) : blocker_copy(subject->blocker));
 
@@ -68,6 +72,13 @@ static void weigh_operations(struct upgrade_status *status, const struct engine 
     weigh_subject(status, engine, engine->cluster);
     EACH (const struct subject, group, engine->groups)
         weigh_subject(status, engine, group);
+    EACH (const struct operation, operation, engine->operations) {
+        if (status->operations.state == STATE_SETTLED)
+            verdict_raise(&status->operations, STATE_HELD, blocker_copy(operation->awaited));
+        if (!operation->trigger->annotates || operation->subject->owner)
+            blockers_add_take(status->waits, blocker_copy(operation->awaited));
+    }
+    status->intended &= status->operations.state == STATE_HELD && !cluster->paused;
 
     if (cluster->paused && !engine->dry_run && status->operations.state != STATE_SETTLED &&
         status->operations.state != STATE_FAILED) {
@@ -102,6 +113,7 @@ static void weigh_versions(struct upgrade_status *status, const struct engine *e
     const struct snapshot *snapshot = engine->snapshot;
     struct verdict *versions = &status->versions;
     verdict_raise(versions, STATE_FAILED, blocker_copy(engine->step_refusal));
+    verdict_raise(versions, STATE_FAILED, blocker_copy(engine->maintenance_refusal));
     raise_to(versions, &status->operations);
     raise_to(versions, of_groups);
     if (wants_control_plane(snapshot->cluster) && !snapshot->control_plane)
@@ -188,7 +200,7 @@ static const char *target_of(const struct engine *engine, const char *oldest)
 static void add_warnings(struct upgrade_status *status, const GPtrArray *events)
 {
     EACH (const struct event, event, events)
-        if (event->type == EVENT_WARNING && !text_equal(event->name, EVENT_FAILED))
+        if (event->type == EVENT_WARNING && !g_str_has_suffix(event->name, "Failed"))
             blockers_add_take(status->warnings, blocker_copy(event->blocker));
 }
 
@@ -202,6 +214,10 @@ static void gather_warnings(struct upgrade_status *status, const struct engine *
             blockers_add_take(status->warnings, blocker_new(REASON_PROVIDER_UPGRADING, PROVIDER_NOTE));
     blockers_add_take(status->warnings, worker_ahead(status, engine->snapshot));
     blockers_add_take(status->refusals, blocker_copy(engine->step_refusal));
+    blockers_add_take(status->refusals, blocker_copy(engine->maintenance_refusal));
+    if (engine->snapshot->cluster->safeguards_error)
+        blockers_add_take(status->refusals,
+                          blocker_new(REASON_INVALID_SETTINGS, "%s", engine->snapshot->cluster->safeguards_error));
 }
 
 struct upgrade_status *engine_status(const struct engine *engine, bool managed)
@@ -232,6 +248,10 @@ struct upgrade_status *engine_status(const struct engine *engine, bool managed)
     weigh_versions(status, engine, &of_groups);
     weigh_health(status, engine);
     gather_warnings(status, engine);
+    foresee(status, engine);
+    if (operation_is_active(engine->maintenance) || operation_has_failed(engine->maintenance))
+        status->maintenance = snapshot->cluster->maintenance ? snapshot->cluster->maintenance->id
+                                                             : snapshot->cluster->progress.maintenance->value;
     blocker_free(of_groups.blocker);
     return status;
 }

@@ -148,13 +148,10 @@ static void warn_of_topology(struct engine *engine)
 {
     const struct snapshot *snapshot = engine->snapshot;
     const struct cluster *cluster = snapshot->cluster;
-    tell_of_held_rollout(engine);
     tell_of_gate(engine);
     if (!snapshot_in_place(snapshot))
         return;
 
-    if (!cluster->settings)
-        warn_take(engine, EVENT_INVALID, blocker_new(REASON_INVALID_SETTINGS, "%s", cluster->settings_error));
     if (!version_text_equal(snapshot->control_plane->version, cluster->topology_version) &&
         !snapshot_is_hosted(snapshot))
         warn_of_control_plane(engine);
@@ -162,6 +159,38 @@ static void warn_of_topology(struct engine *engine)
         if (!group->group->control_plane && group->group->topology_owned &&
             !version_text_equal(group->group->version, cluster->topology_version))
             warn_take(engine, EVENT_WILL_REPLACE, replaces_machines(snapshot, group));
+}
+
+/* Without a topology no hook comes before the rollout, so this can only be said once that has begun. */
+static void warn_of_rollout(struct engine *engine, const struct subject *group)
+{
+    const bool in_place = engine->snapshot->in_place_hooks && group->group->rollout == ROLLOUT_IN_PLACE;
+    EACH (const struct node, node, in_place || !group->group->version ? NULL : group->nodes) {
+        if (!node->machine->version || version_text_at_least(node->machine->version, group->group->version))
+            continue;
+        warn_take(
+            engine, EVENT_WILL_REPLACE,
+            SUBJECT_BLOCKER(
+                group, REASON_WILL_BE_REPLACED,
+                "%s %s replaces Machines to reach %s. Without a ClusterClass it upgrades them in place only with %s",
+                group->resource.kind, group->record->name, group->group->version,
+                !engine->snapshot->in_place_hooks ? "the in-place hooks"
+                : group->group->control_plane     ? "maxSurge 0"
+                                                  : "a rolling update whose maxUnavailable is 1 or more"));
+        return;
+    }
+}
+
+static void warn_of_settings(struct engine *engine)
+{
+    const struct cluster *cluster = engine->snapshot->cluster;
+    const char *settings_error = snapshot_in_place(engine->snapshot) ? cluster->settings_error : NULL;
+    if (settings_error)
+        warn_take(engine, EVENT_INVALID, blocker_new(REASON_INVALID_SETTINGS, "%s", settings_error));
+    if (cluster->safeguards_error && !text_equal(cluster->safeguards_error, settings_error))
+        warn_take(engine, EVENT_INVALID, blocker_new(REASON_INVALID_SETTINGS, "%s", cluster->safeguards_error));
+    if (!cluster->config_error)
+        warn_take(engine, EVENT_INVALID, blocker_copy(engine->maintenance_refusal));
 }
 
 static void note_skip(struct engine *engine)
@@ -186,8 +215,24 @@ void warnings_add(struct engine *engine)
     note_skip(engine);
     hold_if_idle(engine->cluster, engine->not_understood);
     warn_take(engine, EVENT_HELD, blocker_copy(engine->not_understood));
-    if (engine->snapshot->cluster->topology_version && engine->control_plane)
+    warn_of_settings(engine);
+    const bool has_topology = engine->snapshot->cluster->topology_version != NULL;
+    if (engine->control_plane && (has_topology || engine->snapshot->cluster->in_place))
+        tell_of_held_rollout(engine);
+    if (engine->control_plane && has_topology)
         warn_of_topology(engine);
-    EACH (struct subject, group, engine->groups)
+    EACH (struct subject, group, engine->groups) {
         describe_other_work(engine, group);
+        if (!has_topology && snapshot_in_place(engine->snapshot))
+            warn_of_rollout(engine, group);
+    }
+}
+
+void warnings_add_for_any(struct engine *engine)
+{
+    const struct cluster *cluster = engine->snapshot->cluster;
+    for (char **warning = cluster->warnings; warning && *warning; warning++)
+        warn_take(engine, EVENT_INVALID, blocker_new(REASON_INVALID_SETTINGS, "%s", *warning));
+    EACH (struct subject, group, engine->groups)
+        warn_take(engine, EVENT_WARNED, blocker_copy(group->behind));
 }

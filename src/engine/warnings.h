@@ -5,3 +5,6 @@
 
 /* After the operations have been advanced. It may set how an idle subject stands. */
 void warnings_add(struct engine *engine);
+
+/* Those that a Cluster gets even if Capstan has nothing else to do with it. */
+void warnings_add_for_any(struct engine *engine);

@@ -31,7 +31,8 @@ DECLARE_HANDLER(after_control_plane_initialized);
 DECLARE_HANDLER(before_cluster_upgrade);
 DECLARE_HANDLER(before_control_plane_upgrade);
 DECLARE_HANDLER(at_the_gate);
-DECLARE_HANDLER(after_upgrade);
+DECLARE_HANDLER(after_workers_upgrade);
+DECLARE_HANDLER(after_cluster_upgrade);
 DECLARE_HANDLER(before_cluster_delete);
 
 /* in_place.c */

@@ -1,5 +1,5 @@
-/* Cluster API's in-place hooks. They claim the version and nothing else: Cluster API applies the patch to what is
- * there, and updates in place only if that gives all that it wants. The reconciler does the work. */
+/* Cluster API's in-place hooks. They claim the version, and what follows from it: Cluster API applies the patch to what
+ * is there, and updates in place only if that gives all that it wants. The reconciler does the work. */
 #include "answer.h"
 
 #include "capstan/base/json.h"
@@ -7,6 +7,9 @@
 #include "capstan/engine/holds.h"
 
 #include <string.h>
+
+#define BOOTSTRAP_SPEC "bootstrapConfig.spec"
+#define INFRASTRUCTURE_SPEC "infrastructureMachine.spec"
 
 /* Where a request keeps its object, and that its version. */
 struct layout {
@@ -39,29 +42,84 @@ static char *malformed(const json_t *object, const char *side, const struct layo
                            layout->key);
 }
 
+static json_t *patch_field(const char *type, const json_t *patch)
+{
+    g_autofree char *text = json_to_text(patch);
+    g_autofree char *encoded = g_base64_encode((const unsigned char *)text, strlen(text));
+    return json_pack("{ss ss}", "patchType", type, "patch", encoded);
+}
+
 static struct hook_response claim_version(const struct layout *layout, const char *version)
 {
     json_auto_t *patch = json_pack("[{ss ss ss}]", "op", "replace", "path", layout->pointer, "value", version);
-    g_autofree char *text = json_to_text(patch);
-    g_autofree char *encoded = g_base64_encode((const unsigned char *)text, strlen(text));
-    return (struct hook_response){
-        .outcome = HOOK_PASS,
-        .fields = json_pack("{s{ss ss}}", layout->patch_field, "patchType", "JSONPatch", "patch", encoded),
-    };
+    return (struct hook_response){ .outcome = HOOK_PASS,
+                                   .fields = json_pack("{so}", layout->patch_field, patch_field("JSONPatch", patch)) };
+}
+
+static json_t *peek_part(const struct hook_request *request, const char *side, const char *part)
+{
+    return json_peek(json_object_get(request->document, side), part);
+}
+
+static void drop_if_empty(json_t *parent, const char *key)
+{
+    if (json_object_size(json_object_get(parent, key)) == 0)
+        json_object_del(parent, key);
+}
+
+static json_t *without_local_mode(const json_t *spec)
+{
+    json_t *copy = json_deep_copy(spec);
+    json_t *configuration = json_object_get(copy, "clusterConfiguration");
+    json_object_del(json_object_get(configuration, "featureGates"), LOCAL_MODE_GATE);
+    drop_if_empty(configuration, "featureGates");
+    drop_if_empty(copy, "clusterConfiguration");
+    return copy;
+}
+
+/* The merge patch for a KubeadmConfig that differs only in the feature gate that comes and goes with the version, which
+ * the kubeadm executor sets on the node. NULL for any other. */
+static json_t *local_mode_patch(const struct hook_request *request, const struct snapshot *snapshot)
+{
+    const struct settings *settings = snapshot->cluster->settings;
+    const json_t *current = peek_part(request, "current", BOOTSTRAP_SPEC);
+    const json_t *desired = peek_part(request, "desired", BOOTSTRAP_SPEC);
+    if (!settings || !settings->kubeadm || !json_is_object(current) || !json_is_object(desired) ||
+        json_equal(current, desired) ||
+        !crosses_local_mode(
+            json_peek_text(peek_object(request, "current", &machine_layout), machine_layout.version_path),
+            json_peek_text(peek_object(request, "desired", &machine_layout), machine_layout.version_path)))
+        return NULL;
+
+    json_auto_t *current_rest = without_local_mode(current);
+    json_auto_t *desired_rest = without_local_mode(desired);
+    return json_equal(current_rest, desired_rest)
+               ? json_pack("{so}", "spec", json_merge_patch_between(current, desired))
+               : NULL;
 }
 
 /* KubeadmControlPlane would answer a claim that leaves a difference by deleting the Machine. This hook cannot ask it to
  * wait, but after a failure it calls again. */
-static struct blocker *changes_beside_version(const struct hook_request *request, const struct snapshot *snapshot)
+static struct blocker *part_changes(const struct hook_request *request, const struct snapshot *snapshot,
+                                    const char *part)
 {
-    static const char *const parts[] = { "bootstrapConfig.spec", "infrastructureMachine.spec" };
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-        const json_t *current = json_peek(json_object_get(request->document, "current"), parts[i]);
-        const json_t *desired = json_peek(json_object_get(request->document, "desired"), parts[i]);
-        if ((current || desired) && !json_equal(current, desired))
-            return rollout_held_by(snapshot, parts[i]);
-    }
-    return NULL;
+    const json_t *current = peek_part(request, "current", part);
+    const json_t *desired = peek_part(request, "desired", part);
+    return (current || desired) && !json_equal(current, desired) ? rollout_held_by(snapshot, part) : NULL;
+}
+
+static struct hook_response claim_control_plane(const struct hook_request *request, const struct snapshot *snapshot,
+                                                const char *version)
+{
+    json_auto_t *patch = local_mode_patch(request, snapshot);
+    g_autoptr(blocker_t) held = patch ? NULL : part_changes(request, snapshot, BOOTSTRAP_SPEC);
+    if (held || (held = part_changes(request, snapshot, INFRASTRUCTURE_SPEC)))
+        return failure_take(g_steal_pointer(&held->message));
+
+    const struct hook_response response = claim_version(&machine_layout, version);
+    if (patch)
+        json_object_set_new(response.fields, "bootstrapConfigPatch", patch_field("JSONMergePatch", patch));
+    return response;
 }
 
 /* To decline replaces Machines, and Cluster API remembers the answer, so both answers come from a live read. */
@@ -92,8 +150,7 @@ static struct hook_response can_update(struct cache *cache, const struct layout 
     if (declined)
         return (struct hook_response){ .outcome = HOOK_PASS, .message = g_steal_pointer(&declined->message) };
 
-    g_autoptr(blocker_t) held = control_plane ? changes_beside_version(request, snapshot) : NULL;
-    return held ? failure_take(g_steal_pointer(&held->message)) : claim_version(layout, wanted);
+    return control_plane ? claim_control_plane(request, snapshot, wanted) : claim_version(layout, wanted);
 }
 
 struct hook_response can_update_machine(void *cache, const struct hook_request *request, enum hook_thread thread)

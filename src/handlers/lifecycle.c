@@ -3,6 +3,7 @@
 
 #include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
+#include "capstan/base/clock.h"
 #include "capstan/cache/discovery.h"
 #include "capstan/engine/holds.h"
 
@@ -32,14 +33,17 @@ static struct blocker *why_not_create(struct call *call)
 static struct blocker *why_not_step(struct call *call)
 {
     struct blocker *blocker = hold_for_addons(call, CHECK_DEPLOYED);
-    return blocker ? blocker : hold_for_step(call->snapshot, call->argument, call->changes);
+    if (blocker || (blocker = hold_for_safeguards(call->snapshot, BEFORE_UPGRADE, clock_now_ms())))
+        return blocker;
+    return hold_for_step(call->snapshot, call->argument, call->changes);
 }
 
 static struct blocker *why_not_upgrade(struct call *call)
 {
     struct snapshot *snapshot = call->snapshot;
     struct blocker *blocker = hold_for_addons(call, CHECK_CONFIGURATION | CHECK_DEPLOYED);
-    if (blocker || (blocker = hold_for_requests(snapshot)))
+    if (blocker || (blocker = hold_for_requests(snapshot)) ||
+        (blocker = hold_for_safeguards(snapshot, BEFORE_UPGRADE, clock_now_ms())))
         return blocker;
 
     /* Leaving the step to a later hook is a yes, so it too needs a live read. */
@@ -66,12 +70,20 @@ static const char *gate_version(const struct call *call)
 static struct blocker *why_not_workers(struct call *call)
 {
     struct blocker *blocker = hold_for_workers(call->snapshot, gate_version(call));
-    return blocker ? blocker : hold_for_addons(call, CHECK_DEPLOYED);
+    if (blocker || (blocker = hold_for_addons(call, CHECK_DEPLOYED)))
+        return blocker;
+    return hold_for_safeguards(call->snapshot, BEFORE_WORKERS, clock_now_ms());
 }
 
 static struct blocker *why_not_go_on(struct call *call)
 {
     return hold_for_addons(call, CHECK_DEPLOYED);
+}
+
+static struct blocker *why_not_end(struct call *call)
+{
+    struct blocker *blocker = why_not_go_on(call);
+    return blocker ? blocker : hold_for_safeguards(call->snapshot, AFTER_UPGRADE, clock_now_ms());
 }
 
 /* The reconciler takes the marks back when it sees the deletion, and skips those on a cluster that it cannot reach. */
@@ -115,9 +127,14 @@ struct hook_response at_the_gate(void *cache, const struct hook_request *request
     return ask(cache, (struct question){ .why_hold = why_not_workers }, request, thread);
 }
 
-struct hook_response after_upgrade(void *cache, const struct hook_request *request, enum hook_thread thread)
+struct hook_response after_workers_upgrade(void *cache, const struct hook_request *request, enum hook_thread thread)
 {
     return ask(cache, (struct question){ .why_hold = why_not_go_on }, request, thread);
+}
+
+struct hook_response after_cluster_upgrade(void *cache, const struct hook_request *request, enum hook_thread thread)
+{
+    return ask(cache, (struct question){ .why_hold = why_not_end }, request, thread);
 }
 
 struct hook_response before_cluster_delete(void *cache, const struct hook_request *request, enum hook_thread thread)

@@ -2,6 +2,7 @@
 
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
+#include "capstan/model/check_view.h"
 
 static void write_free(struct write *write)
 {
@@ -27,6 +28,7 @@ struct changes *changes_new(void)
     changes->events = ARRAY_OWNING(event_free);
     changes->notices = ARRAY_OWNING(event_free);
     changes->reads = ARRAY_OWNING(g_free);
+    changes->check_reads = ARRAY_OWNING(check_read_free);
     return changes;
 }
 
@@ -38,6 +40,7 @@ void changes_free(struct changes *changes)
     g_ptr_array_unref(changes->events);
     g_ptr_array_unref(changes->notices);
     g_ptr_array_unref(changes->reads);
+    g_ptr_array_unref(changes->check_reads);
     g_free(changes);
 }
 

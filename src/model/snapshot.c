@@ -13,6 +13,8 @@ void snapshot_free(struct snapshot *snapshot)
     g_clear_pointer(&snapshot->deployments, g_ptr_array_unref);
     g_clear_pointer(&snapshot->machines, g_ptr_array_unref);
     g_clear_pointer(&snapshot->node_views, g_ptr_array_unref);
+    g_clear_pointer(&snapshot->check_views, g_ptr_array_unref);
+    blocker_free(snapshot->addons_waiting);
     if (snapshot->addons)
         snapshot->free_addons(snapshot->addons);
     g_free(snapshot->control_plane_api_version);

@@ -51,7 +51,8 @@ static void an_operation_is_read_whole(void **state)
                      "\"state\":\"failed\",\"unknown\":1,\"value\":\"revision=7\",\"way\":\"capstan\"}";
     const char *const samples[] = { request, step, waiting };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
-        struct operation_record *record = operation_record_parse(samples[i], samples[i] == step);
+        struct operation_record *record =
+            operation_record_parse(samples[i], samples[i] == step ? KEY_STEP : KEY_REQUEST);
         g_autofree char *again = operation_record_format(record);
         assert_true(record->stored.understood);
         expect_same_but_for_format(again, samples[i]);

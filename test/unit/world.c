@@ -282,6 +282,7 @@ struct snapshot *world_snapshot(struct world *world)
         .source = SOURCE_LIVE,
         .installation = world->installation,
         .in_place_hooks = world->in_place_hooks,
+        .node_image = world->node_image,
         .cluster_resource = clusters,
         .cluster = (struct cluster *)record_ref(peek_record(world->cluster)),
         .control_plane_resource = planes,

@@ -8,9 +8,11 @@ struct options {
     const char *namespace; /* the only one served, or NULL */
     const char *catalog_namespace;
     const char *catalog_name;
-    const char *node_image; /* Capstan's own, for the Jobs that run `capstan node`; or NULL */
+    const char *node_image; /* Capstan's own, for the Jobs that run `capstan node`. "" if `serve` was given none, and
+                               NULL in the command line, which cannot know */
     int cluster_api_minor;  /* 0 to detect it */
     bool in_place_hooks;
-    bool serving;            /* not a command that prints */
+    bool onlooker; /* the command line, which cannot see the nodes, and so leaves it to the server to call a timeout */
+    bool serving;  /* not a command that prints */
     int64_t secret_check_ms; /* how often the copies of Secrets are checked; 0 for never */
 };

@@ -3,6 +3,13 @@
 
 #include "capstan/capi/progress.h"
 
+/* KubeadmControlPlane adds this kubeadm feature gate to its Machines' KubeadmConfigs for these minors alone. */
+#define LOCAL_MODE_GATE "ControlPlaneKubeletLocalMode"
+enum {
+    LOCAL_MODE_FIRST_MINOR = 31,
+    LOCAL_MODE_LAST_MINOR = 35,
+};
+
 enum rollout {
     ROLLOUT_SURGES,    /* it creates a Machine before it touches one */
     ROLLOUT_IN_PLACE,  /* it may take a Machine out first: maxSurge 0, or maxUnavailable above 0 */
@@ -17,17 +24,23 @@ struct group {
     enum rollout rollout;
     int replicas; /* -1 if the spec has none */
     char *version;
+    char *topology_name; /* a MachineDeployment's, in spec.topology */
 
     /* Of a control plane only. */
     bool kubeadm;
-    bool has_machines;  /* false for a hosted one */
-    bool external;      /* status.externalManagedControlPlane: no kubelet runs where it does */
-    bool pause_pending; /* it has a Paused condition, which is not True */
+    bool skips_coredns;   /* by KubeadmControlPlane's annotation */
+    bool sets_local_mode; /* its spec names the kubeadm feature gate below */
+    bool has_machines;    /* false for a hosted one */
+    bool external;        /* status.externalManagedControlPlane: no kubelet runs where it does */
+    bool pause_pending;   /* it has a Paused condition, which is not True */
     char *status_version;
     char *paused; /* the annotation's value */
     struct hand_over *hand_over;
     char *shape; /* "field=hash,..." for each part of the spec, but the version, whose change replaces Machines */
 };
+
+/* Whether that gate comes or goes on the way from one version to the other. */
+bool crosses_local_mode(const char *from, const char *to);
 
 extern const struct record_type control_plane_type;
 extern const struct record_type deployment_type;

@@ -22,6 +22,7 @@ struct machine {
     char *version;        /* spec.version: what was asked for */
     char *kubelet;        /* what the node runs */
     char *node;
+    char *bootstrap;      /* on the control plane: the name of its bootstrap config */
     char *outdated_part;  /* the kind of a bootstrap or infrastructure object that its template has left behind */
     char *sick_component; /* a component's condition that is not True, as "EtcdMemberHealthy=Unknown" */
     unsigned reported;    /* bit i: its provider reports on components[i] */
@@ -37,7 +38,9 @@ struct machine {
 
     struct claim *claim;
     int64_t woken_ms; /* when Capstan last touched it to end a pause, or 0 */
+    struct checkpoints *checkpoints;
     char *last_upgrade;
+    char *maintained; /* the ids, oldest first, with commas between */
     char *skip_remediation;
     char *snap_to;
     char *snap_release;

@@ -7,6 +7,7 @@
 
 enum {
     OPTION_LIMIT = 512,
+    SKIP_HASH_DIGITS = 15,
 };
 
 struct option {
@@ -23,14 +24,21 @@ bool option_parse(const char *text, struct option *out, GError **error);
 char *option_version(const char *text);
 
 struct skip {
-    struct version version;
+    struct version version; /* its target, if that is one */
+    char target_hash[SKIP_HASH_DIGITS + 1];
     bool addons;
     bool gate;
     bool in_place;
     bool topology;
+    bool windows;
+    bool checks;
+    bool rollout;
 };
 
 bool skip_parse(const char *text, struct skip *out, GError **error);
 
 /* What it lets go at this version: nothing, if it names another. */
 struct skip skip_at(struct skip skip, const char *version);
+
+/* The same for a target that has to be spelled exactly: a snap option or a maintenance's id. */
+struct skip skip_for(struct skip skip, const char *target);

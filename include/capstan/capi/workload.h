@@ -12,6 +12,7 @@
 struct workload_node {
     struct record record;
     char *kubelet;
+    char *boot_id; /* or NULL */
     bool ready;
     bool unschedulable;
     bool cordoned_by_us;
@@ -32,7 +33,8 @@ struct pod {
     enum drain_behavior behavior; /* before any rule. A DaemonSet's, a mirror, a finished one and our own are skipped */
     char *trouble;                /* why its container cannot start, or how it failed; or NULL */
     char *log;                    /* the end of its log, if it failed; or NULL */
-    bool stuck;                   /* ... and waiting will not fix it */
+    int exit_code;
+    bool stuck; /* its image cannot be pulled */
 };
 
 struct job {

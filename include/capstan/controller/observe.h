@@ -13,6 +13,9 @@ void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
 /* Adds a view for each node_read, always live. `evictions` is what the views tell of refused ones, or NULL. */
 void observe_nodes(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads, GHashTable *evictions);
 
+/* Adds a view for each check_read, always live. `plurals` keeps what discovery has told of each kind. */
+void observe_checks(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads, GHashTable *plurals);
+
 /* Reads the Cluster's ConfigMaps whose contents the cache lacks, so that it can decide: one request, where a live pass
  * takes nine. A failure is left for that pass to report. */
 void observe_addon_configs(struct pass *pass, const struct cluster *cluster);
@@ -23,6 +26,9 @@ void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *
 /* Reads the Secrets that addons_status.reads asks for, so that no other Secret's content is ever read. Only a live
  * snapshot gets them. Returns whether it did, in which case the addons are to be decided again. */
 bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads);
+
+/* Decides for the addons, and notes in the snapshot what an upgrade has to wait for. It wants PART_ADDONS. */
+struct addons_status *observe_addons_verdict(struct snapshot *snapshot);
 
 /* Takes a snapshot that has every part, and decides on it. */
 struct cluster_status *observe_status_take(struct snapshot *snapshot, int64_t now_ms);

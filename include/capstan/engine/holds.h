@@ -6,7 +6,7 @@
 
 /* These want PART_MACHINES. */
 
-/* While an annotated upgrade is under way. */
+/* While an annotated upgrade or a maintenance is under way. */
 struct blocker *hold_for_requests(const struct snapshot *snapshot);
 
 /* Until the control plane runs `version` and is ready to be handed over. The changes may get the step's record. */
@@ -14,6 +14,9 @@ struct blocker *hold_for_step(const struct snapshot *snapshot, const char *versi
 
 /* The gate: until the control plane is done and healthy at `version`. */
 struct blocker *hold_for_workers(const struct snapshot *snapshot, const char *version);
+
+/* For the user's windows, hold and checks at one of the three points that concern no Machine. */
+struct blocker *hold_for_safeguards(const struct snapshot *snapshot, enum check_point point, int64_t now_ms);
 
 /* Until the Machine is healthy, with its kubelet at the Machine's version. */
 struct blocker *hold_for_machine(const struct snapshot *snapshot, const char *name);

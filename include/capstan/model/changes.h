@@ -29,12 +29,14 @@ struct event {
 };
 
 typedef struct changes {
-    GPtrArray *writes;  /* in order; a failure stops the rest of its chain */
-    GPtrArray *events;  /* of things done: each is sent, and logged, when its write succeeds */
-    GPtrArray *notices; /* of things that stand: each is sent, and logged, when it first appears */
-    GPtrArray *reads;   /* of node_read: what the snapshot lacks of the nodes */
-    int64_t again_ms;   /* look again after this long even if nothing changes; 0 for no need */
-    bool needs_live;    /* the cache lacked something that the decision needs */
+    GPtrArray *writes;      /* in order; a failure stops the rest of its chain */
+    GPtrArray *events;      /* of things done: each is sent, and logged, when its write succeeds */
+    GPtrArray *notices;     /* of things that stand: each is sent, and logged, when it first appears */
+    GPtrArray *reads;       /* of node_read: what the snapshot lacks of the nodes */
+    GPtrArray *check_reads; /* of check_read: the same, for the user's checks */
+    bool wants_addons;      /* it lacks addons_waiting */
+    int64_t again_ms;       /* look again after this long even if nothing changes; 0 for no need */
+    bool needs_live;        /* the cache lacked something that the decision needs */
     guint chain;
     guint last_write;
 } changes_t;

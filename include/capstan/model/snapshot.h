@@ -6,6 +6,8 @@
 #include "capstan/capi/group.h"
 #include "capstan/capi/installation.h"
 #include "capstan/capi/machine.h"
+#include "capstan/model/blocker.h"
+#include "capstan/model/check_view.h"
 #include "capstan/model/node_view.h"
 
 enum source {
@@ -27,6 +29,8 @@ typedef struct snapshot {
     struct installation installation;
     bool in_place_hooks_served;
     bool in_place_hooks; /* ... and Cluster API knows of them */
+    bool onlooker;       /* this and the next: as in the options */
+    const char *node_image;
     struct resource cluster_resource;
     struct cluster *cluster;
 
@@ -42,6 +46,11 @@ typedef struct snapshot {
 
     struct cluster_class *cluster_class; /* PART_CLASS; NULL if absent or unreadable, as it only feeds warnings */
     GPtrArray *node_views;               /* those that a decision has asked the reconciler for; or NULL */
+    GPtrArray *check_views;              /* likewise */
+
+    /* What is decided for the addons, once the engine has asked for that. */
+    bool addons_judged;
+    struct blocker *addons_waiting;
 
     struct addon_facts *addons; /* PART_ADDONS */
     void (*free_addons)(struct addon_facts *facts);

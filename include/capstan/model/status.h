@@ -54,6 +54,7 @@ struct operation_status {
     char *version;       /* the least kubelet version that it brings, or NULL if it names none */
     int max_unavailable; /* 0 where Cluster API's rollout sets the pace */
     bool maintenance;    /* it is one, and the group's target is its id */
+    bool catch_up;       /* it is for Machines that have joined behind */
     bool declared;       /* Cluster API has asked for the version, as opposed to an annotation for a snap */
 };
 
@@ -96,6 +97,7 @@ typedef struct upgrade_status {
     GPtrArray *groups;         /* of group_status: the control plane, then MachineDeployments by name */
     GPtrArray *other_machines; /* of machine_status: those in no group, such as a MachinePool's */
 
+    bool intended;           /* what holds `operations` is a window, a hold or an approval */
     const char *maintenance; /* the id of one that has yet to end, or NULL */
     GPtrArray *approvals;    /* that have not been given */
 

@@ -1,7 +1,7 @@
 /* Every "is it safe to go on?" is a row in the table of table.c. */
 #pragma once
 
-#include "../engine.h"
+#include "../occasion.h"
 
 enum point {
     /* Of an operation. */
@@ -16,12 +16,19 @@ enum point {
     /* Of operations, hooks and the status alike: before workers move. capstan/skip can lift it. */
     POINT_GATE = 1 << 7,
 
+    /* Of occasions, which operations and hooks both come to. */
+    POINT_ADDONS = 1 << 8,   /* before a group begins, where no hook has waited for them */
+    POINT_START = 1 << 9,    /* before work starts */
+    POINT_SOAK = 1 << 10,    /* once a Machine is healthy again */
+    POINT_END = 1 << 11,     /* before the checks that follow an upgrade */
+    POINT_CHECKED = 1 << 12, /* after any of the last three */
+
     /* Of hooks. */
-    POINT_WORKERS = 1 << 8,     /* after the gate */
-    POINT_UPGRADE = 1 << 9,     /* before Cluster API begins an upgrade */
-    POINT_STEP_ASKED = 1 << 10, /* on each call for a step of the control plane */
-    POINT_STEP = 1 << 11,       /* before that step is recorded */
-    POINT_STEP_ADMIT = 1 << 12, /* likewise, but no wait will cure it */
+    POINT_WORKERS = 1 << 13,    /* after the gate */
+    POINT_UPGRADE = 1 << 14,    /* before Cluster API begins an upgrade */
+    POINT_STEP_ASKED = 1 << 15, /* on each call for a step of the control plane */
+    POINT_STEP = 1 << 16,       /* before that step is recorded */
+    POINT_STEP_ADMIT = 1 << 17, /* likewise, but no wait will cure it */
 };
 
 /* What is asked about. Each point gives the members that it can. */
@@ -31,7 +38,8 @@ struct query {
     const struct subject *group;
     const struct node *node;
     const struct node_view *view; /* with the parts that checks_reads names */
-    const char *version;          /* or NULL for any */
+    const struct occasion *occasion;
+    const char *version; /* or NULL for any */
 };
 
 /* The blocker of the first check at this point that does not pass, or NULL. */
@@ -50,11 +58,16 @@ check_function check_can_start, check_rollout_order, check_quorum, check_goal_an
     check_heartbeat, check_static_pods;
 
 /* group.c */
-check_function check_records, check_provider_caught_up, check_nobody_else, check_earlier_groups, check_replicas;
+check_function check_records, check_provider_caught_up, check_nobody_else, check_addons, check_earlier_groups,
+    check_replicas;
 
 /* gate.c */
 check_function check_control_plane_done, check_control_plane_healthy, check_handed_over, check_not_to_be_replaced,
     check_nobody_else_on_control_plane, check_no_control_plane_request, check_hooks_discovered;
 
 /* step.c */
-check_function check_step_plausible, check_cluster_at_rest, check_no_request, check_step_settings, check_feature_gate;
+check_function check_step_plausible, check_cluster_at_rest, check_no_maintenance, check_no_request, check_step_settings,
+    check_feature_gate;
+
+/* safeguards.c */
+check_function check_safeguards_valid, check_hold, check_window, check_soak, check_user_checks;

@@ -7,7 +7,9 @@
 struct blocker *check_control_plane_healthy(const struct query *query)
 {
     const struct engine *engine = query->engine;
-    if (query->node && (query->node->machine->control_plane || engine->skip.gate))
+    const struct node *own = query->node;
+    if (own &&
+        (own->machine->control_plane || engine_skip(engine, engine_operation_of(engine, own->claim, own->group)).gate))
         return NULL; /* the first has the quorum check */
 
     struct blocker *doubt = NULL;
@@ -17,17 +19,25 @@ struct blocker *check_control_plane_healthy(const struct query *query)
     return doubt;
 }
 
-static struct blocker *machine_short(const struct node *node, const char *version)
+/* A rollout that has come later waits for a maintenance, so that must not wait for the rollout. */
+static bool is_for_maintenance(const struct query *query)
+{
+    return query->operation && query->operation->goal.maintenance;
+}
+
+static struct blocker *machine_short(const struct query *query, const struct node *node)
 {
     const struct machine *machine = node->machine;
     const char *name = machine->record.name;
     if (node->state == NODE_FAILED)
-        return MACHINE_BLOCKER(machine, REASON_UPGRADE_FAILED, ROLE " %s has failed to upgrade", name);
+        return MACHINE_BLOCKER(machine, REASON_UPGRADE_FAILED, ROLE " %s has failed %s", name,
+                               node->claim->maintenance ? "its maintenance" : "to upgrade");
     if (node->claim || node->released)
-        return MACHINE_BLOCKER(machine, REASON_MACHINE_UPGRADING, ROLE " %s is being upgraded", name);
+        return MACHINE_BLOCKER(machine, REASON_MACHINE_UPGRADING, ROLE " %s is being %s", name,
+                               node->claim && node->claim->maintenance ? "maintained" : "upgraded");
 
-    struct blocker *doubt = health_doubt(machine, ROLE, version);
-    if (!doubt && machine->updating)
+    struct blocker *doubt = health_doubt(machine, ROLE, query->version);
+    if (!doubt && machine->updating && !is_for_maintenance(query))
         return MACHINE_BLOCKER(machine, REASON_MACHINE_UPGRADING, ROLE " %s is being updated in place", name);
     return doubt;
 }
@@ -58,7 +68,7 @@ struct blocker *check_control_plane_done(const struct query *query)
         return hosted_short(control_plane, query->version);
 
     EACH (const struct node, node, control_plane->nodes) {
-        struct blocker *blocker = machine_short(node, query->version);
+        struct blocker *blocker = machine_short(query, node);
         if (blocker)
             return blocker;
     }
@@ -86,7 +96,8 @@ struct blocker *check_handed_over(const struct query *query)
 struct blocker *check_not_to_be_replaced(const struct query *query)
 {
     const struct subject *control_plane = query->engine->control_plane;
-    EACH (const struct node, node, control_plane->group->kubeadm ? control_plane->nodes : NULL) {
+    EACH (const struct node, node,
+          control_plane->group->kubeadm && !is_for_maintenance(query) ? control_plane->nodes : NULL) {
         const struct machine *machine = node->machine;
         if (machine->version && !goal_reached(control_plane->group->version, machine->version))
             return MACHINE_BLOCKER(machine, REASON_WILL_BE_REPLACED,

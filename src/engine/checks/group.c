@@ -29,6 +29,13 @@ struct blocker *check_nobody_else(const struct query *query)
     return NULL;
 }
 
+struct blocker *check_addons(const struct query *query)
+{
+    const struct snapshot *snapshot = query->engine->snapshot;
+    return snapshot->addons_judged ? blocker_copy(snapshot->addons_waiting)
+                                   : blocker_new(REASON_ADDON_DEPLOYING, "waiting for the addons");
+}
+
 /* Until it has seen that a standing order is gone, it would overwrite a Machine's request with that. */
 struct blocker *check_provider_caught_up(const struct query *query)
 {
@@ -52,7 +59,8 @@ struct blocker *check_earlier_groups(const struct query *query)
             continue;
         struct blocker *problem = health_problem(machine, "Machine");
         if (problem)
-            return blocker_append(problem, " after its upgrade; fix it, or delete the Machine");
+            return blocker_append(problem, " after its %s; fix it, or delete the Machine",
+                                  query->operation->goal.maintenance ? "maintenance" : "upgrade");
     }
     return NULL;
 }
@@ -70,7 +78,7 @@ struct blocker *check_replicas(const struct query *query)
         return SUBJECT_BLOCKER(group, REASON_REPLICAS_DIFFER, "the control plane has no Machines yet");
 
     /* A snap option changes no template, so it is not done while a Machine is being replaced or is still to be made. */
-    if (!query->operation->goal.declared && count < group->group->replicas)
+    if (query->operation->goal.option && !query->operation->goal.declared && count < group->group->replicas)
         return SUBJECT_BLOCKER(group, REASON_REPLICAS_DIFFER,
                                "it has %d of its %d Machines, and the rest will join at the old version", count,
                                group->group->replicas);

@@ -24,6 +24,14 @@ struct blocker *check_can_start(const struct query *query)
         return MACHINE_BLOCKER(machine, REASON_MACHINE_PAUSED, "Cluster API has not resumed it after a pause");
     if (machine->remediating)
         return MACHINE_BLOCKER(machine, REASON_MARKED_FOR_REMEDIATION, "it is marked for remediation");
+
+    /* One that has just joined may still be setting itself up. */
+    const struct goal *goal = &query->operation->goal;
+    struct blocker *unready = !machine->claim && (goal->maintenance || goal->scope == SCOPE_CATCH_UP)
+                                  ? health_problem(machine, "Machine")
+                                  : NULL;
+    if (unready)
+        return unready;
     return machine->snap_to ? MACHINE_BLOCKER(machine, REASON_OTHER_UPGRADE, "it has an upgrade request of its own")
                             : NULL;
 }
@@ -31,9 +39,17 @@ struct blocker *check_can_start(const struct query *query)
 struct blocker *check_rollout_order(const struct query *query)
 {
     const struct machine *machine = query->node->machine;
+    if (query->operation->goal.maintenance)
+        return NULL; /* Cluster API's rollout has come later, and waits for it */
     if (query->operation->pace.max_unavailable > 0)
         return machine->updating ? MACHINE_BLOCKER(machine, REASON_OTHER_UPGRADE, "Cluster API is updating it in place")
                                  : NULL;
+
+    /* Cluster API counts a Machine that is catching up as available. */
+    EACH (const struct node, other, query->group->nodes)
+        if (node_is_under_way(other) && !other->machine->updating)
+            return MACHINE_BLOCKER(other->machine, REASON_OTHER_UPGRADE, "Machine %s has to finish first",
+                                   other->machine->record.name);
     if (machine->update_due && text_equal(machine->version, query->version))
         return NULL;
     return MACHINE_BLOCKER(machine, REASON_WAITING_FOR_CLUSTER_API, "Cluster API's rollout has not chosen it yet");

@@ -2,6 +2,10 @@
 #include "../executors/executor.h"
 #include "check.h"
 
+enum {
+    KUBELET_SKEW_LIMIT = 3, /* the minors by which Kubernetes lets a kubelet trail the API server */
+};
+
 struct blocker *check_has_nodes(const struct query *query)
 {
     const struct subject *group = query->group;
@@ -12,24 +16,37 @@ struct blocker *check_has_nodes(const struct query *query)
                            "this control plane has no Machines to upgrade in place; change its spec.version instead");
 }
 
+/* Whether earlier requests have brought the control plane within reach of the version. A Machine that is further behind
+ * has then been left out of them, and is taken one minor at a time. */
+static bool has_come_near(const struct engine *engine, const struct goal *goal)
+{
+    EACH (const struct node, node, engine->control_plane->nodes)
+        if (node->machine->last_upgrade && node->machine->kubelet && !goal_is_far(goal, node->machine))
+            return true;
+    return false;
+}
+
 static struct blocker *kubelet_skew(const struct query *query, const struct machine *machine, struct version wanted)
 {
     const struct operation *operation = query->operation;
     struct version running;
-    if (machine->record.deleting || !version_parse(machine->kubelet, &running))
+    if (machine->record.deleting || !goal_covers(&operation->goal, machine) ||
+        !version_parse(machine->kubelet, &running))
         return NULL;
 
     /* A version leaves a Machine that is ahead alone; a snap option would be installed on it. */
     const int minors = version_minors_between(running, wanted);
-    if (minors < 0 && !operation->goal.declared)
+    if (minors < 0 && !operation->goal.declared && operation->goal.scope != SCOPE_CATCH_UP)
         return MACHINE_BLOCKER(machine, REASON_VERSION_SKEW,
                                "Machine %s runs kubelet %s, so %s would downgrade it; ask for %d.%d or later",
                                machine->record.name, machine->kubelet, operation->record->value, running.major,
                                running.minor);
 
-    const bool may_leap = operation->goal.declared &&
-                          executor_may_skip_minors(query->engine->snapshot->cluster->settings, machine->control_plane);
-    if (minors > 1 && !may_leap)
+    const struct goal *goal = &operation->goal;
+    const bool may_be_far = goal->scope == SCOPE_CATCH_UP ||
+                            (goal->declared ? executor_may_skip_minors(operation->settings, machine->control_plane)
+                                            : minors <= KUBELET_SKEW_LIMIT && has_come_near(query->engine, goal));
+    if (minors > 1 && !may_be_far)
         return MACHINE_BLOCKER(machine, REASON_VERSION_SKEW,
                                "Machine %s runs kubelet %s, so %s would skip a minor version; go to %d.%d first",
                                machine->record.name, machine->kubelet, operation->record->value, running.major,
@@ -50,7 +67,7 @@ struct blocker *check_version_skew(const struct query *query)
 /* The kubelet's version on a Machine is a copy, which lags while Cluster API cannot reach the node. */
 struct blocker *check_release_skew(const struct query *query)
 {
-    if (query->operation->goal.declared || !query->version)
+    if (query->operation->goal.declared || query->operation->goal.scope == SCOPE_CATCH_UP || !query->version)
         return NULL;
     EACH (const struct node, node, query->group->nodes) {
         const struct machine *machine = node->machine;
@@ -73,8 +90,8 @@ struct blocker *check_stays_in_topology(const struct query *query)
     const char *topology = snapshot->cluster->topology_version;
     struct version wanted;
     struct version declared;
-    if (query->operation->goal.declared || !topology || query->engine->skip.topology || group->control_plane ||
-        !group->topology_owned || query->group->nodes->len == 0 ||
+    if (query->operation->goal.declared || !topology || engine_skip(query->engine, query->operation).topology ||
+        group->control_plane || !group->topology_owned || query->group->nodes->len == 0 ||
         snapshot->installation.minor < CAPI_WATCHES_KUBELETS || !version_parse(query->version, &wanted) ||
         !version_parse(group->version, &declared) || version_minors_between(declared, wanted) == 0)
         return NULL;

@@ -3,12 +3,6 @@
 #include "../report.h"
 #include "check.h"
 
-/* KubeadmControlPlane sets the kubeadm feature gate ControlPlaneKubeletLocalMode for these minors alone. */
-enum {
-    LOCAL_MODE_FIRST_MINOR = 31,
-    LOCAL_MODE_LAST_MINOR = 35,
-};
-
 /* The request is a hint: the step must be one that Cluster API could be asking for. */
 struct blocker *check_step_plausible(const struct query *query)
 {
@@ -67,6 +61,16 @@ static struct blocker *request_on_group(const struct engine *engine, const struc
     return check_nobody_else(&(struct query){ engine, .group = group });
 }
 
+struct blocker *check_no_maintenance(const struct query *query)
+{
+    const struct operation *maintenance = query->engine->maintenance;
+    if (!operation_is_open(maintenance))
+        return NULL;
+    return SUBJECT_BLOCKER(maintenance->subject, REASON_MAINTENANCE_UNDER_WAY, "the maintenance %s %s",
+                           maintenance->record->value,
+                           operation_has_failed(maintenance) ? "has failed; retry or cancel it" : "has to end first");
+}
+
 struct blocker *check_no_request(const struct query *query)
 {
     const struct engine *engine = query->engine;
@@ -80,9 +84,10 @@ struct blocker *check_no_request(const struct query *query)
     EACH (const struct node, node, engine->nodes) {
         const bool failed = node->state == NODE_FAILED;
         if (node->claim)
-            return MACHINE_BLOCKER(node->machine, failed ? REASON_UPGRADE_FAILED : REASON_MACHINE_UPGRADING,
-                                   "the in-place upgrade of Machine %s %s", node->machine->record.name,
-                                   failed ? "has failed; retry or cancel it" : "is under way");
+            return MACHINE_BLOCKER(
+                node->machine, failed ? REASON_UPGRADE_FAILED : REASON_MACHINE_UPGRADING, "the %s of Machine %s %s",
+                node->claim->maintenance ? "maintenance" : "in-place upgrade", node->machine->record.name,
+                failed ? "has failed; retry or cancel it" : "is under way");
     }
 
     struct blocker *blocker = NULL;
@@ -94,9 +99,9 @@ struct blocker *check_no_request(const struct query *query)
 
 struct blocker *check_step_settings(const struct query *query)
 {
-    const struct executor *executor;
+    const struct snapshot *snapshot = query->engine->snapshot;
     struct goal goal = goal_of_version(query->version);
-    struct blocker *refusal = executor_choose(query->engine->snapshot->cluster, &goal, &executor);
+    struct blocker *refusal = executor_choose(snapshot, snapshot->cluster->settings, &goal, NULL);
     goal_clear(&goal);
     return refusal;
 }
@@ -106,18 +111,15 @@ struct blocker *check_feature_gate(const struct query *query)
 {
     const struct snapshot *snapshot = query->engine->snapshot;
     const struct group *control_plane = snapshot->control_plane;
-    struct version from;
-    struct version to;
-    if (!control_plane || !control_plane->kubeadm || !version_parse(control_plane->version, &from) ||
-        !version_parse(snapshot->cluster->topology_version, &to) ||
-        !((from.minor < LOCAL_MODE_FIRST_MINOR && to.minor >= LOCAL_MODE_FIRST_MINOR) ||
-          (from.minor <= LOCAL_MODE_LAST_MINOR && to.minor > LOCAL_MODE_LAST_MINOR)))
+    const struct settings *settings = snapshot->cluster->settings;
+    if (!control_plane || !control_plane->kubeadm || (settings && settings->kubeadm) ||
+        !crosses_local_mode(control_plane->version, snapshot->cluster->topology_version))
         return NULL;
 
     g_autofree char *skip = report_skip_command(snapshot);
-    return blocker_new(
-        REASON_FEATURE_GATE_CHANGES,
-        "from %s to %s KubeadmControlPlane changes the kubeadm feature gate "
-        "ControlPlaneKubeletLocalMode and replaces its Machines, so none is touched; %s lets it replace them",
-        control_plane->version, snapshot->cluster->topology_version, skip);
+    return blocker_new(REASON_FEATURE_GATE_CHANGES,
+                       "from %s to %s KubeadmControlPlane changes the kubeadm feature gate " LOCAL_MODE_GATE
+                       " and replaces its Machines, so none is touched; upgrade.inPlace.kubeadm keeps them, and %s "
+                       "lets it replace them",
+                       control_plane->version, snapshot->cluster->topology_version, skip);
 }

@@ -40,8 +40,17 @@ static const struct check checks[] = {
     { "no request is open on it",     POINT_GATE,                        0,                check_no_control_plane_request },
     { "in-place hooks are known",     POINT_WORKERS,                     0,                check_hooks_discovered },
 
+    { "addons are deployed",          POINT_ADDONS,                      0,                check_addons },
+    { "safeguards can be read",       POINT_START | POINT_SOAK | POINT_END,
+                                                                         0,                check_safeguards_valid },
+    { "not on hold",                  POINT_START | POINT_END,           0,                check_hold },
+    { "inside a window",              POINT_START,                       0,                check_window },
+    { "has soaked",                   POINT_SOAK,                        0,                check_soak },
+    { "the user's checks",            POINT_CHECKED,                     0,                check_user_checks },
+
     { "step is plausible",            POINT_STEP_ASKED,                  0,                check_step_plausible },
     { "Cluster is at rest",           POINT_STEP,                        0,                check_cluster_at_rest },
+    { "no maintenance is under way",  POINT_STEP | POINT_UPGRADE,        0,                check_no_maintenance },
     { "no request is under way",      POINT_STEP | POINT_UPGRADE,        0,                check_no_request },
     { "settings can install it",      POINT_STEP_ADMIT,                  0,                check_step_settings },
     { "kubeadm's feature gate stays", POINT_STEP_ADMIT,                  0,                check_feature_gate },

@@ -9,8 +9,9 @@
 /* The provider notes a refresh only once the node has accepted it. */
 #define PROVIDER_QUIET_MS (10 * SECOND_MS)
 
-static struct blocker *accept(const struct settings *settings, struct goal *goal)
+static struct blocker *accept(const struct snapshot *snapshot, const struct settings *settings, struct goal *goal)
 {
+    (void)snapshot;
     if (!goal->declared)
         return NULL;
 
@@ -29,14 +30,17 @@ static struct blocker *accept(const struct settings *settings, struct goal *goal
                        text, goal->version);
 }
 
-static char *describe(const struct goal *goal)
+static char *describe(const struct cluster *cluster, const struct goal *goal)
 {
+    (void)cluster;
     return g_strconcat("snap ", goal->option, NULL);
 }
 
-static void claim(const struct engine *engine, const struct node *node, const struct goal *goal)
+static void claim(const struct engine *engine, const struct node *node, const struct goal *goal,
+                  const struct claim *failed)
 {
     (void)engine;
+    (void)failed;
     node->claim->option = g_strdup(goal->option);
 }
 
@@ -60,11 +64,6 @@ static enum outcome start(struct engine *engine, struct node *node)
     set_keys(node_patch(engine, node), node->claim->option, NULL);
     node->claim->phase = PHASE_EXECUTING;
     return refreshing(node);
-}
-
-static void announce(struct engine *engine, struct node *node)
-{
-    start(engine, node);
 }
 
 static bool is_ours(const struct node *node, const char *option)
@@ -132,4 +131,4 @@ static void clean_up(struct engine *engine, const struct node *node, const struc
         set_keys(node_patch(engine, node), NULL, node->claim->option);
 }
 
-const struct executor snap_executor = { 0, accept, describe, claim, announce, start, poll, abort_refresh, clean_up };
+const struct executor snap_executor = { 0, accept, describe, claim, start, start, poll, abort_refresh, clean_up };

@@ -42,7 +42,7 @@ static char *advise(const struct engine *engine, const struct operation *operati
     return g_strconcat(command, " cancels the upgrade", NULL);
 }
 
-static const struct trigger trigger = { store, advise };
+static const struct trigger trigger = { store, advise, "upgrade to", true };
 
 /* Without stray spaces, and cut so that the record fits an annotation but the option is still refused as too long. */
 static char *tidy(const char *value)
@@ -111,8 +111,10 @@ struct operation *annotation_find(struct engine *engine, struct subject *subject
                                              "on a group " K8SD_TO " is the provider's; ask again with " CAPSTAN_TO);
 
     const struct settings *settings = engine->snapshot->cluster->settings;
-    operation->pace =
-        (struct pace){ .max_unavailable = settings ? settings->max_unavailable : 1, .yields = subject->group != NULL };
+    operation->pace = (struct pace){ .max_unavailable = settings ? settings->max_unavailable : 1,
+                                     .yields = subject->group != NULL,
+                                     .concludes = true,
+                                     .awaits_addons = true };
     EACH (struct subject, group, engine->groups)
         if (!subject->group || group == subject)
             g_ptr_array_add(operation->groups, group);

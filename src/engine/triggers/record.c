@@ -25,14 +25,19 @@ struct operation *trigger_begin(struct subject *subject, const struct trigger *t
 
 bool trigger_step_wanted(const struct engine *engine, const char *version)
 {
-    return snapshot_in_place(engine->snapshot) &&
-           version_text_at_least(engine->snapshot->cluster->topology_version, version);
+    const char *topology = engine->snapshot->cluster->topology_version;
+    return snapshot_in_place(engine->snapshot) && (!topology || version_text_at_least(topology, version));
+}
+
+void trigger_store_open(struct engine *engine, const struct operation *operation, const char *key,
+                        const struct operation_record *stored)
+{
+    const bool open = operation_is_active(operation) || operation_has_failed(operation);
+    g_autofree char *text = open ? operation_record_format(operation->record) : NULL;
+    subject_annotate(engine, operation->subject, key, stored ? stored->stored.text : NULL, text);
 }
 
 void trigger_store_step(struct engine *engine, const struct operation *operation)
 {
-    const struct operation_record *stored = operation->subject->progress->step;
-    const bool open = operation_is_active(operation) || operation_has_failed(operation);
-    g_autofree char *text = open ? operation_record_format(operation->record) : NULL;
-    subject_annotate(engine, operation->subject, CAPSTAN_STEP, stored ? stored->stored.text : NULL, text);
+    trigger_store_open(engine, operation, CAPSTAN_STEP, operation->subject->progress->step);
 }

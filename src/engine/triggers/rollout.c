@@ -21,7 +21,7 @@ static char *advise(const struct engine *engine, const struct operation *operati
     return g_strconcat(command, " replaces the Machine instead, and a retry after that goes on with the rest", NULL);
 }
 
-static const struct trigger trigger = { trigger_store_step, advise };
+static const struct trigger trigger = { trigger_store_step, advise, "upgrade to", true };
 
 static const char *version_being_rolled_out(const struct subject *group)
 {
@@ -32,6 +32,19 @@ static const char *version_being_rolled_out(const struct subject *group)
             return machine->version;
     }
     return NULL;
+}
+
+/* Without a topology, an upgrade is over once every group has been given the version and has got there. */
+static bool is_last_group(const struct engine *engine, const struct subject *group, const char *version)
+{
+    EACH (const struct subject, other, engine->groups) {
+        if (!version_text_equal(other->group->version, version))
+            return false;
+        EACH (const struct node, node, other == group ? NULL : other->nodes)
+            if (node->machine->updating || !version_text_equal(node->machine->version, version))
+                return false;
+    }
+    return true;
 }
 
 /* It begins when Cluster API first calls for a Machine, which it records on that Machine. */
@@ -52,6 +65,9 @@ struct operation *rollout_find(struct engine *engine, struct subject *group)
         (!text_equal(due, version) && !version_text_equal(group->group->version, version)))
         operation->transition = TRANSITION_CANCEL;
     operation->goal = goal_of_version(version);
+    operation->goal.scope = SCOPE_ROLLOUT;
+    if (!engine->snapshot->cluster->topology_version)
+        operation->pace = (struct pace){ .concludes = is_last_group(engine, group, version), .awaits_addons = true };
     g_ptr_array_add(operation->groups, group);
     return operation;
 }
@@ -97,7 +113,8 @@ struct blocker *rollout_declined(const struct snapshot *snapshot, bool control_p
     /* With settings that are wrong it is claimed all the same, and held: a typing mistake must not replace Machines. */
     const struct settings *settings = snapshot->cluster->settings;
     if (settings && version_minors_between(current, wanted) > 1 && !executor_may_skip_minors(settings, control_plane))
-        return blocker_new(REASON_VERSION_SKEW,
-                           "several minors at once go in place only on workers, with the job executor and a drain");
+        return blocker_new(
+            REASON_VERSION_SKEW,
+            "several minors at once go in place only on workers, with the job or kubeadm executor and a drain");
     return NULL;
 }

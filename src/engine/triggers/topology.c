@@ -12,7 +12,7 @@ static char *advise(const struct engine *engine, const struct operation *operati
     return g_strconcat(command, " gives up, and has the provider replace every control-plane Machine", NULL);
 }
 
-static const struct trigger trigger = { trigger_store_step, advise };
+static const struct trigger trigger = { trigger_store_step, advise, "upgrade to", true };
 
 static bool all_have_version(const struct subject *group, const char *version)
 {
@@ -96,8 +96,9 @@ static bool upgrade_is_open(const struct engine *engine)
     return text_equal(status, STATUS_IN_PROGRESS) || (text_equal(status, STATUS_FAILED) && !cluster->request);
 }
 
-static bool all_have_arrived(const struct engine *engine, const char *version)
+bool topology_has_arrived(const struct engine *engine)
 {
+    const char *version = engine->snapshot->cluster->topology_version;
     EACH (const struct subject, group, engine->groups) {
         const bool follows =
             group->group->control_plane ? !snapshot_is_hosted(engine->snapshot) : group->group->topology_owned;
@@ -109,11 +110,10 @@ static bool all_have_arrived(const struct engine *engine, const char *version)
     return !snapshot_lacks_version(engine->snapshot, version);
 }
 
-static void report_done(struct engine *engine, const char *version)
+static void tell_of_end(struct engine *engine, const char *version)
 {
-    const struct executor *executor;
     struct goal goal = goal_of_version(version);
-    blocker_free(executor_choose(engine->snapshot->cluster, &goal, &executor));
+    blocker_free(executor_choose(engine->snapshot, engine->snapshot->cluster->settings, &goal, NULL));
     subject_set_take(engine->cluster, SUBJECT_DONE, blocker_new(REASON_NONE, "upgraded to %s", version));
     subject_report(engine, engine->cluster, goal.option);
     goal_clear(&goal);
@@ -134,15 +134,15 @@ void topology_report(struct engine *engine)
         if ((group->step || !group->request) && group->state > (foremost ? foremost->state : SUBJECT_DONE))
             foremost = group;
 
-    if (foremost) {
+    if (foremost && cluster->state != SUBJECT_FAILED) {
         subject_set_take(cluster, foremost->state, subject_quote(foremost));
     } else if (!snapshot_in_place(engine->snapshot)) {
         subject_clear_report(engine, cluster);
         return;
-    } else if (all_have_arrived(engine, version)) {
-        report_done(engine, version);
+    } else if (topology_has_arrived(engine) && !engine->concluding) {
+        tell_of_end(engine, version);
         return;
-    } else if (cluster->state != SUBJECT_HELD) {
+    } else if (cluster->state == SUBJECT_IDLE) {
         subject_set_take(cluster, SUBJECT_WORKING, report_workers_follow(engine));
     }
     subject_report(engine, cluster, NULL);
