@@ -15,6 +15,7 @@ enum topic {
 struct reconcile_memory {
     GPtrArray *noticed[TOPIC_COUNT]; /* the hashes of the notices that stand, or NULL */
     GHashTable *evictions;           /* the last pass's that were refused, or NULL */
+    int64_t recheck_ms;              /* when its copied Secrets are next checked: losing it delays that */
     int addons[ADDON_STATE_COUNT];
     GHashTable *plurals; /* of the objects that its checks read; or NULL */
     const char *upgrade; /* the label that it is counted under, or NULL */

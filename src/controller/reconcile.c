@@ -1,5 +1,6 @@
 /* One pass over one Cluster: decide from the cache, decide again live if that would write, apply, report. */
 #include "capstan/addons/decide.h"
+#include "capstan/addons/facts.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/log.h"
 #include "capstan/controller/observe.h"
@@ -117,11 +118,14 @@ static void reconcile_addons(struct reconciliation *r)
 {
     observe_addon_configs(&r->pass, r->cached->cluster);
     observe_parts(&r->pass, r->cached, PART_ADDONS);
+    r->cached->addons->recheck =
+        recheck_next(&r->memory->recheck_ms, r->pass.options->secret_check_ms, clock_monotonic_ms());
     g_autoptr(addons_status_t) addons = addons_decide(r->cached);
     if (changes_want_live(addons->changes)) {
         struct snapshot *live = observe_live(r, PART_MACHINES | PART_ADDONS);
         if (!live)
             return;
+        live->addons->recheck = r->cached->addons->recheck;
         addons_status_free(addons);
         addons = addons_decide(live);
         if (observe_prerequisites(&r->pass, live, addons->reads)) {
