@@ -160,19 +160,19 @@ static bool undo_marks(struct engine *engine, struct node *node)
 }
 
 /* The soak and the checks are of a node that is back in service: Ceph, say, recovers only then. */
-static enum outcome prove(struct engine *engine, struct node *node, const struct node_view *view)
+static enum outcome prove(struct engine *engine, struct node *node)
 {
     struct claim *claim = node->claim;
     const struct occasion occasion = occasion_of_claim(engine, node);
     claim->installed = true;
     if (claim->healthy_ms == 0)
         claim->healthy_ms = engine->now_ms;
+    if (!undo_marks(engine, node))
+        return OUTCOME_WAITING;
 
     struct blocker *blocker = safeguards_pass(engine, &occasion);
     if (!blocker)
-        return undo_marks(engine, node) ? OUTCOME_DONE : OUTCOME_WAITING;
-    if (!view->read_error)
-        drain_uncordon(engine, view->node);
+        return OUTCOME_DONE;
     if (blocker->reason == REASON_SOAKING)
         changes_again(engine->changes, WORKLOAD_RETRY_MS);
     node_wait_take(node, blocker);
@@ -214,7 +214,7 @@ static enum outcome verify(struct engine *engine, struct node *node)
     note_evidence(engine, node, view);
     struct blocker *doubt = ask(engine, POINT_DONE, node, view);
     if (!doubt)
-        return prove(engine, node, view);
+        return prove(engine, node);
     claim->healthy_ms = 0;
     changes_again(engine->changes, view->read_error ? WORKLOAD_RETRY_MS : WORKLOAD_POLL_MS);
     return node_wait_take(node, doubt);
@@ -301,8 +301,9 @@ static int64_t deadline_ms(const struct engine *engine, const struct node *node)
 static bool has_timed_out(const struct engine *engine, const struct node *node)
 {
     const bool thawing = node->machine->frozen && !node->machine->paused;
-    return engine->now_ms >= deadline_ms(engine, node) && !node->awaits_read && !engine->snapshot->onlooker &&
-           !thawing && !awaits_person(node, node->blocker->reason);
+    const bool has_own_timeout = node->blocker->reason == REASON_CHECK_RUNNING;
+    return engine->now_ms >= deadline_ms(engine, node) && !has_own_timeout && !node->awaits_read &&
+           !engine->snapshot->onlooker && !thawing && !awaits_person(node, node->blocker->reason);
 }
 
 static enum outcome advance_once(struct engine *engine, struct node *node)
