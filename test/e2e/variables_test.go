@@ -36,14 +36,14 @@ external:
 func TestVariableSchemaKeepsWhatIsEmptyAndRefusesWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	e := rig.New(t, rig.Options{NoCapstan: true})
-	const empty = "{addons: {charts: {metallb: {}}}, upgrade: {inPlace: {}}}"
+	const empty = "{addons: {charts: {metallb: {}, app: {values: {gone: null}}}}, upgrade: {inPlace: {}}}"
 	c := e.ApplyCluster(rig.ClusterSpec{VariableName: "capstan", Variable: empty})
 	addonExpect(t, "the stored value", c.Object().Items("spec.topology.variables")[0]["value"], empty)
 	c.SetVariable(`upgrade: {inPlace: {drain: true, machineTimeout: 1h30m, maxUnavailable: 2,
   job: {image: tool, command: [a], args: [b], imagePullSecrets: [{name: c}], env: [{name: D, value: e}]}}}`, "")
 
 	const everything = `
-addons: {charts: {app: {enabled: false, values: {a: {b: [1, {c: d}], gone: null}}}}}
+addons: {charts: {app: {enabled: false, values: {a: {b: [1, {c: d}]}}}}}
 upgrade:
   inPlace: {kubeadm: {}, catchUp: false}
   windows: [{days: [sat], start: 1320, duration: 6h, timeZone: Europe/Berlin}, {start: "9:00", duration: 1h}]
