@@ -144,30 +144,3 @@ int manifest_line_of(const struct yaml_node *node, const char *path)
     }
     return line;
 }
-
-json_t *manifest_read_config_map(const char *path, const char *name, GError **error)
-{
-    int line;
-    g_autoptr(manifest_t) manifest = manifest_read(path, &line, error);
-    if (!manifest) {
-        if (line)
-            g_prefix_error(error, "line %d: ", line);
-        g_prefix_error(error, "%s: ", manifest_name(path));
-        return NULL;
-    }
-    const struct yaml_node *last = NULL;
-    size_t count = 0;
-    EACH (const struct yaml_node, object, manifest->objects) {
-        if (!object_is(object, "ConfigMap"))
-            continue;
-        if (name && text_equal(yaml_node_peek_text(yaml_node_peek(yaml_node_peek(object, "metadata"), "name")), name))
-            return yaml_node_to_json(object);
-        last = object;
-        count++;
-    }
-    if (count == 1)
-        return yaml_node_to_json(last);
-    fail(error, ERROR_INVALID, "%s holds %zu ConfigMaps; give a file with the one addon ConfigMap", manifest->name,
-         count);
-    return NULL;
-}

@@ -24,6 +24,3 @@ bool object_is(const struct yaml_node *object, const char *kind);
 
 /* The line of the deepest part that is there of a path such as upgrade.checks[1].when. */
 int manifest_line_of(const struct yaml_node *node, const char *path);
-
-/* The ConfigMap of this name in a file, or its only one. `name` may be NULL. An error names the file. */
-json_t *manifest_read_config_map(const char *path, const char *name, GError **error);

@@ -66,7 +66,8 @@ static void sort_object(struct validation *check, const struct manifest *file, c
         return;
     }
 
-    validate_other_annotations(check, &(struct origin){ .file = file, .object = object });
+    if (kind && !is_misspelt(kind))
+        validate_other_annotations(check, &(struct origin){ .file = file, .object = object });
     if (object_is(object, "ConfigMap"))
         add_origin(check->config_maps, file, object);
     else if (object_is(object, "MachineDeployment") && of_cluster_api)

@@ -55,7 +55,7 @@ upgrade:
   - {name: d, when: [beforeWorkers], approval: {}}
 maintenance: {id: a, job: {image: b}, reboot: IfRequired, groups: [c], drain: false, machineTimeout: 1h, maxUnavailable: 2}`
 	c.SetVariable(everything, "")
-	addonExpect(t, "the stored value", c.Object().Items("spec.topology.variables")[0]["value"], everything)
+	addonExpect(t, "the stored value", c.Object().Items("spec.topology.variables")[0]["value"], rig.JSON(rig.Parse(everything)))
 
 	for value, complaint := range map[string]string{
 		"upgrade: {inPlace: {snap: {}, job: {image: tool}}}": "give snap or job, not both",
