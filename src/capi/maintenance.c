@@ -10,10 +10,11 @@ enum {
 static bool read_groups(struct maintenance *maintenance, const json_t *value, GError **error)
 {
     const json_t *groups = json_object_get(value, "groups");
+    if (!groups)
+        return true;
     if (!members_check_list(value, "groups", 1, MAINTENANCE_GROUP_LIMIT, "[" GROUP_CONTROL_PLANE ", workers]", error))
         return false;
-    if (groups)
-        maintenance->groups = g_new0(char *, json_array_size(groups) + 1);
+    maintenance->groups = g_new0(char *, json_array_size(groups) + 1);
 
     size_t i;
     const json_t *group;

@@ -69,13 +69,17 @@ static void check_places(GPtrArray *problems, const json_t *value)
         { "upgrade.catchUp", "upgrade.inPlace.catchUp" },
         { "upgrade.maintenance", "maintenance" },
         { "soak", "upgrade.soak" },
-        { "checks", "upgrade.checks" },
-        { "windows", "upgrade.windows" },
     };
     for (size_t index = 0; index < G_N_ELEMENTS(places); index++)
         if (json_peek(value, places[index].wrong))
             add_take(problems, places[index].wrong, true,
                      g_strdup_printf("%s is ignored; did you mean %s?", places[index].wrong, places[index].right));
+
+    /* These two names are common, so their items must look like ours as well. */
+    if (json_object_get(json_array_get(json_object_get(value, "windows"), 0), "start"))
+        add_take(problems, "windows", true, g_strdup("windows is ignored; did you mean upgrade.windows?"));
+    if (json_object_get(json_array_get(json_object_get(value, "checks"), 0), "when"))
+        add_take(problems, "checks", true, g_strdup("checks is ignored; did you mean upgrade.checks?"));
 }
 
 static void check_chart(GPtrArray *problems, const char *name, json_t *chart)
@@ -132,11 +136,11 @@ static void check_operations(GPtrArray *problems, const char *name, const json_t
     check_starts(problems, json_peek(value, "upgrade.windows"));
 
     const json_t *maintenance = json_object_get(value, "maintenance");
-    if (maintenance && name && !variable_peek_maintenance(value))
+    if (maintenance && (!name || variable_peek_maintenance(value)))
+        maintenance_free(maintenance_parse(maintenance, "maintenance", &error));
+    else if (maintenance && text_equal(name, "capstan"))
         add_take(problems, "maintenance", true,
                  g_strdup("maintenance is ignored; give it an id, and a job or a reboot"));
-    else if (maintenance)
-        maintenance_free(maintenance_parse(maintenance, "maintenance", &error));
     if (error)
         add_parser_error(problems, name, error->message);
 }

@@ -207,5 +207,10 @@ func TestValidateJudgesAClusterByItsOwnSettings(t *testing.T) {
 	validateExpect(t, validateText(t, cluster("capstan/config: 'upgarde: {}'", "")), 1, "did you mean upgrade?")
 	validateExpect(t, validateText(t, cluster("capstan/config: {upgrade: {}}", "")), 1, "write | after its key")
 	validateExpect(t, validateText(t, cluster("capstan/approve: 'os-1:go'", "")), 0, "warning: annotation capstan/approve names go, which is no approval")
+	shared := func(value string) string {
+		return cluster("", "topology: {variables: [{name: clusterConfig, value: {"+value+"}}]}")
+	}
+	validateExpect(t, validateText(t, shared("windows: [{image: a}], maintenance: {team: b}, upgrade: {strategy: c}"), "--strict"), 0)
+	validateExpect(t, validateText(t, shared("windows: [{start: '1:00'}]")), 0, "warning: windows is ignored; did you mean upgrade.windows?")
 	validateExpect(t, validateText(t, cluster("capstan/pause: x", ""), "--strict"), 1, "capstan/pause is unknown, and is ignored; remove it")
 }
