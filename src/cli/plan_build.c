@@ -94,7 +94,7 @@ static void add_addons(struct plan *plan)
         struct item *item = add_addon(section, addon);
         if (addon->pending)
             item = add_item(section, addon->name, ACTION_PENDING,
-                            "from the catalog, at the next edit of its entry or the Kubernetes version: %s",
+                            "from the catalog: the next edit of its entry or the Kubernetes version would %s",
                             addon->pending);
         if (plan->proposal.diff && item->action != ACTION_SKIP && addon->values_wanted)
             item->diff = diff_yaml(text_or_empty(addon->values_now), addon->values_wanted);

@@ -124,7 +124,7 @@ char *addon_describe(const struct addon_status *addon)
     if (!addon->pending)
         return g_strdup(text_or_empty(message_of(addon->blocker)));
     return g_strconcat(text_or_empty(message_of(addon->blocker)), addon->blocker ? "; " : "",
-                       "pending from the catalog: ", addon->pending, NULL);
+                       "pending from the catalog: it would ", addon->pending, NULL);
 }
 
 static void show_addons(struct screen *screen, const GPtrArray *addons)

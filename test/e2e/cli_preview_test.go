@@ -18,6 +18,8 @@ func TestPlanPreviewsACommit(t *testing.T) {
 	e.ApplyConfigMap(addonCatalog, map[string]string{"cni": e.Entry("cni", "1.0.0")})
 	e.ApplyConfigMap("addons", map[string]string{"cni": before})
 	cli, fleet := newCLIUser(e), "fleet="+e.Namespace
+	catalog := "--defaults-namespace=" + e.Namespace // No Service tells where the rig's Capstan runs.
+	run := func(code int, args ...string) string { t.Helper(); return cli.run(code, append(args, catalog)...) }
 	create := func(name string, classless bool) {
 		e.CreateCluster(rig.ClusterSpec{Name: name, ControlPlane: 1, Classless: classless, Variable: cliVariable("addons"),
 			Edit: func(object rig.Object) {
@@ -25,7 +27,7 @@ func TestPlanPreviewsACommit(t *testing.T) {
 					object.Set("metadata.labels.fleet", e.Namespace)
 				}
 			}})
-		cli.run(0, "status", name, "--wait")
+		run(0, "status", name, "--wait")
 	}
 
 	dir := rig.TempDir(t)
@@ -42,13 +44,13 @@ func TestPlanPreviewsACommit(t *testing.T) {
 	preview := []string{"plan", "-A", "-l", fleet, "-f", dir, "--diff"}
 	cost := func() int {
 		start := len(cli.requests())
-		cli.run(0, preview...)
+		run(0, preview...)
 		return len(cli.requests()) - start
 	}
 
 	create("a", false)
 	configMap("addons", before)
-	expectInOrder(t, cli.run(0, preview...), "1 Cluster: 0 with changes")
+	expectInOrder(t, run(0, preview...), "1 Cluster: 0 with changes")
 	one := cost()
 	create("b", false)
 	create("edge", true)
@@ -56,13 +58,13 @@ func TestPlanPreviewsACommit(t *testing.T) {
 		t.Errorf("one Cluster costs %d requests, and three cost %d", one, three)
 	}
 	t.Logf("a preview costs %d requests", one)
-	expectInOrder(t, cli.run(0, "addons"), "cni 1.0.0 1.0.0 1.0.0 deployed 3 a, b, edge")
-	expectInOrder(t, cli.run(0, "status", "-A", "-l", fleet+",!absent"), " a settled", " b settled", " edge settled")
-	expectInOrder(t, cli.run(1, "status", "-l", "fleet=none", "--wait"), "no Clusters with those labels")
+	expectInOrder(t, run(0, "addons"), "cni 1.0.0 1.0.0 1.0.0 deployed 3 a, b, edge")
+	expectInOrder(t, run(0, "status", "-A", "-l", fleet+",!absent"), " a settled", " b settled", " edge settled")
+	expectInOrder(t, run(1, "status", "-l", "fleet=none", "--wait"), "no Clusters with those labels")
 
 	// An edit of the catalog alone changes no Cluster, and is pending on each.
 	configMap(addonCatalog, e.Entry("cni", "1.1.0"))
-	expectInOrder(t, cli.run(0, preview...), "0 with changes", "3 Clusters:", "pending cni", "upgrade from 1.0.0 to 1.1.0")
+	expectInOrder(t, run(0, preview...), "0 with changes", "3 Clusters:", "pending cni", "upgrade from 1.0.0 to 1.1.0")
 
 	configMap("addons", after)
 	configMap("unrelated", "")
@@ -70,39 +72,39 @@ func TestPlanPreviewsACommit(t *testing.T) {
 	raised := cluster("a", "1.34.0")
 	cluster("new", "v1.34.0")
 	diff := []string{"change cni upgrade from 1.0.0 to 1.1.0", "- debug: true", "ipam:", "- mode: kubernetes", "+ mode: cluster-pool"}
-	text := cli.run(0, preview...)
+	text := run(0, preview...)
 	expectInOrder(t, text, "4 Clusters: 4 with changes", e.Namespace+"/a Kubernetes: v1.33.1 -> v1.34.0", diff[0], "Control plane: in place to v1.34.0",
 		"2 Clusters: "+e.Namespace+"/b, "+e.Namespace+"/edge", diff[0], "/new New Cluster: v1.34.0", "wait cni to 1.1.0",
 		"Not used:", "secret.yaml:1: Secret token", "Not used:", "ConfigMap "+e.Namespace+"/unrelated")
 	expectInOrder(t, text, diff...)
-	json := cli.json(0, preview...)
+	json := cli.json(0, append(preview, catalog)...)
 	expectKeys(t, json, "groups items unused")
 	expectKeys(t, json.Items("unused")[0], "file kind line message name namespace")
 	if len(json.Items("items")) != 4 || len(json.Items("groups")) != 3 || !json.Items("items")[3].Bool("new") {
 		t.Errorf("the JSON says %v", json)
 	}
-	expectInOrder(t, cli.run(0, "plan", "a", "-f", raised), "-> v1.34.0", "upgrade a-cp-0", "Hand-over")
-	expectInOrder(t, cli.run(0, "plan", "new", "-f", dir), "the new Cluster", "wait cni", "Not used:", "Cluster "+e.Namespace+"/a")
+	expectInOrder(t, run(0, "plan", "a", "-f", raised), "-> v1.34.0", "upgrade a-cp-0", "Hand-over")
+	expectInOrder(t, run(0, "plan", "new", "-f", dir), "the new Cluster", "wait cni", "Not used:", "Cluster "+e.Namespace+"/a")
 
 	cluster("a", "v1.35.0")
-	expectInOrder(t, cli.run(1, preview...), "1 with a refusal", "/a Refused: Cluster API rejects", "skips a minor")
+	expectInOrder(t, run(1, preview...), "1 with a refusal", "/a Refused: Cluster API rejects", "skips a minor")
 	cluster("a", "1.34")
-	expectInOrder(t, cli.run(1, preview...), "a.yaml:1: Cluster "+e.Namespace+"/a: spec.topology.version must be a whole version")
+	expectInOrder(t, run(1, preview...), "a.yaml:1: Cluster "+e.Namespace+"/a: spec.topology.version must be a whole version")
 	rig.Must(t, os.Remove(raised))
 	twin := write("twin.yaml", "{kind: ConfigMap, metadata: {name: addons}}")
-	expectInOrder(t, cli.run(1, preview...), "twin.yaml:1", "it is also at", "addons.yaml:1")
+	expectInOrder(t, run(1, preview...), "twin.yaml:1", "it is also at", "addons.yaml:1")
 	rig.Must(t, os.Remove(twin))
-	expectInOrder(t, cli.run(1, "plan", "-f", dir+"/secret.yaml"), "Not used", "nothing in the files was used")
+	expectInOrder(t, run(1, "plan", "-f", dir+"/secret.yaml"), "Not used", "nothing in the files was used")
 
 	bare := rig.WriteFile(t, rig.TempDir(t), "edge.yaml", "{kind: Cluster, metadata: {name: edge, annotations: {capstan/config: 'upgrade: {soak: soon}'}}}")
-	expectInOrder(t, cli.run(1, "plan", "edge", "-f", bare), "Refused", "soak")
+	expectInOrder(t, run(1, "plan", "edge", "-f", bare), "Refused", "soak")
 	cli.expectNoWrite()
 
 	// The server then does what the preview said.
 	e.ApplyConfigMap(addonCatalog, map[string]string{"cni": e.Entry("cni", "1.1.0")})
-	expectInOrder(t, cli.run(0, "status", "b"), "State settled", "cni 1.0.0 1.0.0 deployed pending from the catalog: upgrade from 1.0.0 to 1.1.0")
-	expectInOrder(t, cli.run(0, "addons", "cni", "-A", "-l", fleet), e.Namespace+"/a 1.0.0 1.0.0 1.1.0 (pending) deployed", "/b", "/edge")
-	row := cli.json(0, "addons").Items("items")[0]
+	expectInOrder(t, run(0, "status", "b"), "State settled", "cni 1.0.0 1.0.0 deployed pending from the catalog: it would upgrade from 1.0.0 to 1.1.0")
+	expectInOrder(t, run(0, "addons", "cni", "-A", "-l", fleet), e.Namespace+"/a 1.0.0 1.0.0 1.1.0 (pending) deployed", "/b", "/edge")
+	row := cli.json(0, "addons", catalog).Items("items")[0]
 	expectKeys(t, row, "blocker catalog catalogAhead cluster deployed detail name namespace pending reason state wanted")
 	if !row.Bool("catalogAhead") {
 		t.Errorf("the catalog is not ahead in %v", row)
