@@ -71,7 +71,8 @@ static void add_line(GPtrArray *diff, const struct line *line, const char *mark,
 /* Where both have changed, the deeper line first ends the key above. A line that has moved goes, and comes later. */
 static bool comes_first(const struct line *old, const struct line *new)
 {
-    return new->left[BEFORE] == 0 && (old->left[AFTER] > 0 || (new->parent != old->parent && leads_to(old->parent, new)));
+    return new->left[BEFORE] == 0 &&
+           (old->left[AFTER] > 0 || (new->parent != old->parent &&leads_to(old->parent, new)));
 }
 
 GPtrArray *diff_yaml(const char *before, const char *after)

@@ -2,8 +2,8 @@
 #include "diff.h"
 #include "plan_private.h"
 
-#include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
+#include "capstan/controller/observe.h"
 
 #include <string.h>
 
@@ -85,7 +85,7 @@ static void add_addons(struct plan *plan)
     const struct snapshot *snapshot = plan->proposal.snapshot;
     const bool hooks_hold =
         !plan->proposal.unregistered && snapshot_topology_pending(snapshot) && !snapshot_skip(snapshot).addons;
-    g_autoptr(addons_status_t) status = addons_decide(snapshot);
+    g_autoptr(addons_status_t) status = observe_addons_verdict(plan->proposal.snapshot);
     add_notes(plan, NOTE_WARNING, status->warnings);
     add_notes(plan, NOTE_REFUSAL, status->refusals);
 
@@ -105,7 +105,8 @@ static void add_addons(struct plan *plan)
     }
 }
 
-static void add_machine(struct section *section, const struct machine_status *status, bool declared)
+static void add_machine(struct section *section, const struct machine_status *status,
+                        const struct operation_status *operation)
 {
     const struct machine *machine = status->machine;
     const char *name = machine->record.name;
@@ -113,7 +114,11 @@ static void add_machine(struct section *section, const struct machine_status *st
     const bool under_way = machine->claim && machine->claim->phase != PHASE_FAILED;
     if (machine->record.deleting)
         add_item(section, name, ACTION_SKIP, "it is being deleted");
-    else if (status->at_goal && declared)
+    else if (operation->maintenance && status->at_goal)
+        add_item(section, name, ACTION_SKIP, "it has had this maintenance");
+    else if (operation->maintenance)
+        add_item(section, name, ACTION_MAINTAIN, "it runs %s%s", kubelet, under_way ? "; under way" : "");
+    else if (status->at_goal && (operation->declared || operation->catch_up))
         add_item(section, name, ACTION_SKIP, "it runs %s already", kubelet);
     else if (status->at_goal)
         add_item(section, name, ACTION_SKIP, "it is released at that option already, and runs %s", kubelet);
@@ -129,11 +134,15 @@ void add_operation(struct plan *plan, const struct group_status *group)
         add_section(plan, topic_of(group), name, "it has no Machines to upgrade");
         return;
     }
+    const char *what = operation->maintenance ? "maintenance "
+                       : operation->catch_up  ? "catch-up to "
+                       : operation->declared  ? "in place to "
+                                              : NULL;
     struct section *section =
-        add_section(plan, topic_of(group), name, "in place%s%s, %d at a time: %s", operation->declared ? " to " : "",
-                    operation->declared ? operation->version : "", operation->max_unavailable, operation->means);
+        add_section(plan, topic_of(group), name, "%s%s, %d at a time: %s", what ? what : "in place",
+                    what ? group->target : "", operation->max_unavailable, operation->means);
     EACH (const struct machine_status, machine, group->machines)
-        add_machine(section, machine, operation->declared);
+        add_machine(section, machine, operation);
 }
 
 void add_gate(struct plan *plan, const char *version)
@@ -152,20 +161,28 @@ void add_gate(struct plan *plan, const char *version)
                     version ? version : "");
 }
 
-static void add_requests(struct plan *plan, const struct upgrade_status *dry_run)
+/* All but the steps to a new version, which Cluster API leads. */
+static void add_operations(struct plan *plan, const struct upgrade_status *dry_run)
 {
     bool gated = false;
+    bool maintained = false;
     EACH (const struct group_status, group, dry_run->groups) {
+        const struct operation_status *operation = &group->operation;
         if (group->by_provider)
             add_section(plan, topic_of(group), group->group->record.name, "the provider itself is upgrading it to %s",
                         group->group->progress.k8sd_to);
-        if (!group->operation.means || group->operation.declared)
+        if (!operation->means || (operation->declared && !operation->catch_up))
             continue;
         if (!group->group->control_plane && !gated)
-            add_gate(plan, group->operation.version);
+            add_gate(plan, operation->version);
         gated |= !group->group->control_plane;
+        maintained |= operation->maintenance;
         add_operation(plan, group);
     }
+    if (dry_run->maintenance && !maintained && dry_run->refusals->len == 0)
+        blockers_add_take(
+            plan->notes[NOTE_WAIT],
+            blocker_new(REASON_OTHER_UPGRADE, "maintenance %s follows the upgrade", dry_run->maintenance));
 }
 
 static void add_upgrades(struct plan *plan)
@@ -184,7 +201,7 @@ static void add_upgrades(struct plan *plan)
     add_notes(plan, NOTE_WAIT, dry_run->waits);
     add_notes(plan, NOTE_WARNING, dry_run->warnings);
     add_notes(plan, NOTE_REFUSAL, dry_run->refusals);
-    add_requests(plan, dry_run);
+    add_operations(plan, dry_run);
     if (snapshot->cluster->topology_version)
         add_topology(plan, dry_run);
     else if (snapshot->cluster->uses_config)

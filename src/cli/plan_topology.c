@@ -99,7 +99,7 @@ static bool add_next_step(struct plan *plan, const struct leg *leg)
     add_notes(plan, NOTE_REFUSAL, dry_run->refusals);
 
     const struct group_status *control_plane = g_ptr_array_index(dry_run->groups, 0);
-    if (!control_plane->operation.means || !control_plane->operation.declared)
+    if (!control_plane->operation.means || !control_plane->operation.declared || control_plane->operation.catch_up)
         return false;
     add_operation(plan, control_plane);
     add_hand_over(plan, leg);

@@ -18,12 +18,26 @@ static void selectors_read_as_in_kubectl(void **state)
 {
     (void)state;
     static const char *const rows[][2] = {
-        { "", "yes" }, { "ring=canary", "yes" }, { "ring==canary", "yes" }, { "ring=main", "no" },
-        { "ring!=main", "yes" }, { "absent!=x", "yes" }, { "ring", "yes" }, { "!ring", "no" },
-        { "empty=", "yes" }, { "ring=", "no" }, { "ring in (main, canary),!absent", "yes" },
-        { "ring notin (canary,main)", "no" }, { " ring = canary , example.com/zone=a ", "yes" },
-        { "ring=canary,example.com/zone=b", "no" }, { "ring=canary,", "wrong" }, { "ring:canary", "wrong" },
-        { "ring in canary", "wrong" }, { "ring in ()", "wrong" }, { "!ring=canary", "wrong" }, { "ring=\xff", "wrong" },
+        { "", "yes" },
+        { "ring=canary", "yes" },
+        { "ring==canary", "yes" },
+        { "ring=main", "no" },
+        { "ring!=main", "yes" },
+        { "absent!=x", "yes" },
+        { "ring", "yes" },
+        { "!ring", "no" },
+        { "empty=", "yes" },
+        { "ring=", "no" },
+        { "ring in (main, canary),!absent", "yes" },
+        { "ring notin (canary,main)", "no" },
+        { " ring = canary , example.com/zone=a ", "yes" },
+        { "ring=canary,example.com/zone=b", "no" },
+        { "ring=canary,", "wrong" },
+        { "ring:canary", "wrong" },
+        { "ring in canary", "wrong" },
+        { "ring in ()", "wrong" },
+        { "!ring=canary", "wrong" },
+        { "ring=\xff", "wrong" },
     };
     json_auto_t *labels = parse("{ring: canary, example.com/zone: a, empty: ''}");
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
@@ -73,7 +87,8 @@ static void an_apply_removes_what_the_last_one_set(void **state)
         "{manager: flux, operation: Apply, fieldsV1: {'f:metadata': {'f:labels': {'f:ours': {}}},"
         " 'f:spec': {'f:paused': {}, 'f:topology': {'f:variables': {'k:{\"name\":\"capstan\"}': {}}}}}},"
         "{manager: capi-topology, operation: Apply, fieldsV1: {'f:metadata': {'f:labels': {'f:theirs': {}}}}},"
-        "{manager: kubectl-label, operation: Update, fieldsV1: {'f:metadata': {'f:labels': {'f:theirs': {}}}}}]}, " SPEC "}",
+        "{manager: kubectl-label, operation: Update, fieldsV1: {'f:metadata': {'f:labels': {'f:theirs': {}}}}}]}, " SPEC
+        "}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(lives); i++) {
         expect_applied(lives[i], "{spec: {topology: {}}}", "metadata.labels", "{theirs: b}");

@@ -4,12 +4,12 @@
 #include "../../src/cli/annotate.h"
 #include "../../src/cli/plan.h"
 #include "../../src/cli/status_print.h"
-#include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/capi/names.h"
+#include "capstan/controller/observe.h"
 #include "capstan/engine/holds.h"
 #include "expect.h"
 
@@ -121,8 +121,7 @@ static void expect_plan(struct world *world, const char *to, const char *parts)
 
 static struct cluster_status *status_of(struct world *world)
 {
-    struct snapshot *snapshot = snapshot_of(world);
-    return cluster_status_new_take(snapshot, engine_decide(snapshot, world->now_ms), addons_decide(snapshot));
+    return observe_status_take(snapshot_of(world), world->now_ms);
 }
 
 static void expect_status(struct world *world, const char *state, const char *message)
@@ -360,7 +359,8 @@ static void a_plan_raises_the_groups_of_a_cluster_without_a_class(void **state)
     expect_plan(world, NEW_VERSION, "rolled|--in-place-hooks|replace cp-1|replace md-1|!Gate");
 
     world->in_place_hooks = true;
-    expect_plan(world, NEW_VERSION, "by its own rollout|upgrade cp-1|Gate|upgrade md-1|On the way|sign-off|!Hand-over|!Refused");
+    expect_plan(world, NEW_VERSION,
+                "by its own rollout|upgrade cp-1|Gate|upgrade md-1|On the way|sign-off|!Hand-over|!Refused");
     expect_plan(world, "v1.34.3", "Refused|one minor version at a time|!upgrade cp-1");
     expect_plan(world, "v1.31.0", "Refused|goes only up");
 
@@ -372,10 +372,12 @@ static void a_plan_lists_the_waits_on_the_way_in_order(void **state)
 {
     (void)state;
     g_autoptr(world_t) world =
-        settled(false, "{inPlace: {}, soak: 5m, windows: [{start: '22:00', duration: 1m}], checks: [" SIGN_OFF ", " GO_AHEAD "]}");
+        settled(false, "{inPlace: {}, soak: 5m, windows: [{start: '22:00', duration: 1m}], checks: [" SIGN_OFF
+                       ", " GO_AHEAD "]}");
     expect_plan(world, NULL, "Nothing would change|!On the way");
     world_annotate(world, world->cluster, CAPSTAN_HOLD, "Ceph");
-    expect_plan(world, NEW_VERSION, "upgrade cp-1|On the way|Ceph|On the way|window|On the way|go|On the way|sign-off|!Refused");
+    expect_plan(world, NEW_VERSION,
+                "upgrade cp-1|On the way|Ceph|On the way|window|On the way|go|On the way|sign-off|!Refused");
 }
 
 /* The annotation's new value, or the message if there is none. It writes the edit. */
@@ -417,8 +419,10 @@ static void approve_gives_only_what_is_named_or_alone_awaited(void **state)
 static void approve_does_not_choose_between_an_upgrade_and_a_maintenance(void **state)
 {
     (void)state;
-    g_autoptr(world_t) world = configured("{upgrade: {checks: [" GO_AHEAD "]}, maintenance: {id: os-1, reboot: Always}}");
+    g_autoptr(world_t) world =
+        configured("{upgrade: {checks: [" GO_AHEAD "]}, maintenance: {id: os-1, reboot: Always}}");
     request(world, world->cluster, K8SD_TO, OPTION);
+    expect_plan(world, NULL, "upgrade cp-1|It would wait: maintenance os-1 follows the upgrade");
     expect_edit(world, &approve_annotator, "go", true, "[same]|could be any of|os-1:go");
     expect_edit(world, &approve_annotator, "os-1:go", false, "[os-1:go]|!Nothing asks");
 }
@@ -449,10 +453,22 @@ static void expect_shown(struct world *world, const char *parts)
 static void a_maintenance_is_planned_shown_and_retried(void **state)
 {
     (void)state;
+    g_autoptr(world_t) wrong = configured("maintenance: {id: os-1, reboot: Always, groups: [typo]}");
+    expect_plan(wrong, NULL, "Refused|typo|!maintain cp-1");
+
     g_autoptr(world_t) world = configured("maintenance: {id: os-1, reboot: Always, drain: false}");
-    expect_plan(world, NULL, "Control plane|maintenance os-1|reboot|maintain cp-1|maintenance os-1|maintain md-1|!upgrade|!Refused");
+    expect_plan(world, NULL,
+                "Control plane|maintenance os-1|reboot|maintain cp-1|maintenance os-1|maintain md-1|!upgrade|!Refused");
     settle(world);
     expect_shown(world, "State in-progress|0/1 through maintenance os-1");
+    expect_plan(world, OPTION, "maintain cp-1|under way|It would wait|maintenance");
+
+    /* Only the server, which sees the node, calls a timeout. */
+    struct snapshot *snapshot = snapshot_of(world);
+    snapshot->onlooker = true;
+    g_autoptr(cluster_status_t) late = observe_status_take(snapshot, world->now_ms + 2 * HOUR_MS);
+    expect_text(state_name(late->verdict.state), "in-progress");
+
     pass_time(world, HOUR_MS);
     pass_time(world, HOUR_MS);
     expect_shown(world, "State failed");
@@ -470,13 +486,15 @@ static void a_catch_up_is_planned_shown_and_retried(void **state)
     expect_shown(world, "State in-progress|md-1 v1.31.0 upgrading");
     pass_time(world, HOUR_MS);
     pass_time(world, HOUR_MS);
-    expect_edit(world, &retry_annotator, NULL, false, "the catch-up of MachineDeployment md to " OLD_VERSION "|Machine md-1");
+    expect_edit(world, &retry_annotator, NULL, false,
+                "the catch-up of MachineDeployment md to " OLD_VERSION "|Machine md-1");
 }
 
 static void status_tells_since_and_until_when_it_waits(void **state)
 {
     (void)state;
-    g_autoptr(world_t) world = configured("upgrade: {windows: [{start: '22:00', duration: 1m}], checks: [" SIGN_OFF "]}");
+    g_autoptr(world_t) world =
+        configured("upgrade: {windows: [{start: '22:00', duration: 1m}], checks: [" SIGN_OFF "]}");
     world->now_ms = clock_parse("2026-03-14T09:00:00Z");
     request(world, world->cluster, K8SD_TO, OPTION);
     pass_time(world, HOUR_MS);
