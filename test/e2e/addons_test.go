@@ -133,7 +133,7 @@ func TestAddonsFollowTheirEntriesWithoutAHook(t *testing.T) {
 	addonAwaitQuiet(e)
 	e.Capstan.Kill()
 	before = len(e.Capstan.Requests())
-	e.Capstan.Start()
+	e.Capstan.Start().AwaitWatching()
 	addonExpectIdle(e, c)
 	for _, request := range rig.Filter(e.Capstan.Requests()[before:], rig.Request.IsWrite) {
 		if !strings.Contains(request.RequestURI, "/events") {
