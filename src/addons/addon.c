@@ -132,10 +132,9 @@ static void converge(struct task *task)
         return;
 
     /* Without its catalog, what the entry seems to ask for is no ground for a refusal either. */
-    const bool allowed = desired_build(task, &desired);
-    if (!allowed && !due_lacks_catalog(task))
-        return;
-    if (allowed && desired_is_met(task, &desired)) {
+    if (!desired_build(task, &desired)) {
+        due_check_catalog(task);
+    } else if (desired_is_met(task, &desired)) {
         proxy_record_entry(task);
         keep(task);
     } else if (due_check(task, &desired)) {
@@ -198,7 +197,7 @@ static void conclude_without_entry(struct task *task)
         peek_catalog_doubt(config_peek(resolution ? resolution->catalog : NULL, task->proxy->addon));
     if (problem)
         task_conclude_take(task, ADDON_REFUSED, describe_problem(task, problem));
-    else
+    else if (due_check_catalog(task))
         CONCLUDE(task, ADDON_ORPHANED, REASON_ADDON_ORPHANED,
                  "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
 }
@@ -211,4 +210,6 @@ void addon_decide(struct task *task)
         conclude_without_entry(task);
     else if (check_entry(task))
         follow_entry(task);
+    else if (task->addon->enabled)
+        due_check_catalog(task); /* what the entry lacks may be there */
 }

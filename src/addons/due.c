@@ -95,16 +95,17 @@ static bool followed_entry_at(const struct task *task, const char *version)
 /* Where there is no record: if the cluster's own entry is still the same, what differs came from the catalog. */
 bool due_lacks_catalog(const struct task *task)
 {
-    if (task->facts->resolution->catalog || !task->proxy || task->adopting)
+    const struct resolution *resolution = task->facts->resolution;
+    if (!resolution || resolution->catalog || !task->proxy || task->adopting)
         return false;
-    if (task->proxy->catalog != CATALOG_UNKNOWN)
+    if (task->proxy->catalog != CATALOG_UNKNOWN || !task->addon)
         return task->proxy->catalog == CATALOG_USED;
     const struct group *control_plane = task->snapshot->control_plane;
     return followed_entry_at(task, task->cluster->topology_version) ||
            (control_plane && followed_entry_at(task, control_plane->version));
 }
 
-static bool check_catalog(struct task *task)
+bool due_check_catalog(struct task *task)
 {
     if (!due_lacks_catalog(task))
         return true;
@@ -121,7 +122,7 @@ bool due_check(struct task *task, const struct desired *desired)
 {
     if (!desired)
         return check_versions(task);
-    return check_catalog(task) && check_initialized(task) && check_versions(task) && check_dependencies(task);
+    return due_check_catalog(task) && check_initialized(task) && check_versions(task) && check_dependencies(task);
 }
 
 /* The newest, since a Machine that joins at its spec's older version is no change of the Cluster's. */

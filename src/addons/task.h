@@ -79,8 +79,9 @@ void desired_preview(const struct task *task, bool kept);
 /* The one place that says whether a change may be applied now, and concludes if not. NULL is an uninstall. */
 bool due_check(struct task *task, const struct desired *desired);
 
-/* Whether the proxy was made with the catalog, which is not there now. */
+/* Whether the proxy was made with the catalog, which is not there now. The second concludes if so. */
 bool due_lacks_catalog(const struct task *task);
+bool due_check_catalog(struct task *task);
 
 /* proxy.c: the writes to the proxy. */
 

@@ -133,7 +133,8 @@ func TestAddonsFollowTheirEntriesWithoutAHook(t *testing.T) {
 	addonAwaitQuiet(e)
 	e.Capstan.Kill()
 	before = len(e.Capstan.Requests())
-	e.Capstan.Start().AwaitWatching()
+	e.Capstan.Start()
+	e.Await("Capstan is watching again", func() bool { return strings.Count(e.Capstan.Log(), "watching the management cluster") == 2 })
 	addonExpectIdle(e, c)
 	for _, request := range rig.Filter(e.Capstan.Requests()[before:], rig.Request.IsWrite) {
 		if !strings.Contains(request.RequestURI, "/events") {

@@ -26,6 +26,11 @@ static void an_addon_that_used_the_catalog_waits_for_it(void **state)
     expect_wait_for_the_catalog(scene);
     scene->entry = AT("1.1.0");
     expect_wait_for_the_catalog(scene);
+    scene->entry = "ChartVersion: 1.1.0";
+    expect_wait_for_the_catalog(scene);
+    scene->entry = NULL;
+    expect_wait_for_the_catalog(scene);
+    scene->entry = AT("1.1.0");
     scene->catalog_missing = false;
     expect_deployment(scene, "upgrade from 1.0.0 to 1.1.0");
 }
