@@ -187,7 +187,7 @@ bool settings_read_pace(struct settings *settings, const json_t *mapping, GError
 
     const json_t *unavailable = json_object_get(mapping, "maxUnavailable");
     if (unavailable && json_integer_value(unavailable) < 1)
-        return fail(error, ERROR_INVALID, ".maxUnavailable must be a whole number, 1 or more");
+        return fail(error, ERROR_INVALID, ".maxUnavailable must be a whole number, 1 or more, without quotes");
     if (unavailable)
         settings->max_unavailable = (int)MIN(json_integer_value(unavailable), G_MAXINT);
     return true;

@@ -192,8 +192,7 @@ static int validate(const char *catalog, char **paths, bool strict)
         if (!check.catalog && is_catalog(map))
             check.catalog = map;
 
-    if (check.catalog)
-        validate_catalog(&check);
+    validate_catalog(&check);
     EACH (const struct origin, cluster, clusters)
         validate_cluster(&check, cluster);
     return conclude(&check, validate_config_maps(&check), strict);

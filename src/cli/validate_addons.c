@@ -61,9 +61,11 @@ static void check_addons(struct validation *check, struct origin *map, struct or
         findings_add(check->findings, whole->file->name, whole->object->line, false, NULL, resolution->problem);
     EACH (const struct addon, addon, resolution->addons) {
         check->misses_catalog |= !check->catalog && is_incomplete(&addon->release);
-        EACH (const struct problem, problem, addon->problems)
-            if (layers[problem->layer] && !is_charts_own(addon, problem))
-                report_problem(check, layers[problem->layer], addon->name, problem);
+        EACH (const struct problem, problem, addon->problems) {
+            const struct origin *layer = layers[problem->layer];
+            if (layer && !is_charts_own(addon, problem))
+                report_problem(check, layer, addon->name, problem);
+        }
     }
 }
 
@@ -139,6 +141,8 @@ size_t validate_config_maps(struct validation *check)
 /* Its entries may be partial, so only those that it enables are checked as a whole, and only with the other layers. */
 void validate_catalog(struct validation *check)
 {
+    if (!check->catalog)
+        return;
     const struct config *config = peek_config(check, check->catalog);
     EACH (const struct entry, entry, config->entries)
         EACH (const struct problem, problem, entry->problems)

@@ -82,15 +82,9 @@ static void check_places(GPtrArray *problems, const json_t *value)
         add_take(problems, "checks", true, g_strdup("checks is ignored; did you mean upgrade.checks?"));
 }
 
-static void check_chart(GPtrArray *problems, const char *name, json_t *chart)
+static void check_chart(GPtrArray *problems, const char *name, const json_t *chart)
 {
     g_autofree char *path = g_strconcat("addons.charts.", name, NULL);
-    const char *key;
-    const json_t *member;
-    json_object_foreach (chart, key, member)
-        if (json_is_number(member))
-            add_take(problems, path, false, g_strdup_printf("%s.%s must be text; put it in quotes", path, key));
-
     struct entry *entry = entry_from_chart(name, chart);
     EACH (const struct problem, problem, entry->problems)
         add_take(problems, path, problem->warning, g_strdup_printf("%s: %s", path, problem->text));
