@@ -79,8 +79,7 @@ func TestValidateNamesEveryProblemAtOnce(t *testing.T) {
 			`in.yaml:23: prod: annotation capstan/skip`,
 			`in.yaml:24: prod: annotation capstan/in-place-upgrade-to`,
 			`in.yaml:25: prod: annotation capstan/in-place-settings.drain must be true or false`,
-			`in.yaml:34: four: no ChartName, RepositoryURL is given`,
-			`in.yaml:34: prod: addons.charts.four.chartVersion must be text`,
+			`in.yaml:34: prod: addons.charts.four: chartVersion cannot be a number`,
 			`in.yaml:36: prod: warning: upgrade.inplace is ignored; did you mean inPlace?`,
 			`in.yaml:37: prod: capstan.upgrade.inPlace.maxUnavailable must be`,
 			`in.yaml:38: prod: warning: upgrade.job is ignored; did you mean upgrade.inPlace.job?`)
