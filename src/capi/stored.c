@@ -37,6 +37,7 @@ static const struct member claim_members[] = {
     { "bootID", TEXT, offsetof(struct claim, boot_id) },
     { "kubeadm", FLAG, offsetof(struct claim, kubeadm) },
     { "rebooting", FLAG, offsetof(struct claim, rebooting) },
+    { "jobDone", FLAG, offsetof(struct claim, job_done) },
     { "interim", FLAG, offsetof(struct claim, interim) },
     { "installed", FLAG, offsetof(struct claim, installed) },
     { "healthy", TIME, offsetof(struct claim, healthy_ms) },

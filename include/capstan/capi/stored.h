@@ -46,6 +46,7 @@ struct claim {
     bool first;         /* the first control-plane Machine of its operation */
     bool kubeadm;       /* its Job is the built-in one */
     bool rebooting;     /* its Job is the one that reboots */
+    bool job_done;      /* ... and the user's has run before it */
     bool interim;       /* it goes only part of the way to its operation's goal */
     bool installed;     /* a retry has only to verify it */
     int64_t healthy_ms; /* while it soaks: since when it has been healthy; or 0 */

@@ -48,8 +48,9 @@ static void fill_claim(const struct engine *engine, const struct node *node, con
     claim->reboot = g_strdup(asked->reboot == REBOOT_ALWAYS        ? ALWAYS
                              : asked->reboot == REBOOT_IF_REQUIRED ? IF_REQUIRED
                                                                    : NULL);
-    claim->rebooting = !asked->settings->job || (failed && failed->rebooting);
-    claim->boot_id = g_strdup(failed ? failed->boot_id : NULL);
+    claim->job_done = failed && failed->job_done;
+    claim->rebooting = !asked->settings->job || claim->job_done;
+    claim->boot_id = g_strdup(failed && claim->rebooting ? failed->boot_id : NULL);
     claim->installed |= claim->rebooting && !claim->reboot;
     name_job(engine, node);
 }
@@ -135,7 +136,7 @@ static enum outcome poll(struct engine *engine, struct node *node)
 
     node_patch(engine, node); /* first, so that the Job goes only once its end is recorded */
     job_delete(engine, claim->job);
-    claim->rebooting = true;
+    claim->rebooting = claim->job_done = true;
     claim->phase = PHASE_STARTING;
     claim->since_ms = engine->now_ms;
     claim->mark_ms = 0;

@@ -39,17 +39,21 @@ static void keep_newer(const char **newest, const char *option)
         *newest = option;
 }
 
-/* The newest channel that an upgrade has brought the group to. With the provider, a group has no release of its own. */
-static const char *newest_release(const struct engine *engine, const struct subject *group)
+/* The newest channel that an upgrade has brought a Machine of the group to. One that was cancelled midway is for
+ * reporting only. With the provider, a group has no release of its own, and its request tells. */
+static const char *newest_release(const struct engine *engine, const struct subject *group, bool finished_only)
 {
     const struct operation_record *request = group->progress->request;
+    const char *asked =
+        request && request->stored.understood && request->state == OPERATION_DONE ? request->value : NULL;
     const char *newest = NULL;
     keep_newer(&newest, engine->cluster->progress->release);
-    keep_newer(&newest, request && request->stored.understood && request->state == OPERATION_DONE
-                            ? group->progress->release
-                            : NULL);
-    EACH (const struct node, node, group->nodes)
-        keep_newer(&newest, node->machine->last_upgrade ? node->machine->snap_release : NULL);
+    keep_newer(&newest, asked ? group->progress->release : NULL);
+    EACH (const struct node, node, group->nodes) {
+        const char *release = node->machine->last_upgrade ? node->machine->snap_release : NULL;
+        if (!finished_only || text_equal(release, asked) || text_equal(release, group->progress->release))
+            keep_newer(&newest, release);
+    }
     return newest;
 }
 
@@ -64,9 +68,9 @@ static struct lag lag_of_version(const struct subject *group)
     return (struct lag){ 0 };
 }
 
-static struct lag lag_of_release(const struct engine *engine, const struct subject *group)
+static struct lag lag_of_release(const struct engine *engine, const struct subject *group, bool finished_only)
 {
-    const char *release = newest_release(engine, group);
+    const char *release = newest_release(engine, group, finished_only);
     g_autofree char *minor = release ? option_version(release) : NULL;
 
     /* A topology's upgrade leaves releases too, and Cluster API brings the rest of the group to its version. */
@@ -121,7 +125,7 @@ static bool still_stands(const struct engine *engine, const struct subject *grou
 struct operation *catch_up_find(struct engine *engine, struct subject *group)
 {
     const struct operation_record *stored = group->progress->catch_up;
-    struct lag lag = is_wanted(engine, false) ? lag_of_release(engine, group) : (struct lag){ 0 };
+    struct lag lag = is_wanted(engine, false) ? lag_of_release(engine, group, true) : (struct lag){ 0 };
     if (!lag.machine && is_wanted(engine, true))
         lag = lag_of_version(group);
 
@@ -151,13 +155,14 @@ struct blocker *catch_up_missed(const struct engine *engine, const struct subjec
 {
     if (group->catch_up || !is_at_rest(engine, group))
         return NULL;
-    struct lag lag = lag_of_release(engine, group);
+    struct lag lag = lag_of_release(engine, group, false);
     if (!lag.machine && managed)
         lag = lag_of_version(group);
     if (!lag.machine || lag.machine->claim)
         return NULL;
 
-    const char *fix = !lag.declared ? "Ask for that upgrade again, or set `catchUp: true` in the in-place settings"
+    const char *fix = !lag.declared && is_wanted(engine, false) ? "Ask for that upgrade again"
+                      : !lag.declared ? "Ask for that upgrade again, or set `catchUp: true` in the in-place settings"
                       : snapshot_in_place(engine->snapshot)
                           ? "Set upgrade.inPlace.catchUp to true, or replace it from a newer image"
                           : "Replace it from a newer image, or set upgrade.inPlace";
