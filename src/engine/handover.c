@@ -1,6 +1,7 @@
 #include "handover.h"
 
 #include "checks/check.h"
+#include "kubeadm_config.h"
 #include "report.h"
 
 /* A paused provider can neither remediate a Machine nor say that it has recovered, so it is let run again after this.
@@ -121,41 +122,14 @@ static void copy_version(struct engine *engine, const char *version)
     SAY(engine, SUBJECT_WORKING, REASON_HANDING_OVER, "handing %s over to its Machines", version);
 }
 
-/* KubeadmControlPlane has done neither, as it would in a rollout: given the KubeadmConfig the feature gate that it
- * expects at this minor, and forgotten when the certificates expire, which kubeadm has renewed. */
-static void update_kubeadm_config(struct engine *engine, const struct machine *machine, const char *version)
-{
-    const struct snapshot *snapshot = engine->snapshot;
-    const struct resource configs = { .api_version = snapshot->installation.v1beta2
-                                                         ? "bootstrap.cluster.x-k8s.io/v1beta2"
-                                                         : "bootstrap.cluster.x-k8s.io/v1beta1",
-                                      .plural = "kubeadmconfigs" };
-    json_t *patch = json_object();
-    patch_annotate(patch, ANNOTATION_CERTIFICATES_EXPIRY, NULL);
-
-    /* Before 1.12 it compares an annotation that never has the gate. */
-    struct version numbers = { 0 };
-    version_parse(version, &numbers);
-    const bool gate_changes = snapshot->cluster->settings->kubeadm && snapshot->installation.minor >= CAPI_STEP_HOOKS &&
-                              !snapshot->control_plane->sets_local_mode &&
-                              (numbers.minor == LOCAL_MODE_FIRST_MINOR || numbers.minor == LOCAL_MODE_LAST_MINOR + 1);
-    if (gate_changes)
-        json_object_set_new(patch, "spec",
-                            json_pack("{s{s{so}}}", "clusterConfiguration", "featureGates", LOCAL_MODE_GATE,
-                                      numbers.minor == LOCAL_MODE_FIRST_MINOR ? json_true() : json_null()));
-    changes_write_take(engine->changes, API_MANAGEMENT, API_MERGE_PATCH,
-                       resource_path(&configs, machine->record.namespace, machine->bootstrap), patch)
-        ->harmless = HARMLESS(ERROR_NOT_FOUND) | (gate_changes ? 0 : HARMLESS(ERROR_FORBIDDEN));
-}
-
 /* One pass of the provider over a stale copy of the Machines would start a rollout. */
 static void settle(struct engine *engine, const char *version)
 {
     struct hand_over record = *engine->control_plane->group->hand_over;
     if (record.copied_ms == 0) {
-        EACH (const struct node, node, engine->control_plane->group->kubeadm ? engine->control_plane->nodes : NULL)
-            if (node->machine->bootstrap && version_text_equal(node->machine->version, version))
-                update_kubeadm_config(engine, node->machine, version);
+        EACH (const struct node, node, engine->control_plane->nodes)
+            if (version_text_equal(node->machine->version, version))
+                kubeadm_config_set_local_mode(engine, node->machine, version);
         record.copied_ms = engine->now_ms;
         store(engine, &record);
     } else if (engine->now_ms < record.copied_ms + PROVIDER_CATCH_UP_MS) {

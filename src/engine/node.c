@@ -5,6 +5,7 @@
 #include "drain.h"
 #include "executors/executor.h"
 #include "health.h"
+#include "kubeadm_config.h"
 #include "report.h"
 #include "safeguards.h"
 
@@ -248,6 +249,8 @@ static void finish(struct engine *engine, struct node *node)
     const struct claim *claim = node->claim;
     const bool maintenance = claim->maintenance != NULL;
     g_autofree char *maintained = maintenance ? with_id(machine->maintained, claim->maintenance) : NULL;
+    if (!maintenance)
+        kubeadm_config_forget_expiry(engine, machine);
     if (maintenance)
         patch_annotate(node_patch(engine, node), CAPSTAN_MAINTAINED, maintained);
     else if (!claim->interim)

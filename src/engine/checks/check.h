@@ -67,7 +67,7 @@ check_function check_control_plane_done, check_control_plane_healthy, check_hand
 
 /* step.c */
 check_function check_step_plausible, check_cluster_at_rest, check_no_maintenance, check_no_request, check_step_settings,
-    check_feature_gate;
+    check_none_left_behind, check_feature_gate;
 
 /* safeguards.c */
 check_function check_safeguards_valid, check_hold, check_window, check_soak, check_user_checks;

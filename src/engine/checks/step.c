@@ -111,6 +111,23 @@ struct blocker *check_step_settings(const struct query *query)
     return refusal;
 }
 
+/* The step would be refused for it, and would then keep a catch-up from it. */
+struct blocker *check_none_left_behind(const struct query *query)
+{
+    const struct subject *control_plane = query->engine->control_plane;
+    const struct goal goal = { .version = (char *)query->version };
+    EACH (const struct node, node, control_plane && !control_plane->catch_up ? control_plane->nodes : NULL) {
+        const struct machine *machine = node->machine;
+        if (!machine->record.deleting && goal_is_far(&goal, machine) &&
+            !goal_reached(machine->version, machine->kubelet))
+            return MACHINE_BLOCKER(machine, REASON_VERSION_SKEW,
+                                   "Machine %s has joined behind, at kubelet %s, so %s would skip a minor version; set "
+                                   "upgrade.inPlace.catchUp to true, or replace it",
+                                   machine->record.name, machine->kubelet, query->version);
+    }
+    return NULL;
+}
+
 /* Judged by where a chain ends, so that none is begun that cannot be finished. */
 struct blocker *check_feature_gate(const struct query *query)
 {

@@ -53,6 +53,7 @@ static const struct check checks[] = {
     { "no maintenance is under way",  POINT_STEP | POINT_UPGRADE,        0,                check_no_maintenance },
     { "no request is under way",      POINT_STEP | POINT_UPGRADE,        0,                check_no_request },
     { "settings can install it",      POINT_STEP_ADMIT,                  0,                check_step_settings },
+    { "no Machine is left behind",    POINT_STEP_ADMIT,                  0,                check_none_left_behind },
     { "kubeadm's feature gate stays", POINT_STEP_ADMIT,                  0,                check_feature_gate },
 };
 // clang-format on
