@@ -39,8 +39,5 @@ spec:
                 name: prod-addons-v1
           upgrade:
             inPlace:
-              # On kubeadm nodes: an image of your own, built from kubeadm-upgrader/.
-              # On Canonical Kubernetes leave `job` out, and the k8s snap is refreshed.
-              job:
-                image: registry.example.com/kubeadm-upgrader:{version}
+              kubeadm: {} # on Canonical Kubernetes leave this out, and the k8s snap is refreshed
               machineTimeout: 30m

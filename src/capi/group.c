@@ -109,6 +109,7 @@ static void read_control_plane(struct record *record, const json_t *object)
     if (!group->status_version) /* deprecated for this list, which starts with the oldest */
         group->status_version = json_dup_text(json_array_get(json_peek(object, "status.versions"), 0), "version");
     group->paused = dup_entry(annotations, ANNOTATION_PAUSED);
+    group->skip_kube_proxy = dup_entry(annotations, ANNOTATION_SKIP_KUBE_PROXY);
     group->pause_pending = paused && !condition_is(paused, "True");
     group->hand_over = hand_over_parse(json_peek_entry(annotations, CAPSTAN_HAND_OVER));
     group->shape = shape_of(object);
@@ -142,6 +143,7 @@ static void clear_group(struct record *record)
     g_free(group->topology_name);
     g_free(group->status_version);
     g_free(group->paused);
+    g_free(group->skip_kube_proxy);
     hand_over_free(group->hand_over);
     g_free(group->shape);
 }

@@ -4,6 +4,7 @@
 #include "report.h"
 
 #define WAKE_INTERVAL_MS (15 * SECOND_MS)
+#define KUBEADM_SKIPS_ADDONS "v1.32.0"
 
 char *marks_find(const struct snapshot *snapshot)
 {
@@ -13,7 +14,8 @@ char *marks_find(const struct snapshot *snapshot)
             return g_strconcat("Machine ", machine->record.name, NULL);
 
     const struct group *control_plane = snapshot->control_plane;
-    if (control_plane && (control_plane->hand_over || text_equal(control_plane->paused, MARK_OURS)))
+    if (control_plane && (control_plane->hand_over || text_equal(control_plane->paused, MARK_OURS) ||
+                          text_equal(control_plane->skip_kube_proxy, MARK_OURS)))
         return g_strconcat("control plane ", control_plane->record.name, NULL);
 
     const struct cluster *cluster = snapshot->cluster;
@@ -95,6 +97,21 @@ static void wake(struct engine *engine, const struct node *node, bool awaited)
     }
 }
 
+/* An older kubeadm cannot leave kube-proxy alone. KubeadmControlPlane, which is still at the old version during a step,
+ * would set it back, and raise it once more after the hand-over. */
+static void keep_provider_off_kube_proxy(struct engine *engine)
+{
+    const struct subject *control_plane = engine->control_plane;
+    const struct operation *step = engine->cluster->step;
+    const char *current = control_plane->group->skip_kube_proxy;
+    const bool wanted = operation_is_open(step) && control_plane->group->kubeadm &&
+                        !version_text_at_least(step->goal.version, KUBEADM_SKIPS_ADDONS) &&
+                        (current || (step->settings && step->settings->kubeadm));
+    if (wanted ? !current
+               : text_equal(current, MARK_OURS) && (!engine->not_understood || engine->cluster->record->deleting))
+        subject_annotate(engine, control_plane, ANNOTATION_SKIP_KUBE_PROXY, current, wanted ? MARK_OURS : NULL);
+}
+
 void marks_update(struct engine *engine)
 {
     const struct snapshot *snapshot = engine->snapshot;
@@ -110,6 +127,9 @@ void marks_update(struct engine *engine)
     EACH (const struct subject, group, engine->groups)
         if (has_release_of_ours(snapshot, group->progress))
             subject_annotate(engine, group, K8SD_RELEASE, group->progress->release, NULL);
+
+    if (engine->control_plane)
+        keep_provider_off_kube_proxy(engine);
 
     /* A step that is not understood has no operation to cancel it. */
     const struct operation_record *step = snapshot->cluster->progress.step;

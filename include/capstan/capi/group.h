@@ -34,7 +34,8 @@ struct group {
     bool external;        /* status.externalManagedControlPlane: no kubelet runs where it does */
     bool pause_pending;   /* it has a Paused condition, which is not True */
     char *status_version;
-    char *paused; /* the annotation's value */
+    char *paused; /* this and the next: the annotation's value */
+    char *skip_kube_proxy;
     struct hand_over *hand_over;
     char *shape; /* "field=hash,..." for each part of the spec, but the version, whose change replaces Machines */
 };

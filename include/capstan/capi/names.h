@@ -15,6 +15,7 @@
 #define ANNOTATION_SKIP_REMEDIATION "cluster.x-k8s.io/skip-remediation"
 #define ANNOTATION_BLOCK_MOVE "clusterctl.cluster.x-k8s.io/block-move"
 #define ANNOTATION_SKIP_COREDNS "controlplane.cluster.x-k8s.io/skip-coredns"
+#define ANNOTATION_SKIP_KUBE_PROXY "controlplane.cluster.x-k8s.io/skip-kube-proxy"
 #define ANNOTATION_CERTIFICATES_EXPIRY "machine.cluster.x-k8s.io/certificates-expiry"
 #define ANNOTATION_PENDING_HOOKS "runtime.cluster.x-k8s.io/pending-hooks"
 #define ANNOTATION_UPDATE_IN_PROGRESS "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
