@@ -3,8 +3,10 @@
 package nodes
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -42,9 +44,11 @@ func Main(body func(rig.T) int) {
 
 // Spec describes a Cluster.
 type Spec struct {
+	lab.Versions          // default: lab.Recent
 	ControlPlane, Workers int
 	Rollout               bool     // KubeadmControlPlane picks each Machine; otherwise Capstan does, and hands over
 	Untainted             bool     // the control plane runs ordinary pods too
+	ExampleUpgrader       bool     // the job executor with the example's image; otherwise the built-in one
 	UpgraderArgs          []string // for kubeadm
 	OwnCapstan            bool     // the test brings Capstan and the network, so the Cluster names no addons
 }
@@ -57,25 +61,31 @@ type Cluster struct {
 	Network *lab.Network
 
 	spec         Spec
+	value        rig.Object // of Capstan's variable
+	pace         *pace
 	management   atomic.Pointer[rig.Management]
 	workload     *rig.Management
 	stopProvider func()
 
 	machines     []rig.Object // as they were before the upgrade
+	proxyRolls   int          // the same
+	addon        string       // the version that the upgrade is to wait for
 	began        time.Time
 	api, shopper func() Figures
 }
 
 // New prepares for a Cluster, whose journal goes to out.
 func New(t rig.T, namespace string, spec Spec, out io.Writer) *Cluster {
+	spec.Versions = cmp.Or(spec.Versions, lab.Recent)
 	c := &Cluster{Journal: &Journal{out: out}, T: t, Env: rig.NewWithoutStandIns(t, shared(), namespace), spec: spec}
 	c.management.Store(c.Env.Management)
-	c.Network = lab.NewNetwork(t)
+	c.Network = lab.NewNetwork(t, spec.Old)
+	c.value = spec.executor()
 	if !spec.OwnCapstan {
-		c.Env.Capstan = c.Env.NewCapstan("--in-place-hooks", "--cluster-api-version=1.14").Start()
+		c.Env.Capstan = c.Env.NewCapstan("--in-place-hooks", "--cluster-api-version=1.14", "--node-image="+lab.NodeImage).Start()
 		c.Env.Capstan.Register()
-		c.publishNetwork("1.0.0")
-		c.publishNetwork("1.1.0")
+		c.publishNetwork("1.0.0", nil)
+		c.nameAddon("1.0.0", "")
 	}
 	return c
 }
@@ -101,24 +111,36 @@ func (c *Cluster) manifest(name string, values any) string {
 	return text.String()
 }
 
-func (c *Cluster) publishNetwork(version string) {
+func (c *Cluster) publishNetwork(version string, changed map[string]string) {
 	files := map[string]string{}
 	for _, path := range []string{"connect.sh", "templates/daemonset.yaml"} {
 		files[path] = c.source("network-chart/" + path)
 	}
+	maps.Copy(files, changed)
 	c.Env.Charts.Add("network", version, files)
-	c.Env.ApplyConfigMap("addons-"+version, map[string]string{"network": fmt.Sprintf(
-		"ChartName: network\nChartVersion: %s\nRepositoryURL: %s\nNamespace: kube-system\n", version, c.Env.Charts.URL)})
 }
 
-func (c *Cluster) variables(addons string) string {
+// nameAddon writes a ConfigMap for a version of the network addon, which the next edit of the variable names.
+func (c *Cluster) nameAddon(version, moreFields string) {
+	c.Env.ApplyConfigMap("addons-"+version, map[string]string{"network": fmt.Sprintf(
+		"ChartName: network\nChartVersion: %s\nRepositoryURL: %s\nNamespace: kube-system\n%s", version, c.Env.Charts.URL, moreFields)})
+	c.value.Set("addons.helmChartConfig.configMapRef.name", "addons-"+version)
+	c.addon = version
+}
+
+func (s Spec) executor() rig.Object {
 	// The first check asks for cgroup controllers. The second gives a pod 15 s, which busy cores can exceed.
-	args := append([]string{"--ignore-preflight-errors=SystemVerification,CreateJob", "--skip-phases=addon/kube-proxy"}, c.spec.UpgraderArgs...)
-	value := rig.Parse("upgrade: {inPlace: {job: {image: 'lab.test/upgrader:{version}', args: %s}}}", rig.JSON(args))
-	if !c.spec.OwnCapstan {
-		value.Set("addons.helmChartConfig.configMapRef.name", addons)
+	args := append([]string{"--ignore-preflight-errors=SystemVerification,CreateJob"}, s.UpgraderArgs...)
+	if s.ExampleUpgrader {
+		return rig.Parse("upgrade: {inPlace: {job: {image: 'lab.test/upgrader:{version}', args: %s}}}",
+			rig.JSON(append(args, "--skip-phases=addon/kube-proxy")))
 	}
-	return rig.JSON([]rig.Object{{"name": "clusterConfig", "value": value}})
+	return rig.Parse("upgrade: {inPlace: {kubeadm: {binariesURL: %q, args: %s, env: [{name: SSL_CERT_FILE, value: /lab/ca.crt}]}}}",
+		lab.Mirror, rig.JSON(args))
+}
+
+func (c *Cluster) variables() string {
+	return rig.JSON([]rig.Object{{"name": "clusterConfig", "value": c.value}})
 }
 
 // Create applies the Cluster, and returns once its first node has joined.
@@ -126,9 +148,9 @@ func (c *Cluster) Create() {
 	c.stopProvider = c.Network.Provide(c.Env.API)
 	c.Env.Apply(c.manifest("cluster.yaml", struct {
 		Spec
-		Version, Services, Schema, Variables string
-	}{c.spec, lab.OldVersion, c.Network.Services(),
-		rig.JSON(rig.Parse("variables:\n" + rig.RunCLI(c.T, nil, "schema").OK(c.T)).At("variables")), c.variables("addons-1.0.0")}))
+		Services, Schema, Variables string
+	}{c.spec, c.Network.Services(),
+		rig.JSON(rig.Parse("variables:\n" + rig.RunCLI(c.T, nil, "schema").OK(c.T)).At("variables")), c.variables()}))
 	c.T.Cleanup(c.leave)
 
 	var kubeconfig string
@@ -142,7 +164,7 @@ func (c *Cluster) Create() {
 	every(c.T, time.Second, c.observeControlPlane) // A hand-over can be as short as three seconds.
 	c.Await("a node has joined", func(h History) bool {
 		c.expectNoFailedBoot()
-		return h.Subjects(Kubelet, lab.OldVersion) != nil
+		return h.Subjects(Kubelet, c.spec.Old) != nil
 	})
 }
 
@@ -155,7 +177,7 @@ func (c *Cluster) expectNoFailedBoot() {
 func (c *Cluster) awaitUp() {
 	c.insist("the cluster is up", func() error {
 		c.expectNoFailedBoot()
-		return c.settledAt(lab.OldVersion)
+		return c.settledAt(c.spec.Old)
 	})
 }
 
@@ -194,5 +216,7 @@ func (c *Cluster) Await(what string, shows func(History) bool) {
 func (c *Cluster) AwaitReady() {
 	c.awaitUp()
 	c.machines = c.Management().List(rig.Machine)
+	c.proxyRolls = c.kubeProxyRolls()
 	c.observeHealth()
+	c.pace = c.observePace()
 }

@@ -18,17 +18,19 @@ const (
 	APIServer  Aspect = "API server" // the same, from /readyz
 	Readiness  Aspect = "node"       // Ready or NotReady
 	Kubelet    Aspect = "kubelet"    // its version
+	Boot       Aspect = "boot"       // its id
 	Scheduling Aspect = "scheduling" // Cordoned or Open
-	Upgrader   Aspect = "upgrader"   // Running, Failed or Gone
+	Upgrader   Aspect = "upgrader"   // Running, Failed or Gone: any Job that works on the node
+	Check      Aspect = "check"      // the same, for a check's Job
 	Version    Aspect = "version"    // of the subjects ControlPlane and Workers, in their specs
 	Way        Aspect = "way"        // of the subject ControlPlane: HandOver or Rollout
 	Release    Aspect = "release"    // of the subject Addon: Helm's newest revision and its status
 	Requests   Aspect = "requests"   // of the subject Application: Answered or Failed
-	Pods       Aspect = "pods"       // of the subject Addon: their versions; of Application: how many are ready
+	Pods       Aspect = "pods"       // of the subject Addon: their versions; of Application and Store: how many are ready
 )
 
 // The subjects that are not nodes.
-const ControlPlane, Workers, Addon, Application = "control plane", "workers", "network addon", "application"
+const ControlPlane, Workers, Addon, Application, Store = "control plane", "workers", "network addon", "application", "store"
 
 // The values of aspects.
 const (
@@ -104,7 +106,7 @@ func (j *Journal) note(subject string, aspect Aspect, value string) {
 	}
 	entry := Entry{time.Now(), subject, aspect, value}
 	j.history = append(j.history, entry)
-	if unremarkable := last == "" && (value == Open || value == Gone || value == Down); !unremarkable {
+	if unremarkable := last == "" && (aspect == Boot || value == Open || value == Gone || value == Down); !unremarkable {
 		fmt.Fprintf(j.out, "   %s\n", entry)
 	}
 }

@@ -43,26 +43,15 @@ func TestHandOver(t *testing.T) {
 
 func TestRollout(t *testing.T) {
 	takeTurn(t, large)
-	Story(t, "rollout", Spec{ControlPlane: 3, Workers: 2, Rollout: true}, t.Output())
+	Story(t, "rollout", Spec{Versions: lab.Early, ControlPlane: 3, Workers: 2, Rollout: true}, t.Output())
 }
 
 func TestSingleNode(t *testing.T) {
 	takeTurn(t, small)
-	c := Story(t, "single", Spec{ControlPlane: 1, Untainted: true}, t.Output())
+	c := Story(t, "single", Spec{ControlPlane: 1, Untainted: true, ExampleUpgrader: true}, t.Output())
 	if c.History().Subjects(Scheduling, Cordoned) != nil {
 		t.Error("the only node was cordoned")
 	}
-}
-
-// startUpgrade returns once the upgrader runs on the first of three control-plane nodes, with the other two.
-// etcd keeps its version, which saves minutes. It still restarts with the kubelet.
-func startUpgrade(t *testing.T, namespace string, upgraderArgs ...string) (c *Cluster, others []*lab.Node) {
-	c = New(t, namespace, Spec{ControlPlane: 3, Workers: 1, UpgraderArgs: append(upgraderArgs, "--etcd-upgrade=false")}, t.Output())
-	c.Create()
-	c.AwaitReady()
-	c.Upgrade()
-	first := c.awaitUpgrader(1)
-	return c, rig.Filter(c.nodes(true), func(node *lab.Node) bool { return node != first })
 }
 
 // awaitUpgrader returns the nth node on which the upgrader runs.
@@ -77,14 +66,32 @@ func (c *Cluster) stoppedAtSecond() bool {
 	h := c.History()
 	taken := slices.Concat(h.Subjects(Scheduling, Cordoned), h.Subjects(Upgrader, Running))
 	slices.Sort(taken)
-	return len(slices.Compact(taken)) == 2 && len(h.Subjects(Kubelet, lab.NewVersion)) == 1 && h.Latest(Workers, Version) == lab.OldVersion
+	return len(slices.Compact(taken)) == 2 && len(h.Subjects(Kubelet, c.spec.New)) == 1 && h.Latest(Workers, Version) == c.spec.Old
 }
 
-// The upgrader is the example's, and kubeadm itself fails: the node has a patch that it cannot read.
-func TestFailureOnSecondNodeThenRetry(t *testing.T) {
+// etcd keeps its version, which saves minutes. It still restarts with the kubelet.
+func TestFailureAndPowerLossOnSecondNode(t *testing.T) {
 	takeTurn(t, large)
+	c := New(t, "failure", Spec{Versions: lab.Early, ControlPlane: 3, Workers: 1,
+		UpgraderArgs: []string{"--patches=/lab", "--etcd-upgrade=false"}}, t.Output())
+	c.Create()
+	c.AwaitReady()
+	c.Upgrade()
+	second := c.failKubeadmOnSecondNode()
+	c.Retry()
+	c.cutPowerInMidUpgrade(second)
+	c.Retry()
+	t.Log("\n", c.AwaitUpgraded())
+	if c.boots(second) != 2 {
+		t.Error("the node did not boot again")
+	}
+}
+
+// kubeadm itself fails: the node has a patch that it cannot read.
+func (c *Cluster) failKubeadmOnSecondNode() *lab.Node {
 	const patch = "kube-apiserver.yaml"
-	c, others := startUpgrade(t, "failure", "--patches=/lab")
+	t, first := c.T, c.awaitUpgrader(1)
+	others := rig.Filter(c.nodes(true), func(node *lab.Node) bool { return node != first })
 	for _, node := range others {
 		rig.WriteFile(t, node.Shared, patch, "spec: [unfinished")
 	}
@@ -102,23 +109,17 @@ func TestFailureOnSecondNodeThenRetry(t *testing.T) {
 		h := c.History()
 		return c.stoppedAtSecond() && h.Latest(second.Name, Upgrader) == Failed && h.Latest(second.Name, Scheduling) == Cordoned
 	})
-	c.Retry()
-	t.Log("\n", c.AwaitUpgraded())
+	return second
 }
 
-func TestPowerLossInMidUpgrade(t *testing.T) {
-	takeTurn(t, large)
-	c, _ := startUpgrade(t, "power")
-	second := c.awaitUpgrader(2)
-	taken := time.Now()
+func (c *Cluster) cutPowerInMidUpgrade(second *lab.Node) {
+	t, taken := c.T, time.Now()
 	c.Await("kubeadm has stopped the API server", func(h History) bool { return h.Since(taken).Latest(second.Name, APIServer) == Down })
-	boot := func() string { return c.Workload("").Get(rig.Node, second.Name).Str("status.nodeInfo.bootID") }
-	t.Log("cutting the power of", second.Name)
+	t.Logf("cutting the power of %s", second.Name)
 	second.PowerOff()
 
 	c.Await("Kubernetes has noticed", func(h History) bool { return h.Latest(second.Name, Readiness) == NotReady })
 	rig.Holds(t, 15*time.Second, "nothing moves while the node is off", c.stoppedAtSecond)
-	firstBoot := boot()
 	second.PowerOn()
 
 	// The upgrader's pod has died with the node, and a Job gets only one.
@@ -127,11 +128,6 @@ func TestPowerLossInMidUpgrade(t *testing.T) {
 		return h.Latest(second.Name, Readiness) == Ready && h.Latest(second.Name, Etcd) == Up && h.Latest(second.Name, APIServer) == Up
 	})
 	if !c.stoppedAtSecond() {
-		t.Error("the upgrade went on past a node that is half upgraded")
-	}
-	c.Retry()
-	t.Log("\n", c.AwaitUpgraded())
-	if boot() == firstBoot {
-		t.Error("the node did not boot again")
+		t.Errorf("the upgrade went on past a node that is half upgraded")
 	}
 }

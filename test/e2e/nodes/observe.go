@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -94,7 +95,8 @@ func (c *Cluster) observeWorkload() {
 		return
 	}
 	if len(releases) > 0 {
-		newest := releases[len(releases)-1]
+		revision := func(release rig.Object) int { number, _ := strconv.Atoi(release.Label("version")); return number }
+		newest := slices.MaxFunc(releases, func(a, b rig.Object) int { return revision(a) - revision(b) })
 		c.note(Addon, Release, "revision "+newest.Label("version")+" "+newest.Label("status"))
 	}
 	c.notePods(rig.Filter(pods, func(pod rig.Object) bool { return !pod.Deleting() }))
@@ -102,7 +104,9 @@ func (c *Cluster) observeWorkload() {
 		c.note(node.Name(), Readiness, either(node.Is("Ready"), Ready, NotReady))
 		c.note(node.Name(), Kubelet, node.Kubelet())
 		c.note(node.Name(), Scheduling, either(node.Bool("spec.unschedulable"), Cordoned, Open))
-		c.note(node.Name(), Upgrader, upgraderOn(node, jobs))
+		c.note(node.Name(), Boot, node.Str("status.nodeInfo.bootID"))
+		c.note(node.Name(), Check, jobOn(node, rig.Filter(jobs, isCheck)))
+		c.note(node.Name(), Upgrader, jobOn(node, slices.DeleteFunc(slices.Clone(jobs), isCheck)))
 	}
 }
 
@@ -125,7 +129,9 @@ func (c *Cluster) notePods(pods []rig.Object) {
 	}
 }
 
-func upgraderOn(node rig.Object, jobs []rig.Object) string {
+func isCheck(job rig.Object) bool { return strings.HasPrefix(job.Name(), "check-") }
+
+func jobOn(node rig.Object, jobs []rig.Object) string {
 	state := Gone
 	for _, job := range rig.Filter(jobs, func(job rig.Object) bool { return job.Str("spec.template.spec.nodeName") == node.Name() }) {
 		if job.Is("Failed") {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"capstan.test/e2e/nodes/lab"
 	"capstan.test/e2e/rig"
 )
 
@@ -15,7 +14,6 @@ const capstanNamespace = "capstan"
 func TestCapstanInPodsUpgradesItsOwnCluster(t *testing.T) {
 	takeTurn(t, small)
 	c := New(t, "self", Spec{ControlPlane: 1, Workers: 1, Untainted: true, OwnCapstan: true}, t.Output())
-	c.Network.Images = []string{lab.CapstanImage(t)}
 	c.Create()
 	c.installNetwork()
 	c.awaitUp()
@@ -46,7 +44,7 @@ func (c *Cluster) helm(args ...string) {
 }
 
 func (c *Cluster) installNetwork() {
-	c.publishNetwork("1.0.0")
+	c.publishNetwork("1.0.0", nil)
 	c.helm("install", "network", c.Env.Charts.URL+"/network-1.0.0.tgz", "--namespace=kube-system")
 }
 

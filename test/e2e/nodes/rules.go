@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"capstan.test/e2e/nodes/lab"
 	"capstan.test/e2e/rig"
 )
 
@@ -42,8 +41,8 @@ func (h History) outages(now time.Time) (outages []outage) {
 // takesNode tells whether work on a node begins with the entry.
 func (e Entry) takesNode() bool { return e.Value == Cordoned || e.Value == Running }
 
-// Violations judges the history of an upgrade, up to now, of a cluster with these control-plane nodes.
-func (h History) Violations(controlPlane []string, now time.Time) (found []string) {
+// Violations judges the history of an upgrade to a version, up to now, of a cluster with these control-plane nodes.
+func (h History) Violations(version string, controlPlane []string, now time.Time) (found []string) {
 	outages := h.outages(now)
 	for i, a := range outages {
 		for _, b := range outages[i+1:] {
@@ -54,14 +53,14 @@ func (h History) Violations(controlPlane []string, now time.Time) (found []strin
 	}
 
 	before := h.Before(func(e Entry) bool {
-		return e.takesNode() && !slices.Contains(controlPlane, e.Subject) || e.Subject == Workers && e.Value == lab.NewVersion
+		return e.takesNode() && !slices.Contains(controlPlane, e.Subject) || e.Subject == Workers && e.Value == version
 	})
 	if len(before) < len(h) {
 		move := h[len(before)]
 		for _, o := range rig.Filter(outages, func(o outage) bool { return o.until.After(move.At) }) {
 			found = append(found, fmt.Sprintf("the workers began to move (%s), but %s", move, o))
 		}
-		if upgraded := before.Subjects(Kubelet, lab.NewVersion); len(upgraded) < len(controlPlane) {
+		if upgraded := before.Subjects(Kubelet, version); len(upgraded) < len(controlPlane) {
 			found = append(found, fmt.Sprintf("the workers began to move (%s) when only %q were upgraded", move, upgraded))
 		}
 	}

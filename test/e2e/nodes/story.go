@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 
-	"capstan.test/e2e/nodes/lab"
 	"capstan.test/e2e/rig"
 )
 
@@ -13,7 +12,7 @@ func Story(t rig.T, namespace string, spec Spec, out io.Writer) *Cluster {
 	c := New(t, namespace, spec, out)
 	heading := func(text string, args ...any) { fmt.Fprintf(out, "\n"+text+"\n", args...) }
 
-	heading("1. Cluster API creates a kubeadm cluster at %s. Control-plane nodes: %d. Workers: %d.", lab.OldVersion, spec.ControlPlane, spec.Workers)
+	heading("1. Cluster API creates a kubeadm cluster at %s. Control-plane nodes: %d. Workers: %d.", c.spec.Old, spec.ControlPlane, spec.Workers)
 	c.Create()
 
 	heading("2. No node is Ready until Capstan has installed the network addon, from the ConfigMap that the Cluster names.")
@@ -29,14 +28,22 @@ func Story(t rig.T, namespace string, spec Spec, out io.Writer) *Cluster {
 		fmt.Fprintf(out, "   %s runs on %s\n", pod.Name(), pod.Str("spec.nodeName"))
 	}
 
-	heading("4. One edit raises the version to %s and names a newer addon. The addon goes first, then the control plane, then the workers.", lab.NewVersion)
+	expectBackup := c.requireBackup()
+	if spec.Workers > 1 {
+		c.requireStore()
+		heading("   A store has a pod on each worker. A check holds each node back until all of them are available.")
+	}
+
+	heading("4. One edit raises the version to %s and names a newer addon. The addon and a backup of etcd go first, then the control plane, then the workers.", c.spec.New)
 	c.Upgrade()
 	outcome := c.AwaitUpgraded()
 
 	heading("5. What was measured:")
 	fmt.Fprint(out, outcome)
+	fmt.Fprintf(out, "   %-46s %d\n", "Keys in the backup, which restores", expectBackup())
 	if spec.Workers > 1 {
 		c.expectBudgetHeld(outcome)
+		c.expectStoreKept()
 	}
 	return c
 }

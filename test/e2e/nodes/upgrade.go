@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"capstan.test/e2e/nodes/lab"
 	"capstan.test/e2e/rig"
 )
 
@@ -33,12 +32,20 @@ func (c *Cluster) RunApplication() {
 
 // Upgrade makes the one edit: the new Kubernetes, and the ConfigMap with the newer addon.
 func (c *Cluster) Upgrade() {
+	if !c.spec.OwnCapstan {
+		c.publishNetwork("1.1.0", nil)
+		c.nameAddon("1.1.0", "")
+	}
+	c.raiseVersion()
+}
+
+func (c *Cluster) raiseVersion() {
 	c.began = time.Now()
 	c.api = startTraffic(c.T, 500*time.Millisecond, func() error {
 		_, err := c.Workload("").API.Get(rig.Namespace, "default")
 		return err
 	})
-	c.edit("spec: {topology: {version: %s, variables: %s}}", lab.NewVersion, c.variables("addons-1.1.0"))
+	c.edit("spec: {topology: {version: %s, variables: %s}}", c.spec.New, c.variables())
 }
 
 // Retry is what a user does after mending a failure.
@@ -55,8 +62,28 @@ func (c *Cluster) edit(patch string, args ...any) {
 
 // Failed tells whether Capstan has stopped and asks for a retry.
 func (c *Cluster) Failed() bool {
+	return c.object().Annotation(rig.Status) == "failed" || c.report().Str("reason") == "Failed"
+}
+
+// object is the Cluster, or nil while its API server is away.
+func (c *Cluster) object() rig.Object {
 	cluster, _ := c.Management().API.Get(rig.ClusterKind, clusterName)
-	return cluster.Annotation(rig.Status) == "failed"
+	return cluster
+}
+
+// report is what Capstan says of the nodes.
+func (c *Cluster) report() rig.Object { return c.object().Condition("CapstanNodesUpToDate") }
+
+// awaitWork is insist, but ends the test as soon as Capstan gives up.
+func (c *Cluster) awaitWork(what string, done func() error) {
+	c.T.Helper()
+	c.insist(what, func() error {
+		c.expectNoFailedBoot()
+		if c.Failed() {
+			c.T.Fatalf("Capstan has given up: %s", c.report().Str("message"))
+		}
+		return done()
+	})
 }
 
 func (c *Cluster) controlPlaneNames() []string {

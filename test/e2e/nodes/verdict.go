@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"capstan.test/e2e/nodes/lab"
 	"capstan.test/e2e/rig"
 )
 
@@ -93,31 +92,28 @@ type Outcome struct {
 	Took             time.Duration
 	Replaced         int
 	API, Application Figures
+	Gaps             Gaps
 }
 
 // AwaitUpgraded waits for the end of the upgrade, and fails the test if that broke a rule or replaced a Machine.
 func (c *Cluster) AwaitUpgraded() Outcome {
 	c.T.Helper()
 	defer c.judge() // also if the upgrade never ends, which a violation may explain
-	c.insist("the cluster is upgraded", func() error {
-		if c.Failed() {
-			c.T.Fatalf("Capstan has given up: %s", c.Management().Get(rig.ClusterKind, clusterName).Annotation(rig.Message))
-		}
-		return c.settledAt(lab.NewVersion)
-	})
-	outcome := Outcome{Took: time.Since(c.began), Replaced: c.replaced(), API: c.api()}
+	c.awaitWork("the cluster is upgraded", func() error { return c.settledAt(c.spec.New) })
+	outcome := Outcome{Took: time.Since(c.began), Replaced: c.replaced(), API: c.api(), Gaps: c.pace.gaps(c.began)}
 	if c.shopper != nil {
 		outcome.Application = c.shopper()
 	}
 	if outcome.Replaced > 0 {
 		c.T.Errorf("%d Machines were replaced", outcome.Replaced)
 	}
+	c.expectKubeadmInStep()
 	return outcome
 }
 
 func (c *Cluster) judge() {
 	h := c.History()
-	for _, violation := range h.Since(c.began).Violations(c.controlPlaneNames(), time.Now()) {
+	for _, violation := range h.Since(c.began).Violations(c.spec.New, c.controlPlaneNames(), time.Now()) {
 		c.T.Errorf("%s", violation)
 	}
 	ways := rig.Filter([]string{HandOver, Rollout}, func(way string) bool { return h.Subjects(Way, way) != nil })
@@ -126,9 +122,14 @@ func (c *Cluster) judge() {
 	}
 	before := h.Before(Entry.takesNode)
 	release, pods := before.Latest(Addon, Release), before.Latest(Addon, Pods)
-	if !c.spec.OwnCapstan && (release != "revision 2 deployed" || pods != "1.1.0") {
+	if !c.spec.OwnCapstan && (!c.addonDeployed(release) || pods != c.addon) {
 		c.T.Errorf("the first node was taken while the addon had %s, and pods at %s", release, pods)
 	}
+}
+
+// addonDeployed allows one change of the release, and any number after a rollback.
+func (c *Cluster) addonDeployed(release string) bool {
+	return release == "revision 2 deployed" || c.addon == "1.0.0" && strings.HasSuffix(release, " deployed")
 }
 
 func (o Outcome) String() string {
@@ -136,5 +137,5 @@ func (o Outcome) String() string {
 	if o.Application.Requests > 0 {
 		text += fmt.Sprintf("   %-46s %d of %d\n", "Requests to the application that failed", o.Application.Failed, o.Application.Requests)
 	}
-	return text + fmt.Sprintf("   %-46s %.1f s\n", "Longest gap between the API server's answers", o.API.LongestGap.Seconds())
+	return text + fmt.Sprintf("   %-46s %.1f s\n", "Longest gap between the API server's answers", o.API.LongestGap.Seconds()) + o.Gaps.String()
 }

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Makes container images out of programs, since no registry is in reach.
 #
-#   images.sh disk OUT DEBIAN OLD NEW ETCD COREDNS UPGRADER NAME=MANAGER...
-#       Fills OUT with what a node has before its first boot: root/ with the programs of the old Kubernetes, and
-#       containerd/ with every image unpacked. OLD and NEW are folders of Kubernetes' programs.
+#   images.sh disk OUT DEBIAN KUBERNETES ETCD ETCDCTL COREDNS UPGRADER NAME=MANAGER...
+#       Fills OUT with what a node has before its first boot: a root for each version, with its programs, and
+#       containerd/ with every image unpacked. KUBERNETES is folders of Kubernetes' programs, with colons between.
+#       The example upgrader gets the last.
 #   images.sh capstan OUT.tar BINARY
 #       Makes the last stage of the Dockerfile around BINARY.
 set -euo pipefail
@@ -57,9 +58,9 @@ base_layer() {
     layer "$work/root"
 }
 
-# kubeadm's health check runs it with an argument, and expects it to end.
+# kubeadm's health check runs it with an argument, and expects it to end. A shutdown expects it to heed SIGTERM.
 pause_layer() {
-    printf '#!/bin/sh\n[ $# != 0 ] || exec sleep inf\n' | install -D /dev/stdin "$work/root/pause"
+    printf '#!/bin/sh\ntrap exit TERM\n[ $# != 0 ] || { sleep inf & wait; }\n' | install -D /dev/stdin "$work/root/pause"
     layer "$work/root"
 }
 
@@ -67,9 +68,10 @@ version_of() { "$1/kubeadm" version --output=short; }
 
 # wanted NAME FOLDER...: prints the names under which those versions of kubeadm ask for an image.
 wanted() {
+    local folder
     for folder in "${@:2}"; do
         "$folder/kubeadm" config images list --kubernetes-version="$(version_of "$folder")" | grep "/$1:"
-    done
+    done | sort -u
 }
 
 # Once for all nodes, each of which would otherwise unpack a gigabyte.
@@ -86,25 +88,25 @@ unpack() {
 }
 
 disk() {
-    local debian=$1 old=$2 new=$3 etcd=$4 coredns=$5 upgrader=$6 base
+    local debian=$1 etcd=$3 etcdctl=$4 coredns=$5 upgrader=$6 base kubernetes
+    IFS=: read -ra kubernetes <<<"$2"
     environment+=(GOGC=200 GOMAXPROCS=1) # Many nodes share a few cores.
     base=$(base_layer)
-    image "$(wanted pause "$old" "$new" && echo lab.test/pause:1)" '"Entrypoint": ["/pause"]' "$base" "$(pause_layer)"
+    image "$(wanted pause "${kubernetes[@]}" && echo lab.test/pause:1)" '"Entrypoint": ["/pause"]' "$base" "$(pause_layer)"
     image lab.test/busybox:1 '' "$base"
-    image "$(wanted etcd "$old" "$new")" '' "$base" "$(program "$etcd" etcd)"
-    image "$(wanted coredns "$old" "$new")" '"Entrypoint": ["coredns"]' "$base" "$(program "$coredns" coredns)"
-    for folder in "$old" "$new"; do
+    image "$(wanted etcd "${kubernetes[@]}")" '' "$base" "$(program "$etcd" etcd)" "$(program "$etcdctl" etcdctl)"
+    image "$(wanted coredns "${kubernetes[@]}")" '"Entrypoint": ["coredns"]' "$base" "$(program "$coredns" coredns)"
+    for folder in "${kubernetes[@]}"; do
         for name in kube-{apiserver,controller-manager,scheduler,proxy}; do
             image "$(wanted "$name" "$folder")" '' "$base" "$(program "$folder/$name")"
         done
+        install -D -t "$out/$(version_of "$folder")/usr/bin" "$folder"/kube{adm,let,ctl}
     done
     for manager in "${@:7}"; do
         image "lab.test/${manager%%=*}:1" '"Entrypoint": ["manager"]' "$base" "$(program "${manager#*=}" manager)"
     done
-    install -D -t "$work/root/opt/kubernetes" "$new"/kube{adm,let,ctl}
-    image "lab.test/upgrader:$(version_of "$new")" '"Entrypoint": ["upgrade.sh"]' "$base" "$(program "$upgrader")"
-
-    install -D -t "$out/root/usr/bin" "$old"/kube{adm,let,ctl}
+    install -D -t "$work/root/opt/kubernetes" "${kubernetes[-1]}"/kube{adm,let,ctl}
+    image "lab.test/upgrader:$(version_of "${kubernetes[-1]}")" '"Entrypoint": ["upgrade.sh"]' "$base" "$(program "$upgrader")"
     unpack "$out/containerd"
 }
 

@@ -14,23 +14,23 @@ import (
 // A node's number is the last byte of its address. The load balancer knows the control plane's in advance.
 const firstControlPlane, firstWorker, lastNode = 11, 16, 20
 
-// Network is a bridge for one cluster, with HAProxy before its API servers. Its nodes are 10.N.0.K. Their pods are
-// 10.N.K.0/24, and the Services 10.N.128.0/20.
+// Network is a bridge for one cluster, with HAProxy before its API servers, and a mirror. Its nodes are 10.N.0.K.
+// Their pods are 10.N.K.0/24, and the Services 10.N.128.0/20.
 type Network struct {
-	Images []string // archives that each new node imports
-
-	t      rig.T
-	number int32
-	dir    string
-	lock   sync.Mutex
-	nodes  []*Node
+	t       rig.T
+	version string // of Kubernetes, on the disk that every new node boots from
+	image   string // the archive of NodeImage
+	number  int32
+	dir     string
+	lock    sync.Mutex
+	nodes   []*Node
 }
 
 var networks atomic.Int32
 
 // NewNetwork makes a network, which lasts with its nodes until cleanup.
-func NewNetwork(t rig.T) *Network {
-	n := &Network{t: t, number: networks.Add(1), dir: rig.TempDir(t)}
+func NewNetwork(t rig.T, version string) *Network {
+	n := &Network{t: t, version: version, image: capstanImage(t), number: networks.Add(1), dir: rig.TempDir(t)}
 	ip(t, fmt.Sprintf("link add %s address 02:00:00:00:00:%02x up type bridge", n.bridge(), n.number))
 	ip(t, "address add "+n.Endpoint()+"/24 dev "+n.bridge())
 	t.Cleanup(func() {
@@ -40,6 +40,7 @@ func NewNetwork(t rig.T) *Network {
 		os.RemoveAll(n.memory())
 	})
 	n.balance()
+	n.serveMirror()
 	return n
 }
 

@@ -32,11 +32,9 @@ func (n *Network) addNode(name string, controlPlane bool, firstBoot string) erro
 	}
 	node := &Node{Name: name, Address: n.address(host), ControlPlane: controlPlane, Shared: filepath.Join(n.dir, name, "lab"),
 		network: n, link: fmt.Sprint(n.bridge(), "-", host)}
-	for _, archive := range n.Images {
-		rig.WriteFile(n.t, node.Shared, filepath.Base(archive), read(n.t, archive))
-		firstBoot = "ctr --namespace=k8s.io images import /lab/" + filepath.Base(archive) + "\n" + firstBoot
-	}
-	rig.WriteFile(n.t, node.Shared, "first-boot.sh", firstBoot)
+	rig.WriteFile(n.t, node.Shared, "capstan.tar", read(n.t, n.image))
+	rig.WriteFile(n.t, node.Shared, "ca.crt", rig.CA().Cert)
+	rig.WriteFile(n.t, node.Shared, "first-boot.sh", "ctr --namespace=k8s.io images import /lab/capstan.tar\n"+firstBoot)
 	node.PowerOn()
 
 	n.lock.Lock()
@@ -57,7 +55,7 @@ func (node *Node) PowerOn() {
 	n, dir := node.network, filepath.Dir(node.Shared)
 	node.power = rig.StartProcess(withoutCleanup{n.t}, filepath.Join(dir, "console.log"), []string{
 		"NAME=" + node.Name, "ADDRESS=" + node.Address, "GATEWAY=" + n.Endpoint(), "BRIDGE=" + n.bridge(), "LINK=" + node.link,
-		"CGROUP=" + node.cgroup(), "DEBIAN=" + settings.Debian, "DISK=" + settings.Disk,
+		"CGROUP=" + node.cgroup(), "DEBIAN=" + settings.Debian, "DISK=" + settings.Disk, "VERSION=" + n.version, "CRICTL=" + settings.Crictl,
 		"DIR=" + dir, "MEMORY=" + filepath.Join(n.memory(), node.Name),
 	}, script("boot.sh"))
 }
@@ -79,17 +77,26 @@ func (node *Node) kill() {
 	})
 }
 
+// Stick keeps the node from booting after it has shut down for a reboot, until release is called.
+func (node *Node) Stick() (release func()) {
+	path := rig.WriteFile(node.network.t, node.Shared, "stuck", "")
+	return func() { rig.Must(node.network.t, os.Remove(path)) }
+}
+
+// Written is where the host finds a file that the node has written to its root disk.
+func (node *Node) Written(path string) string { return filepath.Join(node.Shared, "../written", path) }
+
 // FailedToBoot tells whether the node has stopped by itself, or could not join its cluster.
 func (node *Node) FailedToBoot() bool {
 	_, err := os.Stat(filepath.Join(node.Shared, "first-boot.failed"))
 	return err == nil || !node.power.Running()
 }
 
-// Logs is the end of what the node's first boot and its upgraders have said.
+// Logs is the end of what the node's first boot and Capstan's Jobs on it have said.
 func (node *Node) Logs() (text string) {
 	dir := filepath.Dir(node.Shared)
-	upgraders, _ := filepath.Glob(dir + "/written/var/log/pods/" + rig.JobNamespace + "_*/upgrade*/*.log")
-	for _, path := range append([]string{dir + "/console.log", node.Shared + "/first-boot.log"}, upgraders...) {
+	jobs, _ := filepath.Glob(node.Written("/var/log/pods/" + rig.JobNamespace + "_*/*/*.log"))
+	for _, path := range append([]string{dir + "/console.log", node.Shared + "/first-boot.log"}, jobs...) {
 		log, _ := os.ReadFile(path)
 		lines := strings.SplitAfter(string(log), "\n")
 		text += strings.Join(lines[max(0, len(lines)-12):], "")

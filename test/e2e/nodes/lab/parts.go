@@ -11,14 +11,29 @@ import (
 	"capstan.test/e2e/rig"
 )
 
-// Nodes boot with OldVersion, and have the images and the upgrader for NewVersion.
-const OldVersion, NewVersion = "v1.33.4", "v1.34.3"
+// Versions are what a cluster's nodes boot with, and what they are upgraded to.
+type Versions struct{ Old, New string }
+
+// Every node has the images for all of these. The example upgrader is built for the last.
+var (
+	Early  = Versions{"v1.30.3", "v1.31.4"} // KubeadmControlPlane changes a feature gate between them
+	Recent = Versions{"v1.33.4", "v1.34.3"}
+)
+
+// NodeImage is Capstan's own image, with the binary under test.
+const NodeImage = "lab.test/capstan:1"
 
 const debianPackages = "systemd,systemd-sysv,containerd,runc,containernetworking-plugins,iptables,nftables,iproute2," +
 	"conntrack,procps,mount,haproxy,busybox-static"
 
 // parts are the paths, in the user's cache, of what nodes are made of.
-type parts struct{ Debian, Disk string }
+type parts struct {
+	Debian, Disk, Crictl, Etcdutl string
+	Kubernetes                    map[string]string // each version's folder of programs
+}
+
+// Etcdutl is the path of etcd's tool for snapshots.
+func Etcdutl() string { return settings.Etcdutl }
 
 func script(name string) string { return rig.Repository("test/e2e/nodes/lab/" + name) }
 
@@ -35,8 +50,16 @@ func prepare(t rig.T) (p parts) {
 	}
 
 	upgrader := rig.Repository("examples/kubeadm-upgrader/upgrade.sh")
-	inputs := []string{p.Debian, kubernetes(t, OldVersion), kubernetes(t, NewVersion),
-		goProgram(t, "etcd", "go.etcd.io/etcd/server/v3"), goProgram(t, "coredns", "."), upgrader}
+	var folders []string
+	p.Kubernetes = map[string]string{}
+	for _, version := range []string{Early.Old, Early.New, Recent.Old, Recent.New} {
+		p.Kubernetes[version] = kubernetes(t, version)
+		folders = append(folders, p.Kubernetes[version])
+	}
+	p.Crictl = goProgram(t, "crictl", "crictl", "sigs.k8s.io/cri-tools/cmd/crictl")
+	p.Etcdutl = goProgram(t, "etcdutl", "etcd", "go.etcd.io/etcd/etcdutl/v3")
+	inputs := []string{p.Debian, strings.Join(folders, ":"), goProgram(t, "etcd", "etcd", "go.etcd.io/etcd/server/v3"),
+		goProgram(t, "etcdctl", "etcd", "go.etcd.io/etcd/etcdctl/v3"), goProgram(t, "coredns", "coredns", "."), upgrader}
 	for _, manager := range rig.KubeadmManagers() {
 		inputs = append(inputs, manager.Name+"="+manager.Binary(t))
 	}
@@ -61,8 +84,8 @@ func kubernetes(t rig.T, version string) (programs string) {
 	}) + "/bin"
 }
 
-func goProgram(t rig.T, name, mainPackage string) string {
-	dir := rig.Repository("test/e2e/nodes/programs/" + name)
+func goProgram(t rig.T, name, module, mainPackage string) string {
+	dir := rig.Repository("test/e2e/nodes/programs/" + module)
 	return rig.Cache(t, name+"-"+digest(read(t, filepath.Join(dir, "go.mod"))), "building "+name, func(path string) *exec.Cmd {
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, mainPackage)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
@@ -81,8 +104,8 @@ func read(t rig.T, path string) string {
 	return string(text)
 }
 
-// CapstanImage packs the binary under test as the Dockerfile does, and returns the archive of lab.test/capstan:1.
-func CapstanImage(t rig.T) string {
+// capstanImage packs the binary under test as the Dockerfile does, and returns the archive of NodeImage.
+func capstanImage(t rig.T) string {
 	archive := filepath.Join(rig.TempDir(t), "capstan.tar")
 	rig.Command(t, "", nil, script("images.sh"), "capstan", archive, rig.Binary()).OK(t)
 	return archive

@@ -49,7 +49,6 @@ spec:
               kind: KubeletConfiguration
               cgroupDriver: cgroupfs
               cgroupsPerQOS: false
-              enforceNodeAllocatable: [none]
               featureGates: {KubeletInUserNamespace: true}
               failSwapOn: false
               maxOpenFiles: 4096
@@ -96,7 +95,7 @@ spec:
   clusterNetwork: {services: {cidrBlocks: [{{ .Services }}]}}
   topology:
     classRef: {name: lab}
-    version: {{ .Version }}
+    version: {{ .Old }}
     controlPlane: {replicas: {{ .ControlPlane }}}
     {{- if .Workers }}
     workers: {machineDeployments: [{class: worker, name: general, replicas: {{ .Workers }}}]}

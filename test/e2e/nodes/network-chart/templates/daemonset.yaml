@@ -6,7 +6,7 @@ spec:
   selector:
     matchLabels: {app: network}
   updateStrategy:
-    rollingUpdate: {maxUnavailable: 2}
+    rollingUpdate: {maxUnavailable: {{ .Values.atOnce | default 2 }}}
   template:
     metadata:
       labels: {app: network, version: {{ .Chart.Version | quote }}}
