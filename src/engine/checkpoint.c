@@ -239,7 +239,7 @@ static bool run_job(struct run *run, const struct user_check *check)
                      view->job ? job_progress(view->job, view->job_pods) : create_job(run, check));
 }
 
-static bool run_each(struct run *run)
+static bool run_one(struct run *run, const struct user_check *check)
 {
     static bool (*const kinds[])(struct run * run, const struct user_check *check) = {
         [CHECK_OBJECT] = run_object,
@@ -247,15 +247,26 @@ static bool run_each(struct run *run)
         [CHECK_APPROVAL] = run_approval,
     };
     struct checkpoint *checkpoint = run->checkpoint;
-    EACH (const struct user_check, check, engine_user_checks(run->engine)) {
-        if (!occasion_applies(run->occasion, check) || text_list_has(checkpoint->passed, check->name))
-            continue;
-        if (!kinds[check->kind](run, check))
+    if (!occasion_applies(run->occasion, check) || text_list_has(checkpoint->passed, check->name))
+        return true;
+    if (!kinds[check->kind](run, check))
+        return false;
+    if (check->kind != CHECK_APPROVAL)
+        text_set(&checkpoint->passed, "%s%s%s", text_or_empty(checkpoint->passed), checkpoint->passed ? "," : "",
+                 check->name);
+    return true;
+}
+
+/* A Job that has begun is seen to its end first. To wait for another check would forget it, and so run it twice. */
+static bool run_each(struct run *run)
+{
+    const struct user_check *begun =
+        run->checkpoint->job ? occasion_find_check(run->engine, run->occasion, run->checkpoint->check) : NULL;
+    if (begun && !run_one(run, begun))
+        return false;
+    EACH (const struct user_check, check, engine_user_checks(run->engine))
+        if (!run_one(run, check))
             return false;
-        if (check->kind != CHECK_APPROVAL)
-            text_set(&checkpoint->passed, "%s%s%s", text_or_empty(checkpoint->passed), checkpoint->passed ? "," : "",
-                     check->name);
-    }
     EACH (const struct user_check, check, engine_user_checks(run->engine))
         if (occasion_applies(run->occasion, check) && check->kind == CHECK_OBJECT && !run_object(run, check))
             return false;

@@ -1,5 +1,6 @@
 #include "group.h"
 
+#include "checkpoint.h"
 #include "checks/check.h"
 #include "health.h"
 #include "node.h"
@@ -68,6 +69,15 @@ static struct blocker *safeguards_held(const struct walk *walk)
     if (held || (held = pass(walk, BEFORE_UPGRADE, NULL)) || walk->group->group->control_plane)
         return held;
     return pass(walk, BEFORE_WORKERS, NULL);
+}
+
+static void interrupt_checks(const struct walk *walk)
+{
+    EACH (struct node, node, walk->group->nodes) {
+        const struct occasion occasion = occasion_of_operation(walk->engine, walk->operation, BEFORE_MACHINE, node);
+        if (node->state == NODE_PENDING)
+            checkpoint_interrupt(walk->engine, &occasion, false);
+    }
 }
 
 /* Exactly one control-plane Machine of an operation is its first, however often that one is tried. */
@@ -197,6 +207,8 @@ void group_walk(struct engine *engine, const struct operation *operation, struct
     walk.held = tally.waiting == 0 ? ask(&walk, POINT_GROUP_DONE, NULL) : group_held(&walk);
     if (tally.waiting > 0 && !walk.held && may_start && !(walk.held = safeguards_held(&walk)))
         start_machines(&walk, tally.under_way);
+    else if (walk.held && reason_is_intended(walk.held->reason))
+        interrupt_checks(&walk);
     if (walk.held && walk.held->until_ms > engine->now_ms)
         changes_again(engine->changes, walk.held->until_ms - engine->now_ms);
 

@@ -112,10 +112,12 @@ struct blocker *hold_for_step(const struct snapshot *snapshot, const char *versi
 
 struct blocker *hold_for_safeguards(const struct snapshot *snapshot, enum check_point point, int64_t now_ms)
 {
-    /* A step that is recorded has been let in, and is held Machine by Machine from there. */
+    /* A step that is recorded has been let in. No hook may keep Cluster API from writing its version. */
     const struct cluster *cluster = snapshot->cluster;
-    if (!(cluster->safeguards || cluster->safeguards_error || cluster->hold) || !cluster->topology_version ||
-        cluster->progress.step)
+    const bool let_in = cluster->progress.step &&
+                        !(point == BEFORE_WORKERS && snapshot->control_plane &&
+                          version_text_equal(snapshot->control_plane->version, cluster->progress.step->value));
+    if (!(cluster->safeguards || cluster->safeguards_error || cluster->hold) || !cluster->topology_version || let_in)
         return NULL;
 
     g_autoptr(engine_t) engine = engine_new(snapshot, now_ms);

@@ -109,6 +109,14 @@ void safeguards_serve_hooks(struct engine *engine)
     if (point == CHECK_POINT_COUNT)
         return;
 
+    /* Only Cluster API knows when the workers are done, a MachinePool's too. It then calls this hook, which passes. */
+    engine->concluding = point == AFTER_UPGRADE && occasion_has_checks(engine, &end) &&
+                         text_list_has(cluster->pending_hooks, engine->snapshot->installation.minor >= CAPI_STEP_HOOKS
+                                                                   ? "AfterWorkersUpgrade"
+                                                                   : "AfterClusterUpgrade");
+    if (engine->concluding)
+        return;
+
     /* The hook waits for the addons too, and a backup is best taken after that. */
     const struct occasion occasion = occasion_of_topology(engine, point);
     const bool backs_up = point == BEFORE_UPGRADE && occasion_has_checks(engine, &occasion);

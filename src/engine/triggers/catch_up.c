@@ -122,6 +122,15 @@ static bool still_stands(const struct engine *engine, const struct subject *grou
            reason_named(record->reason, REASON_NONE) == REASON_CHECK_FAILED;
 }
 
+/* Checks run once for each id. Only during a topology's upgrade is it part of that, whose id is the version. */
+static struct operation *begin(const struct engine *engine, struct subject *group, const char *target)
+{
+    g_autofree char *time = clock_format(engine->now_ms);
+    g_autofree char *own = g_strconcat(time, "-", group->record->name, NULL);
+    return trigger_begin(group, &trigger, TRIGGER_CATCH_UP, snapshot_topology_pending(engine->snapshot) ? target : own,
+                         target);
+}
+
 struct operation *catch_up_find(struct engine *engine, struct subject *group)
 {
     const struct operation_record *stored = group->progress->catch_up;
@@ -133,7 +142,7 @@ struct operation *catch_up_find(struct engine *engine, struct subject *group)
     if (stored && stored->stored.understood)
         operation = trigger_resume(engine, group, &trigger, stored);
     else if (!stored && lag.machine && is_at_rest(engine, group))
-        operation = trigger_begin(group, &trigger, TRIGGER_CATCH_UP, lag.target, lag.target);
+        operation = begin(engine, group, lag.target);
     else
         return NULL;
 
