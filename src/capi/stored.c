@@ -156,6 +156,16 @@ static struct stored *copy_members(const struct stored *stored, size_t size, con
     return copy;
 }
 
+/* `copy` is spoilt. A member that the table lacks is compared by its bytes, which errs towards a difference. */
+static bool same_members(struct stored *copy, const struct stored *other, size_t size, const struct member *members)
+{
+    copy->text = other->text;
+    for (const struct member *member = members; member->key; member++)
+        if (member->type == TEXT && text_equal(MEMBER(char *, copy, member), MEMBER(char *const, other, member)))
+            MEMBER(char *, copy, member) = MEMBER(char *const, other, member);
+    return memcmp(copy, other, size) == 0;
+}
+
 static void free_members(struct stored *stored, const struct member *members)
 {
     if (!stored)
@@ -195,6 +205,15 @@ struct claim *claim_copy(const struct claim *claim)
     struct claim *copy = (struct claim *)copy_members(&claim->stored, sizeof *claim, claim_members);
     copy->message = g_strdup(claim->message);
     return copy;
+}
+
+bool claim_equal(const struct claim *a, const struct claim *b)
+{
+    if (!b || !text_equal(a->message, b->message))
+        return false;
+    struct claim copy = *a;
+    copy.message = b->message;
+    return same_members(&copy.stored, &b->stored, sizeof copy, claim_members);
 }
 
 char *claim_format(const struct claim *claim)
@@ -247,6 +266,13 @@ char *operation_record_format(const struct operation_record *record)
     set_text(object, "way", triggers[record->trigger]);
     set_text(object, "state", states[record->state]);
     return json_to_text(object);
+}
+
+char *operation_record_reformat(const struct operation_record *record, const struct operation_record *stored)
+{
+    struct operation_record copy = *record;
+    const bool same = stored && same_members(&copy.stored, &stored->stored, sizeof copy, operation_members);
+    return same ? g_strdup(stored->stored.text) : operation_record_format(record);
 }
 
 void operation_record_free(struct operation_record *record)

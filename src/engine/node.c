@@ -59,6 +59,8 @@ static void store(struct engine *engine, const struct node *node)
     g_free(claim->message);
     claim->message = text_one_line(node->blocker->message, CLAIM_MESSAGE_LIMIT);
 
+    if (claim_equal(claim, node->machine->claim))
+        return;
     g_autofree char *text = claim_format(claim);
     if (!text_equal(text, claim->stored.text))
         patch_annotate(node_patch(engine, node), CAPSTAN_CLAIM, text);

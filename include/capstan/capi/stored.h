@@ -57,6 +57,7 @@ struct claim {
 
 struct claim *claim_parse(const char *text);
 struct claim *claim_copy(const struct claim *claim);
+bool claim_equal(const struct claim *a, const struct claim *b); /* `b` may be NULL */
 char *claim_format(const struct claim *claim);
 void claim_free(struct claim *claim);
 
@@ -100,6 +101,8 @@ struct operation_record {
 struct operation_record *operation_record_parse(const char *text, enum operation_key key);
 struct operation_record *operation_record_copy(const struct operation_record *record);
 char *operation_record_format(const struct operation_record *record);
+/* Likewise, but the text of `stored`, which may be NULL, if nothing has changed: most passes change nothing. */
+char *operation_record_reformat(const struct operation_record *record, const struct operation_record *stored);
 void operation_record_free(struct operation_record *record);
 
 /* On a control plane that is paused to be given a version. */

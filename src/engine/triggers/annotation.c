@@ -8,13 +8,13 @@ static char *format(const struct operation *operation)
 {
     struct operation_record record = *operation->record;
     if (operation_is_active(operation) || operation_has_failed(operation))
-        return operation_record_format(&record);
+        return operation_record_reformat(&record, operation->subject->progress->request);
 
     char *carried_out =
         record.trigger == TRIGGER_CAPSTAN && record.state == OPERATION_DONE ? record.value : record.spent;
     record = (struct operation_record){ record.stored, TRIGGER_CAPSTAN, OPERATION_DONE, .id = record.id,
                                         .value = carried_out };
-    return carried_out ? operation_record_format(&record) : NULL;
+    return carried_out ? operation_record_reformat(&record, operation->subject->progress->request) : NULL;
 }
 
 static void store(struct engine *engine, const struct operation *operation)

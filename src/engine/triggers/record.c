@@ -33,7 +33,7 @@ void trigger_store_open(struct engine *engine, const struct operation *operation
                         const struct operation_record *stored)
 {
     const bool open = operation_is_active(operation) || operation_has_failed(operation);
-    g_autofree char *text = open ? operation_record_format(operation->record) : NULL;
+    g_autofree char *text = open ? operation_record_reformat(operation->record, stored) : NULL;
     subject_annotate(engine, operation->subject, key, stored ? stored->stored.text : NULL, text);
 }
 
