@@ -139,9 +139,8 @@ static void note_evidence(const struct engine *engine, const struct node *node, 
     else if (claim->mark_ms == 0)
         claim->mark_ms = engine->now_ms;
 
-    if (view->read_error)
-        return;
-    if (!view->node || !view->node->ready || !goal_reached(claim->version, view->node->kubelet))
+    /* After an outage a kubelet may renew its Lease before it reports its pods. */
+    if (view->read_error || !view->node || !view->node->ready || !goal_reached(claim->version, view->node->kubelet))
         g_clear_pointer(&claim->heartbeat, g_free);
     else if (!claim->heartbeat && view->heartbeat)
         claim->heartbeat = g_strdup(view->heartbeat->renewed);
