@@ -71,6 +71,14 @@ struct blocker *check_release_skew(const struct query *query)
         return NULL;
     EACH (const struct node, node, query->group->nodes) {
         const struct machine *machine = node->machine;
+        const struct claim *claim = machine->snap_refreshing && !machine->record.deleting ? machine->claim : NULL;
+        if (claim && claim->version && !version_text_at_least(query->version, claim->version))
+            return MACHINE_BLOCKER(
+                machine, REASON_VERSION_SKEW,
+                "the refresh of Machine %s to %s may have succeeded unseen, so %s could downgrade it; "
+                "ask for that minor or a later one",
+                machine->record.name, claim->version, query->operation->record->value);
+
         g_autofree char *released =
             machine->snap_release && !machine->record.deleting ? option_version(machine->snap_release) : NULL;
         if (released && !version_text_at_least(query->version, released))
