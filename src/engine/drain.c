@@ -116,6 +116,8 @@ static struct blocker *wait_for_pod(const struct treatment *treatment, const str
 
 static enum outcome evict_next(struct engine *engine, struct node *node, const struct node_view *view)
 {
+    if (!node->claim->pods)
+        node_patch(engine, node); /* first, so that they are noted before any is evicted */
     g_autoptr(GArray) batch = next_batch(engine, node->claim, view);
     const struct treatment *shown = NULL;
     for (guint i = 0; i < batch->len; i++) {

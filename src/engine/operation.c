@@ -8,7 +8,7 @@
 #include "safeguards.h"
 #include "triggers/trigger.h"
 
-/* Longer than the writes of one pass can take. */
+/* More than twice as long as the writes of one pass can take. */
 #define REMOVAL_LIMIT_MS (5 * MINUTE_MS)
 
 enum {
@@ -131,7 +131,8 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
         if (!engine->snapshot->installation.provider || !group->progress->release || operation->goal.maintenance ||
             provider_has_request(engine, group))
             continue;
-        operation->record->not_before_ms = engine->now_ms + REMOVAL_LIMIT_MS;
+        if (operation->record->not_before_ms < engine->now_ms + REMOVAL_LIMIT_MS / 2)
+            operation->record->not_before_ms = engine->now_ms + REMOVAL_LIMIT_MS;
         operation->trigger->store(engine, operation); /* first, so that no failure comes between the two */
         subject_annotate(engine, group, K8SD_RELEASE, group->progress->release, NULL);
         removed = true;
