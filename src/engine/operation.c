@@ -144,10 +144,25 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
     return removed;
 }
 
+/* A Machine that joins a group which was done must not go before those that a later group has begun: a failed one is
+ * cordoned, and may be the only room for its pods. */
+static const struct subject *later_group_at_work(const struct operation *operation, const struct subject *group)
+{
+    bool later = false;
+    EACH (const struct subject, other, group->group->control_plane ? NULL : operation->groups) {
+        EACH (const struct node, node, later ? other->nodes : NULL)
+            if (node->claim && node_claimed_by(node, operation))
+                return other;
+        later |= other == group;
+    }
+    return NULL;
+}
+
 /* Walks the groups up to the first that is not done, and returns that one; or NULL. */
 static const struct subject *walk(struct engine *engine, const struct operation *operation, bool may_start)
 {
     const struct subject *current = NULL;
+    const struct subject *passed_over = NULL;
     EACH (struct subject, group, operation->groups) {
         group->owner = operation;
         group_queue(engine, operation, group);
@@ -156,13 +171,16 @@ static const struct subject *walk(struct engine *engine, const struct operation 
                              SUBJECT_BLOCKER(current, REASON_QUEUED, "queued behind %s", current->record->name));
             continue;
         }
-        group_walk(engine, operation, group, may_start);
+        const struct subject *ahead = later_group_at_work(operation, group);
+        group_walk(engine, operation, group, may_start && !ahead);
         if (operation->pace.hands_over && may_start)
             hand_over_advance(engine, operation->goal.version);
-        if (group->state != SUBJECT_DONE)
+        if (ahead && group->state != SUBJECT_DONE && group->state != SUBJECT_FAILED)
+            passed_over = group;
+        else if (group->state != SUBJECT_DONE)
             current = group;
     }
-    return current;
+    return current ? current : passed_over;
 }
 
 static struct blocker *last_checks(struct engine *engine, const struct operation *operation)
