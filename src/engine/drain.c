@@ -136,6 +136,28 @@ static enum outcome skip(struct node *node, const char *why)
     return OUTCOME_DONE;
 }
 
+/* Whether Capstan itself has that node out of service, for a time that has a limit of its own. */
+static bool is_in_our_hands(const struct engine *engine, const struct workload_node *room)
+{
+    EACH (const struct node, other, room->cordoned_by_us ? engine->nodes : NULL)
+        if (text_equal(other->machine->node, room->record.name))
+            return node_is_under_way(other);
+    return false;
+}
+
+static enum outcome await_room(const struct engine *engine, struct node *node, const struct workload_node *room)
+{
+    node_wait_take(node, blocker_about("Node", room->record.name, REASON_NO_ROOM_TO_DRAIN,
+                                       "waiting to drain until another node can take its pods: %s is %s",
+                                       room->record.name, room->ready ? "cordoned" : "not ready"));
+
+    /* Its clock starts anew rather than run out, and early enough to leave the drain half its time. */
+    struct claim *claim = node->claim;
+    if (is_in_our_hands(engine, room) && engine->now_ms - claim->since_ms > claim->timeout_ms / 2)
+        claim->since_ms = engine->now_ms;
+    return OUTCOME_WAITING;
+}
+
 enum outcome drain_advance(struct engine *engine, struct node *node)
 {
     if (node->machine->never_drained)
@@ -154,9 +176,7 @@ enum outcome drain_advance(struct engine *engine, struct node *node)
     if (!begun && !room)
         return skip(node, "no other node could ever take its pods");
     if (!begun && !takes_pods(room))
-        return node_wait_take(node, blocker_about("Node", room->record.name, REASON_NO_ROOM_TO_DRAIN,
-                                                  "waiting to drain until another node can take its pods: %s is %s",
-                                                  room->record.name, room->ready ? "cordoned" : "not ready"));
+        return await_room(engine, node, room);
     if (view->node->unschedulable)
         return evict_next(engine, node, view);
 
