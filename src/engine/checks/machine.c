@@ -50,8 +50,8 @@ struct blocker *check_rollout_order(const struct query *query)
         if (node_is_under_way(other) && !other->machine->updating)
             return MACHINE_BLOCKER(other->machine, REASON_OTHER_UPGRADE, "Machine %s has to finish first",
                                    other->machine->record.name);
-    if (machine->update_due && text_equal(machine->version, query->version))
-        return NULL;
+    if ((machine->update_due || machine->claim) && text_equal(machine->version, query->version))
+        return NULL; /* one that has failed to catch up is not Cluster API's to choose */
     return MACHINE_BLOCKER(machine, REASON_WAITING_FOR_CLUSTER_API, "Cluster API's rollout has not chosen it yet");
 }
 
