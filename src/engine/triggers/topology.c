@@ -1,6 +1,7 @@
 /* A step of the control plane towards spec.topology.version, which a hook has recorded on the Cluster. */
 #include "../executors/executor.h"
 #include "../handover.h"
+#include "../occasion.h"
 #include "../report.h"
 #include "trigger.h"
 
@@ -130,16 +131,19 @@ void topology_report(struct engine *engine)
     struct subject *cluster = engine->cluster;
     const char *version = engine->snapshot->cluster->topology_version;
     const struct subject *foremost = NULL;
-    EACH (const struct subject, group, engine->groups)
+    bool checks_follow = engine->concluding; /* they begin in the pass after the last operation's end */
+    EACH (const struct subject, group, engine->groups) {
+        checks_follow |= group->catch_up || (group->step && engine_user_checks(engine));
         if ((group->step || !group->request) && group->state > (foremost ? foremost->state : SUBJECT_DONE))
             foremost = group;
+    }
 
     if (foremost && cluster->state != SUBJECT_FAILED) {
         subject_set_take(cluster, foremost->state, subject_quote(foremost));
     } else if (!snapshot_in_place(engine->snapshot)) {
         subject_clear_report(engine, cluster);
         return;
-    } else if (topology_has_arrived(engine) && !engine->concluding) {
+    } else if (topology_has_arrived(engine) && !checks_follow) {
         tell_of_end(engine, version);
         return;
     } else if (cluster->state == SUBJECT_IDLE) {
