@@ -7,6 +7,21 @@ struct blocker *check_records(const struct query *query)
     return blocker_copy(query->engine->not_understood);
 }
 
+/* An upgrade removes a group's standing order. A maintenance leaves it, so the provider refreshes any Machine that
+ * joins. */
+static struct blocker *standing_order_is_due(const struct query *query)
+{
+    const struct subject *group = query->group;
+    const char *order = query->engine->snapshot->installation.provider ? group->progress->release : NULL;
+    EACH (const struct node, node,
+          order && query->operation && query->operation->goal.maintenance ? group->nodes : NULL)
+        if (!node->machine->record.deleting && !text_equal(node->machine->snap_release, order))
+            return MACHINE_BLOCKER(node->machine, REASON_PROVIDER_UPGRADING,
+                                   "the provider has yet to install %s on Machine %s, as " K8SD_RELEASE " on %s asks",
+                                   order, node->machine->record.name, group->record->name);
+    return NULL;
+}
+
 struct blocker *check_nobody_else(const struct query *query)
 {
     const struct snapshot *snapshot = query->engine->snapshot;
@@ -26,7 +41,7 @@ struct blocker *check_nobody_else(const struct query *query)
         if (node->machine->snap_to && !node->machine->claim)
             return MACHINE_BLOCKER(node->machine, REASON_OTHER_UPGRADE, "Machine %s has an upgrade request of its own",
                                    node->machine->record.name);
-    return NULL;
+    return standing_order_is_due(query);
 }
 
 struct blocker *check_addons(const struct query *query)
