@@ -70,9 +70,10 @@ static void choose_values(const struct task *task, struct desired *desired)
     const struct addon *addon = task->addon;
     const struct entry *own[LAYER_COUNT] = { NULL, addon->entries[LAYER_CONFIG_MAP], addon->entries[LAYER_CHARTS] };
     g_auto(values_t) values = { 0 };
-    if (task->adopting || (task->proxy && task->proxy->own_values))
+    if (task->proxy && (task->adopting || task->proxy->own_values)) {
         values = values_compose(own);
-    desired->own_values = values.text && (!task->adopting || values_cover(task->proxy->values, values.text));
+        desired->own_values = values.text && (!task->adopting || values_cover(task->proxy->values, values.text));
+    }
     desired->values = g_strdup(desired->own_values ? values.text : addon->values);
 }
 
