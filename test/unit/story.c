@@ -306,6 +306,7 @@ struct story *story_new(int control_planes, int workers, const char *upgrade)
     };
     story->world->killed_after_each_write = killing;
     story->world->listener = (struct world_listener){ on_write, on_event, story };
+    world_patch(story->world, story->world->cluster, "{status: {initialization: {controlPlaneInitialized: true}}}");
     if (control_planes == 0)
         world_patch(story->world, story->world->control_plane, "{spec: {machineTemplate: ~, replicas: ~}}");
     story_turn(story);

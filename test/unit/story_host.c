@@ -100,6 +100,17 @@ void host_boot(struct story *story, const char *name)
     world_copy_status(world, name);
 }
 
+/* A node's view has the pods on it, where the real one has those of its claim's Job. */
+static void add_pod(struct world *world, const struct object *job, const char *node)
+{
+    EACH_OF (&world_job_pods, earlier, world)
+        if (text_equal(json_peek_text(earlier->json, "spec.nodeName"), node))
+            world_patch(world, earlier, "{spec: ~}");
+    world_patch(world, world_add(world, &world_job_pods, job->name, "{}"),
+                "{metadata: {namespace: " JOB_NAMESPACE ", labels: {" LABEL_JOB ": %s}}, spec: {nodeName: %s}}",
+                job->name, node);
+}
+
 void host_run_job(struct story *story, struct object *job)
 {
     const json_t *container = container_of(job);
@@ -114,8 +125,7 @@ void host_run_job(struct story *story, struct object *job)
         if (!reboot)
             note_job(story, name, id ? id : container_variable(container, "CAPSTAN_FIRST"));
         world_patch(story->world, job, "{status: {active: 1}}");
-        world_patch(story->world, world_add(story->world, &world_job_pods, job->name, "{}"), "{spec: {nodeName: %s}}",
-                    name);
+        add_pod(story->world, job, name);
         return;
     }
     if (reboot) {
