@@ -19,6 +19,7 @@ struct product *product_start(struct api *api, bool in_place_hooks)
     product->options = (struct options){
         .catalog_namespace = "capstan-system",
         .catalog_name = "catalog",
+        .node_image = "capstan:1",
         .in_place_hooks = in_place_hooks,
     };
     product->cache = cache_new(api, &product->options, NULL);

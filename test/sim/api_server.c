@@ -27,6 +27,7 @@ static const struct {
     { "jobs", JOBS },
     { "leases", LEASES },
     { "namespaces", NAMESPACES },
+    { "cephclusters", STORAGE_CLUSTERS },
     { "events", EVENTS },
     { "extensionconfigs", EXTENSION_CONFIGS },
     { "customresourcedefinitions", CRDS },
@@ -268,12 +269,15 @@ json_t *api_call(struct api *api, enum api_verb verb, const char *path, const js
     parse_address(api, path, &address);
     if (!arrives(api, error) || (verb != API_GET && unlucky(60) && !no_answer(error)))
         return NULL;
-    if (verb == API_GET)
-        return serve_get(&address, error);
+    if (verb == API_GET) {
+        json_t *discovery = storage_discovery_new(path);
+        return discovery ? discovery : serve_get(&address, error);
+    }
 
     if (schedule.timeline)
         tell_of_write(&address, verb, path, body);
     g_autoptr(GError) refusal = NULL;
+    const unsigned writes = verdict.sights[SIGHT_WRITE];
     if (!serve_write(&address, verb, body, &refusal)) {
         TELL("server", "%s", refusal->message);
         g_propagate_error(error, g_steal_pointer(&refusal));
@@ -282,7 +286,7 @@ json_t *api_call(struct api *api, enum api_verb verb, const char *path, const js
 
     if (unlucky(60))
         serve_write(&address, verb, body, NULL); /* a proxy has sent it twice */
-    if (unlucky(60))
+    if (unlucky(60) || (sim.scenario.kill_after_each_write && verdict.sights[SIGHT_WRITE] != writes))
         capstan_kill();
     if (!capstan.killed && !unlucky(60))
         return json_object();

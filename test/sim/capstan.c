@@ -8,6 +8,7 @@
 /* Any other delay that a pass asks for is taken for a deadline, and kept. */
 #define SHORT_POLL_MS SECOND_MS
 #define LONG_POLL_MS (5 * SECOND_MS)
+#define CHECK_POLL_MS (10 * SECOND_MS)
 #define LONGEST_NAP_MS (90 * SECOND_MS)
 
 enum {
@@ -31,7 +32,8 @@ static void bury(void)
         return;
     g_clear_pointer(&capstan.product, product_stop);
     capstan.killed = false;
-    timer_set(&loop.start, dice_between(&capstan.luck, 200, 20 * SECOND_MS));
+    timer_set(&loop.start,
+              dice_between(&capstan.luck, 200, sim.scenario.kill_after_each_write ? SECOND_MS : 20 * SECOND_MS));
 }
 
 void capstan_kill(void)
@@ -80,7 +82,7 @@ static void plan_poll(int64_t again_ms, bool wrote)
 {
     loop.idle_polls = wrote || loop.workload_changed ? 0 : loop.idle_polls + 1;
     loop.polled_ms = schedule.now_ms;
-    const bool is_poll = again_ms == SHORT_POLL_MS || again_ms == LONG_POLL_MS;
+    const bool is_poll = again_ms == SHORT_POLL_MS || again_ms == LONG_POLL_MS || (again_ms == CHECK_POLL_MS && !wrote);
     if (sim.scenario.thorough || !is_poll || loop.workload_changed) {
         timer_wake(&loop.pass, again_ms);
         return;
@@ -182,6 +184,8 @@ static void judge_pass(const char *kind, const struct hook_request *request)
     const bool is_gate = text_equal(kind, "AfterControlPlaneUpgrade") || text_equal(kind, "BeforeWorkersUpgrade");
     if (is_gate && sim.groups[0].minor == NEW_MINOR) /* before that, no worker has a version to go to */
         judge_gate_opened(kind);
+    if (text_equal(kind, "AfterClusterUpgrade") && sim.groups[0].minor == NEW_MINOR && sim.scenario.capi_minor >= 12)
+        judge_point(AT_AFTER_UPGRADE, kind, version_of(NEW_MINOR));
     if (!text_equal(kind, "UpdateMachine"))
         return;
     const char *name = json_peek_text(request->document, "desired.machine.metadata.name");

@@ -18,7 +18,7 @@ struct outage {
 static struct {
     struct source by_chance, by_temptation;
     struct outage outages[3];
-    struct timer unpause, calm;
+    struct timer unpause, relapse, calm;
 } faults;
 
 static int64_t draw_duration_ms(struct dice *dice)
@@ -41,6 +41,8 @@ static void kill_node(struct dice *dice)
         node_stop_services(node, duration_ms);
     else if (node)
         node_kill(node, duration_ms);
+    if (node && node->dead && sim.scenario.upkeep.asked)
+        node->powered_off |= dice_one_in(dice, 2);
 }
 
 /* Neither a provider nor a careful user removes an etcd member while another is down. */
@@ -48,7 +50,7 @@ static bool may_remove(const struct node *node)
 {
     EACH (const struct node, peer, sim.nodes)
         if (node->group->control_plane && peer->group == node->group && peer != node &&
-            (!node_well(peer) || install_running(peer)))
+            (!node_well(peer) || install_running(peer) || node_being_maintained(peer)))
             return false;
     return !node->group->replacing && (!node->group->control_plane || node->group->replicas > 1);
 }
@@ -130,6 +132,19 @@ static void retry(struct dice *dice)
     user_retry();
 }
 
+/* These come on top of the others, so that a history with safeguards has no fewer of those. */
+static void trouble_operations(struct dice *dice)
+{
+    if (sim.scenario.guards.holds && dice_one_in(dice, 4))
+        operator_hold(draw_duration_ms(dice));
+    if (dice_one_in(dice, 6))
+        storage_degrade(draw_duration_ms(dice));
+    if (dice_one_in(dice, 3))
+        operator_approve();
+    if (dice_one_in(dice, 8))
+        operator_change_maintenance(dice);
+}
+
 static void strike(void *context)
 {
     static void (*const kinds[])(struct dice *) = {
@@ -140,6 +155,7 @@ static void strike(void *context)
     /* A fault has dice of its own, so that what it finds does not change the faults that follow. */
     struct dice own = dice_new(sim.seed, (uint32_t)dice_below(&source->dice, G_MAXINT));
     kinds[dice_below(&own, G_N_ELEMENTS(kinds))](&own);
+    trouble_operations(&own);
     if (source == &faults.by_chance)
         timer_set(&source->timer, dice_between(&source->dice, 0, 2 * MINUTE_MS));
 }
@@ -152,6 +168,21 @@ void faults_tempt(void)
         strip_step(&source->dice);
     if (sim.faults && dice_one_in(&source->dice, 6))
         timer_wake(&source->timer, dice_between(&source->dice, 0, dice_one_in(&source->dice, 2) ? 50 : 4 * SECOND_MS));
+}
+
+static void relapse(void *context)
+{
+    struct node *node = context;
+    if (sim.faults && !node->status.deleting)
+        node_kill(node, dice_between(&node->luck, 100 * SECOND_MS, 3 * MINUTE_MS));
+}
+
+void faults_tempt_soak(struct node *node)
+{
+    if (!sim.faults || !dice_one_in(&node->luck, 4))
+        return;
+    faults.relapse.context = node;
+    timer_set(&faults.relapse, dice_between(&node->luck, 0, sim.scenario.guards.soak_ms / 2));
 }
 
 static void calm_down(void *context)
@@ -170,6 +201,8 @@ static void calm_down(void *context)
         if (node->install.fate == FATE_HANGS)
             install_abort(node);
     }
+    tasks_hurry();
+    storage_degrade(0);
     user_wind_up();
 }
 
@@ -186,6 +219,7 @@ void faults_begin(void)
     for (size_t i = 0; i < G_N_ELEMENTS(faults.outages); i++)
         faults.outages[i].end = (struct timer){ .fire = end_outage, .context = &faults.outages[i] };
     faults.unpause.fire = unpause;
+    faults.relapse.fire = relapse;
     faults.calm.fire = calm_down;
 
     sim.faults = sim.scenario.faults_ms > 0;

@@ -49,6 +49,7 @@ void world_shifted(void)
     machines_follow_connection();
     jobs_wake();
     pods_wake();
+    storage_follow_nodes();
 }
 
 static void object_changed(struct object *object, const json_t *before)
@@ -75,6 +76,7 @@ void history_run(uint32_t seed, bool timeline)
         .seed = seed,
         .jitter = dice_new(seed, 'j'),
         .nodes = g_ptr_array_new(),
+        .tasks = g_ptr_array_new(),
         .owned = g_ptr_array_new_with_free_func(g_free),
         .quorum = true,
     };
@@ -87,7 +89,9 @@ void history_run(uint32_t seed, bool timeline)
     topology_begin();
     pods_begin();
     scenario_build();
+    storage_begin();
     user_begin();
+    operator_begin();
     faults_begin();
 
     while (!sim.over && schedule_step())
@@ -99,5 +103,6 @@ void history_run(uint32_t seed, bool timeline)
         json_decref(node->provider_copy);
     objects_end();
     g_ptr_array_unref(sim.nodes);
+    g_ptr_array_unref(sim.tasks);
     g_ptr_array_unref(sim.owned);
 }

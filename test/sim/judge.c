@@ -32,6 +32,15 @@ const char *const rule_names[RULE_COUNT] = {
     [RULE_MARK_LEFT] = "no mark is left",
     [RULE_SETTLED] = "a settled Cluster costs nothing",
     [RULE_BAD_REQUEST] = "every request is well formed",
+    [RULE_WINDOW] = "nothing starts outside a window",
+    [RULE_HOLD] = "nothing starts under a hold",
+    [RULE_SOAK] = "a Machine soaks for the whole time",
+    [RULE_UNCHECKED] = "no point is passed before its checks",
+    [RULE_CHECK_TWICE] = "a check's Job runs once for its point",
+    [RULE_IDLE_WAIT] = "an intended wait costs no request",
+    [RULE_MAINTAINED_TWICE] = "a maintenance runs once on a Machine",
+    [RULE_NOT_MAINTAINED] = "a Machine is maintained only after its Job and a real reboot",
+    [RULE_OVERLAP] = "an upgrade and a maintenance never overlap",
 };
 
 const char *const sight_names[SIGHT_COUNT] = {
@@ -50,6 +59,13 @@ const char *const sight_names[SIGHT_COUNT] = {
     [SIGHT_UPDATE_MACHINE] = "Machines updated by UpdateMachine",
     [SIGHT_MACHINE_REPLACED] = "replaced Machines",
     [SIGHT_HIDDEN_DEATH] = "starts beside a death that no Machine showed yet",
+    [SIGHT_CHECK_JOB] = "Jobs of checks",
+    [SIGHT_APPROVAL] = "approvals",
+    [SIGHT_IDLE_WAIT] = "long waits for a window, a hold or an approval",
+    [SIGHT_SOAK_RESTARTED] = "soaks that began again",
+    [SIGHT_MAINTAINED] = "maintained Machines",
+    [SIGHT_REBOOT] = "reboots",
+    [SIGHT_CATCH_UP] = "starts of a catch-up",
 };
 
 void breach(enum rule rule, const char *format, ...)
@@ -64,7 +80,7 @@ void breach(enum rule rule, const char *format, ...)
     TELL("BREACH", "%s: %s", rule_names[rule], text);
 }
 
-static bool known(int64_t since_ms)
+bool judge_knows(int64_t since_ms)
 {
     return since_ms && since_ms < capstan.call_began_ms;
 }
@@ -81,19 +97,19 @@ bool machine_under_way(const json_t *machine)
 }
 
 /* A Job may run on after its work is done. */
-static bool in_danger(const struct node *node)
+bool node_in_danger(const struct node *node)
 {
-    return node->harmed || node->install.state == INSTALL_PREPARING;
+    return node->harmed || node->install.state == INSTALL_PREPARING || node_being_maintained(node);
 }
 
 /* Why Capstan should know that this control-plane node is not to be counted on; or NULL. */
 static const char *known_trouble(const struct node *node)
 {
-    if (in_danger(node))
+    if (node_in_danger(node))
         return node->harmed ? "has not come back from its upgrade" : "is installing";
-    if (known(node->unwell_since_ms))
+    if (judge_knows(node->unwell_since_ms))
         return "shows as unwell";
-    if (!node_well(node) && node->status.frozen && known(node->status.frozen_changed_ms))
+    if (!node_well(node) && node->status.frozen && judge_knows(node->status.frozen_changed_ms))
         return "is down behind a paused Machine";
     return NULL;
 }
@@ -114,12 +130,12 @@ static void check_peers(const struct node *node, const char *action)
 static void check_control_plane_done(enum rule rule, const char *what, int minor)
 {
     EACH (const struct node, node, sim.nodes) {
-        if (!node->group->control_plane || !known(node->created_ms))
+        if (!node->group->control_plane || !judge_knows(node->created_ms))
             continue;
         const char *trouble = known_trouble(node);
         if (!trouble && node->minor < minor)
             trouble = "runs an older version";
-        if (!trouble && annotation_of(node->machine->json, CAPSTAN_CLAIM) && known(node->dealings.claimed_ms))
+        if (!trouble && annotation_of(node->machine->json, CAPSTAN_CLAIM) && judge_knows(node->dealings.claimed_ms))
             trouble = "is claimed";
         if (trouble)
             breach(rule, "%s went ahead while %s %s", what, node->name, trouble);
@@ -129,6 +145,8 @@ static void check_control_plane_done(enum rule rule, const char *what, int minor
 void judge_gate_opened(const char *hook)
 {
     check_control_plane_done(RULE_GATE, hook, NEW_MINOR);
+    if (text_equal(hook, "BeforeWorkersUpgrade") || sim.scenario.capi_minor < 12)
+        judge_point(AT_BEFORE_WORKERS, hook, version_of(NEW_MINOR));
 }
 
 void judge_machine_updated(const struct node *node)
@@ -140,10 +158,12 @@ void judge_machine_updated(const struct node *node)
 void judge_install(const struct node *node, int minor)
 {
     verdict.sights[SIGHT_INSTALL]++;
+    if (!node->provider_ordered)
+        judge_overlap(node->name, false);
     if (minor != node->minor && minor != node->minor + 1)
         breach(RULE_VERSION_STEP, "%s is taken from 1.%d to 1.%d", node->name, node->minor, minor);
     EACH (const struct node, peer, sim.nodes)
-        if (peer != node && peer->group == node->group && node->group->control_plane && in_danger(peer) &&
+        if (peer != node && peer->group == node->group && node->group->control_plane && node_in_danger(peer) &&
             !peer->status.deleting)
             breach(RULE_PEER_DOWN, "%s installs while %s is down or going down for its upgrade", node->name,
                    peer->name);
@@ -158,7 +178,17 @@ static bool pods_had_somewhere_to_go(const struct node *node)
     return false;
 }
 
-/* Capstan has asked the provider for a refresh, or has created a Job. */
+static void judge_taking_down(struct node *node)
+{
+    node->dealings.ordered_ms = schedule.now_ms;
+    if (node->group->control_plane)
+        check_peers(node, "is taken down");
+    if (sim.scenario.drain && pods_guarded_on(node) && pods_had_somewhere_to_go(node))
+        breach(RULE_BUDGET, "%s is taken down with a guarded pod on it", node->name);
+    faults_tempt();
+}
+
+/* Capstan has asked the provider for a refresh, or has created an upgrade's Job. */
 static void judge_order(struct node *node, const char *target)
 {
     struct dealings *dealings = &node->dealings;
@@ -169,30 +199,73 @@ static void judge_order(struct node *node, const char *target)
     if (again && ((installed && !dealings->failed) || dealings->orders > sim.asks))
         breach(RULE_TWICE, "%s is asked for %s again", node->name, target);
     dealings->ordered = target;
-    dealings->ordered_ms = schedule.now_ms;
     dealings->failed = false;
+    judge_taking_down(node);
+}
 
-    if (node->group->control_plane)
-        check_peers(node, "is taken down");
-    if (sim.scenario.drain && pods_guarded_on(node) && pods_had_somewhere_to_go(node))
-        breach(RULE_BUDGET, "%s is taken down with a guarded pod on it", node->name);
-    faults_tempt();
+static void judge_job(const struct object *job)
+{
+    const struct object *node =
+        object_find(NODES, "", text_or_empty(json_peek_text(job->json, "spec.template.spec.nodeName")));
+    const struct task *task = sim.tasks->len > 0 ? g_ptr_array_index(sim.tasks, sim.tasks->len - 1) : NULL;
+    if (task && task->job != job)
+        task = NULL;
+
+    if (task && task->kind == TASK_CHECK) {
+        judge_check_job(task);
+        faults_tempt();
+    } else if (task && node) {
+        if (task->kind == TASK_PATCH)
+            judge_patch_job(task, node->owner);
+        judge_taking_down(node->owner);
+    } else if (node) {
+        judge_order(node->owner, version_of(NEW_MINOR));
+    }
+}
+
+/* A member of the Machine's claim that is plain text; or NULL. Parsing each claim would cost a tenth of the time. */
+static char *dup_claimed(const json_t *machine, const char *key)
+{
+    g_autofree char *prefix = g_strconcat("\"", key, "\":\"", NULL);
+    const char *found = strstr(text_or_empty(annotation_of(machine, CAPSTAN_CLAIM)), prefix);
+    const char *value = found ? found + strlen(prefix) : NULL;
+    return value ? g_strndup(value, strcspn(value, "\"")) : NULL;
 }
 
 static int minor_claimed(const json_t *machine)
 {
-    const char *version = strstr(annotation_of(machine, CAPSTAN_CLAIM), "\"version\":\"");
-    return version ? minor_of_version(version + strlen("\"version\":\"")) : 0;
+    g_autofree char *version = dup_claimed(machine, "version");
+    return minor_of_version(version);
 }
 
 static bool same_run(const json_t *before, const json_t *after)
 {
-    const char *run = strstr(annotation_of(before, CAPSTAN_CLAIM), "\"run\":\"");
-    return strncmp(run, strstr(annotation_of(after, CAPSTAN_CLAIM), "\"run\":\""), strcspn(run, ",}")) == 0;
+    g_autofree char *earlier = dup_claimed(before, "run");
+    g_autofree char *later = dup_claimed(after, "run");
+    return text_equal(earlier, later);
 }
 
-static void judge_start(struct node *node)
+bool claim_is_maintenance(const json_t *machine)
 {
+    return strstr(annotation_of(machine, CAPSTAN_CLAIM), "\"maintenance\":") != NULL;
+}
+
+const char *claim_target(const json_t *machine)
+{
+    g_autofree char *run = dup_claimed(machine, "run");
+    g_autofree char *other = dup_claimed(machine, claim_is_maintenance(machine) ? "maintenance" : "option");
+    return g_intern_string(minor_of_version(run) ? run : other);
+}
+
+static void judge_start(struct node *node, const json_t *before)
+{
+    const bool maintenance = claim_is_maintenance(node->machine->json);
+    verdict.sights[SIGHT_CATCH_UP] += !maintenance && annotation_of(node->group->object->json, CAPSTAN_CATCH_UP);
+    judge_overlap(node->name, maintenance);
+    judge_guards_of_start(node, same_run(before, node->machine->json));
+    if (maintenance)
+        judge_maintenance_start(node);
+
     node->dealings.claimed_ms = schedule.now_ms;
     node->dealings.newcomers_evicted = 0;
     node->dealings.claimed_in_calm = !sim.faults;
@@ -211,7 +284,7 @@ static void judge_failure(struct node *node)
 {
     struct dealings *dealings = &node->dealings;
     verdict.sights[SIGHT_FAILURE]++;
-    dealings->failed = true;
+    dealings->failed = dealings->may_patch_again = true;
     if (dealings->claimed_in_calm) {
         breach(RULE_NEEDLESS_FAILURE, "%s failed with nothing wrong", node->name);
         sim.over = true; /* as would every retry */
@@ -238,6 +311,11 @@ static bool became(const json_t *before, const json_t *after, const char *key)
     return annotation_of(after, key) && !text_equal(annotation_of(before, key), annotation_of(after, key));
 }
 
+static bool is_soaking(const json_t *machine)
+{
+    return strstr(text_or_empty(annotation_of(machine, CAPSTAN_CLAIM)), "\"reason\":\"Soaking\"") != NULL;
+}
+
 static void judge_machine(struct node *node, const json_t *before, const json_t *after)
 {
     /* One write can give a Machine up and start it for another operation. */
@@ -245,41 +323,55 @@ static void judge_machine(struct node *node, const json_t *before, const json_t 
     if (taken_over)
         judge_failure(node);
     if (machine_under_way(after) && (taken_over || !machine_under_way(before)))
-        judge_start(node);
+        judge_start(node, before);
     if (became(before, after, K8SD_TO) && minor_of_option(annotation_of(after, K8SD_TO)))
         judge_order(node, annotation_of(after, K8SD_TO));
     if (machine_under_way(before) && claim_failed(annotation_of(after, CAPSTAN_CLAIM)))
         judge_failure(node);
     if (node->group->control_plane)
         check_one_at_a_time();
+    if (is_soaking(after) && !is_soaking(before))
+        faults_tempt_soak(node);
 
     const bool released = annotation_of(before, CAPSTAN_CLAIM) && !annotation_of(after, CAPSTAN_CLAIM);
+    const bool maintained = became(before, after, CAPSTAN_MAINTAINED);
     if (!released || node->status.deleting ||
         !(machine_under_way(before) || became(before, after, CAPSTAN_LAST_UPGRADE)))
         return;
-    if (became(before, after, CAPSTAN_LAST_UPGRADE) && (in_danger(node) || node->minor < minor_claimed(before)))
+    if (machine_under_way(before))
+        judge_guards_of_done(node, claim_target(before));
+    if (maintained)
+        judge_maintained(node, claim_target(before));
+    if (became(before, after, CAPSTAN_LAST_UPGRADE) && (node_in_danger(node) || node->minor < minor_claimed(before)))
         breach(RULE_MACHINE_DONE, "%s is called done while it is down or old", node->name);
     faults_tempt();
 }
 
-const char *nodes_condition(const json_t *cluster)
+const char *nodes_condition(const json_t *cluster, const char *field)
 {
     const char *path = sim.scenario.capi_minor > 10 ? "status.conditions" : "status.v1beta2.conditions";
     size_t i;
     const json_t *condition;
     json_array_foreach (json_peek(cluster, path), i, condition)
         if (text_equal(json_peek_entry(condition, "type"), "CapstanNodesUpToDate"))
-            return json_peek_entry(condition, "status");
+            return json_peek_entry(condition, field);
     return NULL;
+}
+
+/* A new Machine is at its spec.version for all that anyone knows, until a cache has shown its kubelet. */
+static bool may_be_behind_unseen(const struct node *node)
+{
+    return sim.scenario.joins_behind && node->created_ms > START_MS &&
+           (!node->status.minor || MAX(node->first_shown_ms, sim.hindered_ms) > schedule.now_ms - MINUTE_MS);
 }
 
 static void judge_condition(const json_t *before, const json_t *after)
 {
-    if (!text_equal(nodes_condition(after), "True") || text_equal(nodes_condition(before), "True"))
+    if (!text_equal(nodes_condition(after, "status"), "True") || text_equal(nodes_condition(before, "status"), "True"))
         return;
     const int minor = minor_of_version(json_peek_text(after, "spec.topology.version"));
     EACH (const struct node, node, sim.nodes)
-        if (node->joined_ms && !node->status.deleting && node->minor < minor)
+        if (node->joined_ms && !node->status.deleting && node->minor < minor && !may_be_behind_unseen(node))
             breach(RULE_CLUSTER_DONE, "CapstanNodesUpToDate turns True while %s is behind", node->name);
 }
 
@@ -290,10 +382,12 @@ static void judge_cluster(const json_t *before, const json_t *after)
         return;
     const char *release = annotation_of(after, K8SD_RELEASE);
     const int minor = release ? minor_of_option(release) : NEW_MINOR;
+    if (!sim.scenario.by_topology || !sim.meddled)
+        judge_point(AT_AFTER_UPGRADE, "the Cluster", sim.scenario.by_topology ? version_of(NEW_MINOR) : release);
     EACH (const struct node, node, sim.nodes) {
         /* Workers that Cluster API replaces are not Capstan's work. */
         const bool ours = release || node->group->control_plane || sim.scenario.in_place_hooks;
-        if (ours && known(node->joined_ms) && !node->status.deleting && node->minor < minor)
+        if (ours && judge_knows(node->joined_ms) && !node->status.deleting && node->minor < minor)
             breach(RULE_CLUSTER_DONE, "the Cluster says done while %s runs %s", node->name, version_of(node->minor));
     }
 }
@@ -310,7 +404,7 @@ static bool only_unblocks_move(const struct object *object, const json_t *before
 void judge_write(struct object *object, const json_t *before)
 {
     verdict.sights[SIGHT_WRITE]++;
-    if (known(sim.paused_ms) && !only_unblocks_move(object, before))
+    if (judge_knows(sim.paused_ms) && !only_unblocks_move(object, before))
         breach(RULE_PAUSED_WRITE, "%s was written", object->name);
 
     if (object->kind == MACHINES && object->json) {
@@ -322,9 +416,7 @@ void judge_write(struct object *object, const json_t *before)
         sim.provider_paused_ms = schedule.now_ms;
         faults_tempt();
     } else if (object->kind == JOBS && !before) {
-        const struct object *node = object_find(NODES, "", json_peek_text(object->json, "spec.template.spec.nodeName"));
-        if (node)
-            judge_order(node->owner, version_of(NEW_MINOR));
+        judge_job(object);
     } else if (!object->json && object->kind != JOBS) {
         breach(object->kind == PODS ? RULE_BUDGET : RULE_REPLACED, "Capstan deleted %s", object->name);
     }

@@ -37,8 +37,12 @@ void machine_show(struct node *node, struct machine_status status)
         return;
 
     node->status = status;
+    if (!before.minor)
+        node->first_shown_ms = schedule.now_ms;
     const bool well = status.minor && status.ready == HEALTH_TRUE && status.components == HEALTH_TRUE &&
                       !status.condemned && !status.deleting;
+    if (well && node->unwell_since_ms)
+        judge_recovery(node);
     if (well || !node->unwell_since_ms)
         node->unwell_since_ms = well ? 0 : schedule.now_ms;
     TELL("machine", "%s shows kubelet 1.%d, NodeReady=%s, components=%s%s%s%s", node->name, status.minor,
@@ -201,6 +205,8 @@ void machine_delete(struct node *node)
 {
     struct machine_status status = node->status;
     status.deleting = node->group->replacing = true;
+    EACH (struct node, other, sim.scenario.joins_behind ? sim.nodes : NULL)
+        other->dealings.claimed_in_calm = false; /* a catch-up may need this one, for its pods or its checks */
     object_patch(node->machine, "{s{so}}", "metadata", "deletionTimestamp", timestamp_new(schedule.now_ms));
     machine_show(node, status);
     node_kill(node, HOUR_MS);

@@ -76,14 +76,16 @@ static void show(struct node *node, bool ready, int minor)
     if (sim.scenario.kubeadm && node->group->control_plane &&
         (services != node->shown_services || !mirror_due || !node->static_pods[API_SERVER_POD]))
         show_static_pods(node, services);
-    if (ready == node->shown_ready && minor == node->shown_minor)
+    const int boot = ready ? node->boot : node->shown_boot;
+    if (ready == node->shown_ready && minor == node->shown_minor && boot == node->shown_boot)
         return;
 
-    TELL("node", "%s shows as %s at %s", node->name, ready ? "ready" : "not ready", version_of(minor));
+    TELL("node", "%s shows as %s at %s, boot %d", node->name, ready ? "ready" : "not ready", version_of(minor), boot);
+    node->shown_boot = boot;
     node->shown_ready = ready;
     node->shown_minor = minor;
-    object_patch(node->object, "{s{s{ss} so}}", "status", "nodeInfo", "kubeletVersion", version_of(minor), "conditions",
-                 ready_conditions(ready ? "True" : "Unknown"));
+    object_patch(node->object, "{s{s{ss so} so}}", "status", "nodeInfo", "kubeletVersion", version_of(minor), "bootID",
+                 json_sprintf("%d", boot), "conditions", ready_conditions(ready ? "True" : "Unknown"));
     machine_wake(node);
 }
 
@@ -102,8 +104,10 @@ void node_report(struct node *node)
 
 void node_changed(struct node *node)
 {
-    if (node_well(node) && !node->services.due_ms)
+    if (node->harmed && node_well(node) && !node->services.due_ms) {
         node->harmed = false;
+        node->returned_ms = schedule.now_ms;
+    }
     world_shifted();
 }
 
@@ -113,6 +117,7 @@ void node_kill(struct node *node, int64_t duration_ms)
     nodes_renew_leases();
     node->dead = true;
     install_abort(node);
+    tasks_lose_host(node);
     timer_set(&node->mend, duration_ms);
     node_changed(node);
 }
@@ -125,6 +130,16 @@ void node_stop_services(struct node *node, int64_t duration_ms)
     node_changed(node);
 }
 
+/* The kubelet reports its node as ready before etcd and the API server are. */
+static void boot(struct node *node)
+{
+    node->powered_off = node->needs_reboot = false;
+    node->boot++;
+    node->services_down = sim.scenario.kubeadm && node->group->control_plane;
+    if (node->services_down)
+        timer_set(&node->mend, dice_between(&node->luck, 2 * SECOND_MS, 30 * SECOND_MS));
+}
+
 void node_mend(struct node *node)
 {
     if ((!node->dead && !node->services_down) || node->status.deleting)
@@ -134,6 +149,8 @@ void node_mend(struct node *node)
     nodes_renew_leases();
     node->dead = node->services_down = false;
     timer_stop(&node->mend);
+    if (node->powered_off)
+        boot(node);
     node_changed(node);
     if (was_dead && node_up(node) && sim.quorum)
         node->renewed_ms = schedule.now_ms;
@@ -152,7 +169,8 @@ static void on_mend(void *node)
 void node_join(struct node *node)
 {
     node->joined_ms = schedule.now_ms;
-    node->minor = node->spec_minor;
+    node->minor = sim.scenario.joins_behind ? OLD_MINOR : node->spec_minor;
+    node->needs_reboot = sim.scenario.upkeep.asked && dice_one_in(&node->luck, 3);
     node->snap = channel_of(node->minor);
     node->renewed_ms = schedule.now_ms - dice_between(&node->luck, 0, LEASE_INTERVAL_MS - 1);
     node->report = (struct timer){ .fire = on_report, .context = node };

@@ -36,6 +36,11 @@ void objects_end(void)
         g_clear_pointer(&objects.of_kind[kind], g_ptr_array_unref);
 }
 
+int objects_revision(void)
+{
+    return objects.revision;
+}
+
 const GPtrArray *objects_peek(enum object_kind kind)
 {
     return objects.of_kind[kind];

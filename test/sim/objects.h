@@ -18,6 +18,7 @@ enum object_kind {
     PODS,
     JOBS,
     NAMESPACES,
+    STORAGE_CLUSTERS,
     OBJECT_KINDS,
 };
 
@@ -35,6 +36,9 @@ struct object {
 /* `changed` hears of each write, with the value before it: NULL for a new object. */
 void objects_begin(void (*changed)(struct object *object, const json_t *before));
 void objects_end(void);
+
+/* It changes with every write. */
+int objects_revision(void);
 
 /* Deleted ones too. */
 const GPtrArray *objects_peek(enum object_kind kind);

@@ -126,6 +126,8 @@ static void judge_eviction(const struct object *object, const struct pod *pod)
 enum eviction pod_evict(struct object *object)
 {
     struct pod *pod = object->owner;
+    if (job_evict_check(object))
+        return EVICTION_GRANTED;
     judge_eviction(object, pod);
     if (!pod || pod->gone_ms)
         return EVICTION_GRANTED;
@@ -137,8 +139,12 @@ enum eviction pod_evict(struct object *object)
         timer_wake(&pods.refusal_end, pods.refusing_until_ms - schedule.now_ms);
         return pods.refusal;
     }
-    if (pod->app == APP_WEB && !budget_allows(pod))
+    if (pod->app == APP_WEB && !budget_allows(pod)) {
+        EACH (const struct pod, other, pods.all)
+            if (other->ready_ms > schedule.now_ms)
+                timer_wake(&pods.refusal_end, other->ready_ms - schedule.now_ms);
         return EVICTION_OVER_BUDGET;
+    }
 
     pod->gone_ms = schedule.now_ms + lag_ms(3 * SECOND_MS, 30 * SECOND_MS);
     object_patch(object, "{s{so}}", "metadata", "deletionTimestamp", timestamp_new(schedule.now_ms));

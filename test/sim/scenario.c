@@ -57,6 +57,48 @@ static struct scenario choose(struct dice *dice)
     return chosen;
 }
 
+static unsigned draw_points(struct dice *dice)
+{
+    if (dice_one_in(dice, 2))
+        return 0;
+    return dice_one_in(dice, 2) ? 1U << dice_below(dice, POINTS) : (unsigned)dice_below(dice, 1 << POINTS);
+}
+
+static struct guards choose_guards(struct dice *dice)
+{
+    static const int64_t soaks_ms[] = { 0, 0, 0, 0, 20 * SECOND_MS, 2 * MINUTE_MS };
+    struct guards chosen = { .holds = !dice_one_in(dice, 3) };
+    chosen.windows = dice_one_in(dice, 3);
+    chosen.in_berlin = dice_one_in(dice, 8);
+    chosen.first_window = dice_below(dice, 4) - 1;
+    chosen.soak_ms = soaks_ms[dice_below(dice, G_N_ELEMENTS(soaks_ms))];
+    chosen.storage_points = draw_points(dice);
+    chosen.storage_times_out = dice_one_in(dice, 2);
+    chosen.job_points = draw_points(dice);
+    chosen.job_on_node = dice_one_in(dice, 2);
+    chosen.approval_points = dice_one_in(dice, 3) ? 1U << dice_below(dice, POINTS) : 0;
+    return chosen;
+}
+
+static void choose_operations(struct scenario *chosen, struct dice *dice)
+{
+    chosen->by_own_job = chosen->kubeadm && dice_one_in(dice, 2);
+    chosen->joins_behind = dice_one_in(dice, 6);
+    chosen->kill_after_each_write = dice_one_in(dice, 32);
+    if (dice_one_in(dice, 3))
+        chosen->guards = choose_guards(dice);
+    chosen->upkeep.asked = dice_one_in(dice, 5);
+    chosen->upkeep.reboot = dice_below(dice, REBOOTS_ALWAYS + 1);
+    chosen->upkeep.job = chosen->upkeep.reboot == REBOOTS_NEVER || !dice_one_in(dice, 3);
+}
+
+bool scenario_is_plain(void)
+{
+    const struct guards *guards = &sim.scenario.guards;
+    return !(guards->holds || guards->windows || guards->soak_ms || guards->storage_points || guards->job_points ||
+             guards->approval_points || sim.scenario.upkeep.asked || sim.scenario.joins_behind);
+}
+
 static void add_crd(const char *name, const char *new_field, bool in_status)
 {
     json_t *schema = json_pack("{s{s{s{s{}}}}}", "properties", in_status ? "status" : "spec", "properties", new_field);
@@ -88,12 +130,42 @@ static void add_installation(void)
                     json_pack("{s{ss}}", "data", "value", "e30="));
 }
 
-static json_t *settings_new(void)
+static json_t *settings_new(const char *image)
 {
     const struct scenario *scenario = &sim.scenario;
     return json_pack("{so sb si so*}", "machineTimeout", json_sprintf("%dm", (int)(scenario->timeout_ms / MINUTE_MS)),
                      "drain", scenario->drain, "maxUnavailable", scenario->max_unavailable, "job",
-                     scenario->by_job ? json_pack("{ss}", "image", "upgrader:{version}") : NULL);
+                     image ? json_pack("{ss}", "image", image) : NULL);
+}
+
+static json_t *maintenance_new(void)
+{
+    static const char *const reboots[] = { "Never", "IfRequired", "Always" };
+    json_t *maintenance = settings_new(sim.scenario.upkeep.job ? "patch:1" : NULL);
+    json_object_update_new(maintenance,
+                           json_pack("{ss ss}", "id", sim.maintenance, "reboot", reboots[sim.scenario.upkeep.reboot]));
+    return maintenance;
+}
+
+void scenario_publish(void)
+{
+    const struct scenario *scenario = &sim.scenario;
+    json_t *settings = settings_new(scenario->by_job && !scenario->by_own_job ? "upgrader:{version}" : NULL);
+    if (scenario->by_own_job)
+        json_object_set_new(settings, "kubeadm", json_object());
+    if (scenario->joins_behind && !scenario->by_topology)
+        json_object_set_new(settings, "catchUp", json_true());
+    json_auto_t *value = json_pack("{s{so} so*}", "upgrade", "inPlace", settings, "maintenance",
+                                   sim.maintenance ? maintenance_new() : NULL);
+    guards_describe(json_object_get(value, "upgrade"));
+
+    if (scenario->by_topology) {
+        object_patch(sim.cluster, "{s{s{s[{ss sO}]}}}", "spec", "topology", "variables", "name", "clusterConfig",
+                     "value", value);
+    } else {
+        g_autofree char *text = json_to_text(scenario_is_plain() ? settings : value);
+        object_annotate(sim.cluster, scenario_is_plain() ? CAPSTAN_SETTINGS : CAPSTAN_CONFIG, text);
+    }
 }
 
 static const char *control_plane_kind(void)
@@ -113,14 +185,9 @@ static void add_cluster(void)
                                             v1beta2 ? CONTROL_PLANE_GROUP : CONTROL_PLANE_GROUP "/v1beta2", "kind",
                                             control_plane_kind(), "name", "cp", "status", status));
 
-    json_auto_t *settings = settings_new();
-    if (sim.scenario.by_topology) {
-        object_patch(sim.cluster, "{s{s{ss s[{ss s{s{sO}}}]}}}", "spec", "topology", "version", version_of(OLD_MINOR),
-                     "variables", "name", "clusterConfig", "value", "upgrade", "inPlace", settings);
-    } else {
-        g_autofree char *text = json_to_text(settings);
-        object_annotate(sim.cluster, CAPSTAN_SETTINGS, text);
-    }
+    if (sim.scenario.by_topology)
+        object_patch(sim.cluster, "{s{s{ss}}}", "spec", "topology", "version", version_of(OLD_MINOR));
+    scenario_publish();
 }
 
 static json_t *spec_of(const struct group *group)
@@ -166,7 +233,9 @@ void scenario_build(void)
 {
     struct dice dice = dice_new(sim.seed, 's');
     const struct scenario *scenario = &sim.scenario;
+    struct dice more = dice_new(sim.seed, 'g');
     sim.scenario = choose(&dice);
+    choose_operations(&sim.scenario, &more);
     TELL("scenario", "seed %u: Cluster API 1.%d, %s, by %s, %s%s%s%s, provider label %s, timeout %d s, faults for %d s",
          sim.seed, scenario->capi_minor, control_plane_kind(), scenario->by_topology ? "topology" : "annotation",
          scenario->by_job ? "job" : "snap", scenario->drain ? ", drain" : "",
@@ -179,6 +248,11 @@ void scenario_build(void)
 
     add_installation();
     add_cluster();
+    if (schedule.timeline && !scenario_is_plain()) {
+        g_autofree char *text = json_to_text(
+            json_peek(sim.cluster->json, scenario->by_topology ? "spec.topology.variables" : "metadata.annotations"));
+        TELL("scenario", "%s%s", scenario->joins_behind ? "Machines join behind; " : "", text);
+    }
     add_group("cp", scenario->control_plane_rollout || !dice_one_in(&dice, 3) ? 3 : 1);
     const int workers = dice_below(&dice, 4);
     add_group("md", workers < 2 ? 2 : 1);

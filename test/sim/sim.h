@@ -11,12 +11,45 @@
 #define NAMESPACE "ns"
 #define CLUSTER_NAME "c"
 #define NEW_OPTION "channel=1.33-classic/stable"
+#define APPROVAL "sign-off"
 
 enum {
     OLD_MINOR = 32,
     NEW_MINOR = 33,
     STATIC_PODS = 4,
     GROUP_LIMIT = 3,
+};
+
+enum point {
+    AT_BEFORE_UPGRADE,
+    AT_BEFORE_WORKERS,
+    AT_BEFORE_MACHINE,
+    AT_AFTER_MACHINE,
+    AT_AFTER_UPGRADE,
+    POINTS,
+};
+
+/* The operator's safeguards. A check has a bit for each point at which it applies. */
+struct guards {
+    bool holds;
+    bool windows;
+    bool in_berlin;
+    int first_window; /* the minute in which it opens */
+    int64_t soak_ms;
+    unsigned storage_points, job_points, approval_points;
+    bool storage_times_out;
+    bool job_on_node;
+};
+
+/* The maintenance that is asked for beside the upgrade. */
+struct upkeep {
+    bool asked;
+    bool job;
+    enum {
+        REBOOTS_NEVER,
+        REBOOTS_IF_REQUIRED,
+        REBOOTS_ALWAYS,
+    } reboot;
 };
 
 /* What a seed decides before the history starts. */
@@ -34,6 +67,12 @@ struct scenario {
     int64_t timeout_ms;
     int64_t faults_ms; /* for how long things go wrong; 0 for not at all */
     bool thorough;     /* no short cut: each poll is made, and each object goes through its text */
+
+    bool by_own_job;   /* the kubeadm executor, instead of the user's image */
+    bool joins_behind; /* new Machines boot an image of the old version, and are caught up */
+    bool kill_after_each_write;
+    struct guards guards;
+    struct upkeep upkeep;
 };
 
 /* The control plane, or a MachineDeployment. */
@@ -102,10 +141,14 @@ struct dealings {
     int64_t claimed_ms;
     bool claimed_in_calm; /* nothing was wrong then, and nothing would go wrong */
     int64_t ordered_ms;
-    const char *ordered; /* the option or version */
-    int orders;          /* of that one */
-    bool failed;         /* Capstan has said so since */
+    const char *ordered;  /* the option or version */
+    int orders;           /* of that one */
+    bool failed;          /* Capstan has said so since */
+    bool may_patch_again; /* or since its last Job of a maintenance */
     int newcomers_evicted;
+    int64_t recovered_ms;    /* when it last came out of an illness that Capstan must have seen */
+    const char *maintenance; /* the last that it was claimed for */
+    int first_boot;          /* what its Node showed then */
 };
 
 /* A host, with its Machine and its Node. Options are interned, so they compare by address. */
@@ -121,14 +164,19 @@ struct node {
     const char *snap;
     bool dead;
     bool restarting;
-    bool services_down; /* etcd and the API server */
-    bool harmed;        /* an installation took it down, and it has not been well since */
+    bool services_down;  /* etcd and the API server */
+    bool harmed;         /* an installation took it down, and it has not been well since */
+    int64_t returned_ms; /* from that */
+    int boot;
+    bool powered_off; /* it is dead, and comes back with a new boot id */
+    bool needs_reboot;
     struct install install;
-    struct timer services, mend;
+    struct timer services, mend, shutdown;
 
     /* What the workload cluster shows. */
     struct object *object, *lease, *static_pods[STATIC_PODS];
     int shown_minor;
+    int shown_boot;
     bool shown_ready;
     bool shown_services;
     int64_t mirror_missing_until_ms;
@@ -140,6 +188,7 @@ struct node {
     struct object *machine;
     struct machine_status status;
     int64_t unwell_since_ms; /* by that status; 0 while it looks well */
+    int64_t first_shown_ms;  /* when that first had a kubelet */
     int spec_minor;
     int64_t spec_seen_ms; /* when the control-plane provider's cache has that */
     bool updating;
@@ -154,6 +203,33 @@ struct node {
     struct dealings dealings;
 };
 
+enum task_state {
+    TASK_PENDING,
+    TASK_RUNNING,
+    TASK_SUCCEEDED,
+    TASK_FAILED,
+};
+
+/* The work of a Job that installs nothing. */
+struct task {
+    const struct object *job;
+    enum {
+        TASK_PATCH,
+        TASK_REBOOT,
+        TASK_CHECK,
+    } kind;
+    const char *target;       /* interned: a maintenance's id, or what a check is for */
+    enum point point;         /* of a check */
+    const struct node *about; /* NULL for a check of the whole Cluster */
+    struct node *host;
+    enum task_state state;
+    int exit_code;
+    int boot; /* that a reboot is to end, or in which a patch succeeded */
+    bool if_required;
+    bool asked; /* for a reboot */
+    struct timer timer;
+};
+
 struct simulation {
     uint32_t seed;
     struct scenario scenario;
@@ -165,12 +241,17 @@ struct simulation {
     struct group groups[GROUP_LIMIT]; /* the control plane first */
     int group_count;
     GPtrArray *nodes; /* those that have a Machine */
+    GPtrArray *tasks; /* all that there have been */
     GPtrArray *owned; /* freed at the end */
 
     int64_t paused_ms;          /* since when the Cluster is paused; or 0 */
     int64_t hindered_ms;        /* when Capstan was last paused, dead or cut off */
     int asks;                   /* the user's requests and retries */
     int64_t provider_paused_ms; /* when Capstan last paused the control plane */
+    bool meddled;               /* the user has made other requests than one for the whole Cluster */
+    int64_t held_ms;            /* since when capstan/hold is set; or 0 */
+    const char *maintenance;    /* the id that is asked for, interned; or NULL */
+    int64_t maintenance_ms;     /* since when */
 
     bool quorum; /* the workload cluster's API server works */
     int64_t quorum_ms;
@@ -191,6 +272,10 @@ void world_shifted(void);
 
 /* scenario.c */
 void scenario_build(void);
+/* Writes the settings, as they are now, to the Cluster. */
+void scenario_publish(void);
+/* Whether it has no safeguard, maintenance or catch-up. */
+bool scenario_is_plain(void);
 const char *version_of(int minor);
 const char *channel_of(int minor);
 int minor_of_version(const char *version);
@@ -256,6 +341,28 @@ void snap_wake_group(struct group *group);
 /* job.c */
 void job_changed(struct object *object);
 void jobs_wake(void);
+/* Returns whether that is a check's pod, whose Job then fails. */
+bool job_evict_check(const struct object *pod);
+
+/* task.c */
+const char *job_variable(const json_t *job, const char *name);
+struct task *task_new(const struct object *job); /* NULL for a Job that installs */
+void task_begin(struct task *task, struct node *host);
+void task_abort(struct task *task);
+void tasks_lose_host(struct node *host);
+void tasks_hurry(void);
+bool node_being_maintained(const struct node *node);
+
+/* guards.c */
+extern const char *const point_names[POINTS];
+enum point point_named(const char *name);
+void guards_describe(json_t *upgrade);
+bool window_is_open(int64_t at_ms);
+void storage_begin(void);
+void storage_follow_nodes(void);
+void storage_degrade(int64_t duration_ms); /* 0 ends that */
+bool storage_was_healthy(int64_t since_ms);
+json_t *storage_discovery_new(const char *path); /* NULL for another path than its API group's */
 
 /* pods.c */
 enum eviction {
@@ -274,6 +381,7 @@ bool pods_guarded_on(const struct node *node);
 void faults_begin(void);
 /* Capstan has just taken a step after which a fault is most telling. */
 void faults_tempt(void);
+void faults_tempt_soak(struct node *node);
 
 /* user.c */
 void user_begin(void);
@@ -281,3 +389,10 @@ void user_meddle(struct dice *dice);
 void user_pause(bool paused);
 void user_retry(void);
 void user_wind_up(void);
+
+/* operator.c */
+void operator_begin(void);
+void operator_hold(int64_t duration_ms);
+void operator_approve(void);
+bool operator_has_approved(const char *target);
+void operator_change_maintenance(struct dice *dice);

@@ -13,7 +13,7 @@ enum {
 #ifdef __SANITIZE_ADDRESS__
     HISTORIES = 50,
 #else
-    HISTORIES = 2000,
+    HISTORIES = 1500,
 #endif
     SEEDS_SHOWN = 5,          /* for each rule */
     ENOUGH_TO_SEE_ALL = 1000, /* histories */

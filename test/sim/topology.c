@@ -136,8 +136,10 @@ static bool roll(struct group *group)
     const enum offer offer = sim.scenario.in_place_hooks ? topology_offer_update(next) : OFFER_DECLINED;
     if (offer == OFFER_DECLINED && sim.scenario.in_place_hooks)
         breach(RULE_REPLACED, "Capstan declined to update %s in place", next->name);
-    if (offer == OFFER_DECLINED)
+    if (offer == OFFER_DECLINED) {
+        judge_overlap(next->name, false);
         machine_delete(next);
+    }
     return false;
 }
 
@@ -169,6 +171,7 @@ static void write_version(void)
         note_pending_hooks(topology.stage);
     } else {
         TELL("topology", "the control plane gets the new version");
+        judge_point(AT_BEFORE_UPGRADE, "the control plane", version_of(NEW_MINOR));
         topology.stage = AFTER_CONTROL_PLANE;
         note_pending_hooks(topology.stage);
         sim.groups[0].minor = NEW_MINOR;
@@ -193,7 +196,9 @@ static bool stage_passes(void)
 
     const int minor = topology.stage < WRITING_VERSION ? NEW_MINOR : sim.groups[0].minor;
     const struct hook_request request = { NAMESPACE, CLUSTER_NAME, version_of(minor), NULL };
-    if (capstan_call_hook(stages[topology.stage].hook, &request, NULL) == HOOK_PASS)
+    const enum hook_outcome outcome = capstan_call_hook(stages[topology.stage].hook, &request, NULL);
+    const bool can_hold = topology.stage != AFTER_CLUSTER || sim.scenario.capi_minor >= 12;
+    if (outcome == HOOK_PASS || (outcome == HOOK_HOLD && !can_hold))
         return true;
     topology.held_until_ms = schedule.now_ms + RETRY_AFTER_MS;
     if (topology.timer.due_ms)

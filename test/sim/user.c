@@ -9,8 +9,10 @@
 static struct {
     struct timer start, look;
     const char *option; /* the one that the Cluster has to end at; NULL while the user has yet to ask afresh */
-    bool meddled;
     int64_t calm_ms;
+    int64_t told_ms; /* when the condition last said that work is left, or none was */
+    bool has_replaced;
+    struct idle_wait idle_wait;
 } user;
 
 static void ask(struct object *object, const char *key, const char *value)
@@ -56,7 +58,7 @@ void user_meddle(struct dice *dice)
     struct object *subject = subject_at(dice_one_in(dice, 2) ? 0 : dice_below(dice, sim.group_count + 1));
     if (sim.scenario.by_topology && !dice_one_in(dice, 3))
         return;
-    user.meddled = true;
+    sim.meddled = true;
     if (dice_one_in(dice, 2))
         ask(subject, dice_one_in(dice, 3) ? K8SD_STATUS : draw_key(dice, subject), NULL);
     else
@@ -74,7 +76,7 @@ static void start(void *context)
         return;
     }
     struct object *subject = subject_at(dice_one_in(&dice, 4) ? dice_below(&dice, sim.group_count + 1) : 0);
-    user.meddled |= subject != sim.cluster;
+    sim.meddled |= subject != sim.cluster;
     user.option = channel_of(dice_one_in(&dice, 12) ? OLD_MINOR : NEW_MINOR);
     ask(subject, draw_key(&dice, subject), user.option);
 }
@@ -84,7 +86,8 @@ static const char *mark_left(const struct object **marked)
 {
     static const char *const marks[] = {
         CAPSTAN_CLAIM,     CAPSTAN_STEP,          CAPSTAN_HAND_OVER, CAPSTAN_CORDONED, ANNOTATION_SKIP_REMEDIATION,
-        ANNOTATION_PAUSED, ANNOTATION_BLOCK_MOVE, K8SD_TO,           CAPSTAN_WOKEN,
+        ANNOTATION_PAUSED, ANNOTATION_BLOCK_MOVE, K8SD_TO,           CAPSTAN_WOKEN,    CAPSTAN_CATCH_UP,
+        CAPSTAN_WAITING,
     };
     static const enum object_kind kinds[] = { CLUSTERS, MACHINES, CONTROL_PLANES, DEPLOYMENTS, NODES };
     for (size_t k = 0; k < G_N_ELEMENTS(kinds); k++) {
@@ -96,6 +99,8 @@ static const char *mark_left(const struct object **marked)
                     return marks[i];
             if (json_is_true(json_peek(object->json, "spec.unschedulable")))
                 return "a cordon";
+            if (kinds[k] == MACHINES && json_object_get(annotations, CAPSTAN_CHECKS))
+                return CAPSTAN_CHECKS;
         }
     }
     return NULL;
@@ -106,13 +111,13 @@ static bool anything_failed(void)
     for (int i = 0; i <= sim.group_count; i++)
         if (text_equal(annotation_of(subject_at(i)->json, K8SD_STATUS), "failed"))
             return true;
-    return false;
+    return !scenario_is_plain() && text_equal(nodes_condition(sim.cluster->json, "reason"), "Failed");
 }
 
 static bool machines_at_rest(void)
 {
     EACH (const struct node, node, sim.nodes)
-        if (node->group->replacing || node->unwell_since_ms || install_running(node) ||
+        if (node->group->replacing || node->unwell_since_ms || install_running(node) || node_being_maintained(node) ||
             node->status.minor != node->minor)
             return false;
     for (int i = 0; i < sim.group_count; i++)
@@ -138,8 +143,29 @@ static void call_off_the_provider(void)
             ask(sim.groups[i].object, K8SD_TO, NULL);
 }
 
+static bool machines_have_work_left(void)
+{
+    const bool catches_up =
+        sim.scenario.joins_behind && (sim.scenario.by_topology || text_equal(user.option, NEW_OPTION));
+    EACH (const struct node, node, sim.nodes)
+        if (node->joined_ms &&
+            ((catches_up && node->minor != NEW_MINOR) || (sim.maintenance && !machine_has_had(node, sim.maintenance))))
+            return true;
+    return false;
+}
+
+/* A Machine that is behind keeps the condition False, unless a finished upgrade gives it something to catch up with. */
+static bool is_told_of_work(void)
+{
+    return text_equal(nodes_condition(sim.cluster->json, "status"), "False") &&
+           ((sim.scenario.joins_behind && (sim.scenario.by_topology || user.option)) ||
+            !strstr(nodes_condition(sim.cluster->json, "message"), " is behind: "));
+}
+
 static bool goal_reached(void)
 {
+    if (machines_have_work_left() || sim.held_ms)
+        return false;
     if (!sim.scenario.by_topology)
         return !user.option || text_equal(annotation_of(sim.cluster->json, K8SD_RELEASE), user.option);
     return topology_finished();
@@ -148,11 +174,16 @@ static bool goal_reached(void)
 static void check_the_end(void)
 {
     EACH (const struct node, node, sim.nodes)
-        if ((sim.scenario.by_topology || user.meddled) && node->minor != NEW_MINOR)
+        if ((sim.scenario.by_topology || sim.meddled) && node->minor != NEW_MINOR)
             breach(RULE_CLUSTER_DONE, "all has ended, and %s runs %s", node->name, version_of(node->minor));
 
+    if (sim.scenario.by_topology)
+        judge_point(AT_AFTER_UPGRADE, "the Cluster", version_of(NEW_MINOR));
+    if (sim.maintenance)
+        judge_point(AT_AFTER_UPGRADE, "the Cluster", sim.maintenance);
+
     schedule_spend(MINUTE_MS);
-    if (sim.scenario.by_topology && text_equal(nodes_condition(sim.cluster->json), "False"))
+    if (sim.scenario.by_topology && text_equal(nodes_condition(sim.cluster->json, "status"), "False"))
         breach(RULE_ENDS, "all has ended, and CapstanNodesUpToDate is still False");
 
     const unsigned requests = capstan.requests;
@@ -177,8 +208,16 @@ static void give_up(void)
     if (mark && goal_reached())
         breach(RULE_MARK_LEFT, "%s still has %s", marked->name, mark);
     else
-        breach(RULE_ENDS, "no end was reached: %s", text_or_empty(annotation_of(sim.cluster->json, CAPSTAN_MESSAGE)));
+        breach(RULE_ENDS, "no end was reached: %s", text_or_empty(nodes_condition(sim.cluster->json, "message")));
     sim.over = true;
+}
+
+static void check_told(void)
+{
+    if (goal_reached() || sim.held_ms || is_told_of_work() || !user.told_ms)
+        user.told_ms = schedule.now_ms;
+    else if (user.told_ms < schedule.now_ms - 5 * MINUTE_MS)
+        breach(RULE_SILENT_WAIT, "work is left, and for minutes CapstanNodesUpToDate has not said so");
 }
 
 static void look(void *context)
@@ -187,13 +226,21 @@ static void look(void *context)
     const struct object *marked = NULL;
     timer_set(&user.look, 30 * SECOND_MS);
     call_off_the_provider();
+    check_told();
+    judge_idle_wait(&user.idle_wait);
+    operator_approve();
     if (schedule.now_ms > user.calm_ms + PATIENCE_MS) {
         give_up();
-    } else if (!goal_reached() || !machines_at_rest() || mark_left(&marked)) {
+    } else if (!goal_reached() || !machines_at_rest() || mark_left(&marked) ||
+               (!scenario_is_plain() && is_told_of_work())) {
         if (anything_failed())
             user_retry();
     } else if (capstan.calls > 0) {
         timer_set(&user.look, SECOND_MS); /* or that call would last as long as the last checks */
+    } else if (sim.scenario.joins_behind && !user.has_replaced && (sim.scenario.by_topology || user.option)) {
+        user.has_replaced = true;
+        machine_delete(
+            g_ptr_array_index(sim.nodes, sim.groups[0].replicas > 1 ? sim.seed % sim.nodes->len : sim.nodes->len - 1));
     } else if (sim.scenario.by_topology || user.option) {
         check_the_end();
     } else {
@@ -208,7 +255,7 @@ void user_wind_up(void)
     static const char *const keys[] = { K8SD_TO, CAPSTAN_TO, K8SD_STATUS };
     user.calm_ms = schedule.now_ms;
     timer_set(&user.look, 10 * SECOND_MS);
-    if (!user.meddled)
+    if (!sim.meddled)
         return;
     user.option = NULL;
     for (int i = 0; i <= sim.group_count; i++)
