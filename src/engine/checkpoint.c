@@ -86,7 +86,11 @@ static int64_t waited_ms(struct run *run, const struct user_check *check)
         forget_current(checkpoint);
         checkpoint->check = g_strdup(check->name);
     }
-    if (checkpoint->since_ms == 0)
+
+    /* A Machine that is tried again gives its check its whole time again. */
+    const struct occasion *occasion = run->occasion;
+    const int64_t began_ms = occasion->point == AFTER_MACHINE ? occasion->node->claim->since_ms : 0;
+    if (checkpoint->since_ms == 0 || checkpoint->since_ms < began_ms)
         checkpoint->since_ms = run->engine->now_ms;
     return run->engine->now_ms - checkpoint->since_ms;
 }
