@@ -100,6 +100,8 @@ static void keep(struct task *task)
                 "addon %s: stays at %s, as the catalog's %s could be lower; to take it, give it in the cluster's entry",
                 addon->name, installed, addon->release.version));
 
+    if (task->proxy->catalog == CATALOG_UNKNOWN && addon->entries[LAYER_CATALOG])
+        proxy_annotate(task, CAPSTAN_CATALOG, NULL, "true");
     if (restore(task))
         proof_await(task, installed);
     else
@@ -135,7 +137,8 @@ static void converge(struct task *task)
     if (!desired_build(task, &desired)) {
         due_check_catalog(task);
     } else if (desired_is_met(task, &desired)) {
-        proxy_record_entry(task);
+        if (!due_lacks_catalog(task))
+            proxy_record_entry(task);
         keep(task);
     } else if (due_check(task, &desired)) {
         change(task, &desired);
@@ -161,7 +164,7 @@ static void follow_entry(struct task *task)
                 task->status->name, proxy->record.name, proxy->release.version ? proxy->release.version : "unknown"));
         CONCLUDE(task, ADDON_DEPLOYING, REASON_ADDON_PROXY_DELETED,
                  "HelmChartProxy %s was deleted; waiting for CAAPH to uninstall it first", proxy->record.name);
-    } else if (!proxy || !proxy->revision || !text_equal(proxy->inputs, task->addon->inputs) || proof_never_ran(task)) {
+    } else if (!proxy || !proxy->revision || !due_follows_entry(task) || proof_never_ran(task)) {
         converge(task);
     } else if (conflict_check(task, &proxy->release) && prerequisites_check_secrets(task, proxy->prerequisites)) {
         keep(task); /* whatever the catalog says by now */
@@ -202,6 +205,11 @@ static void conclude_without_entry(struct task *task)
                  "it has no entry, and stays installed; to uninstall it, give it Enabled: false");
 }
 
+static bool is_readable(const struct entry *entry)
+{
+    return !entry || !problems_peek_error(entry->problems);
+}
+
 void addon_decide(struct task *task)
 {
     if (!task->addon && task->proxy->record.deleting)
@@ -210,6 +218,7 @@ void addon_decide(struct task *task)
         conclude_without_entry(task);
     else if (check_entry(task))
         follow_entry(task);
-    else if (task->addon->enabled)
+    else if (task->addon->enabled && is_readable(task->addon->entries[LAYER_CONFIG_MAP]) &&
+             is_readable(task->addon->entries[LAYER_CHARTS]))
         due_check_catalog(task); /* what the entry lacks may be there */
 }

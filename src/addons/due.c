@@ -6,6 +6,10 @@
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
 
+enum {
+    MINORS_AHEAD = 20, /* of its spec, that upgrades by annotation may have taken a control plane */
+};
+
 static bool check_initialized(struct task *task)
 {
     task->expected = !task->cluster->control_plane_initialized;
@@ -125,16 +129,37 @@ bool due_check(struct task *task, const struct desired *desired)
     return due_check_catalog(task) && check_initialized(task) && check_versions(task) && check_dependencies(task);
 }
 
-/* The newest, since a Machine that joins at its spec's older version is no change of the Cluster's. */
+/* Of a kubelet only the minor counts, since a snap takes new patches by itself. */
 char *addons_kubernetes_version(const struct snapshot *snapshot)
 {
     if (snapshot->cluster->topology_version)
         return g_strdup(snapshot->cluster->topology_version);
-    const char *newest = snapshot->control_plane ? snapshot->control_plane->version : NULL;
-    EACH (const struct machine, machine, snapshot->machines)
-        if (machine->control_plane && (!newest || version_text_at_least(machine->kubelet, newest)))
-            newest = machine->kubelet;
+    struct version newest = { 0 };
+    char *text = snapshot->control_plane ? g_strdup(snapshot->control_plane->version) : NULL;
+    version_parse(text, &newest);
+    EACH (const struct machine, machine, snapshot->machines) {
+        struct version runs;
+        if (!machine->control_plane || !version_parse(machine->kubelet, &runs) ||
+            version_minors_between(newest, runs) <= 0)
+            continue;
+        newest = runs;
+        text_set(&text, "v%d.%d", runs.major, runs.minor);
+    }
+    return text;
+}
+
+/* Without a topology the version can seem to fall: a move drops what the Machines say of their nodes, and a new Machine
+ * joins at its spec's older version. That is no change of the Cluster's. */
+bool due_follows_entry(const struct task *task)
+{
+    if (text_equal(task->proxy->inputs, task->addon->inputs))
+        return true;
+    g_autofree char *now = task->cluster->topology_version ? NULL : addons_kubernetes_version(task->snapshot);
     struct version version;
-    return version_parse(newest, &version) ? g_strdup_printf("v%d.%d.%d", version.major, version.minor, version.patch)
-                                           : NULL;
+    for (int ahead = 1; ahead <= MINORS_AHEAD && version_parse(now, &version); ahead++) {
+        g_autofree char *higher = g_strdup_printf("v%d.%d", version.major, version.minor + ahead);
+        if (followed_entry_at(task, higher))
+            return true;
+    }
+    return false;
 }

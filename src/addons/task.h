@@ -79,6 +79,9 @@ void desired_preview(const struct task *task, bool kept);
 /* The one place that says whether a change may be applied now, and concludes if not. NULL is an uninstall. */
 bool due_check(struct task *task, const struct desired *desired);
 
+/* Whether the proxy has followed this very entry, at this Kubernetes version. */
+bool due_follows_entry(const struct task *task);
+
 /* Whether the proxy was made with the catalog, which is not there now. The second concludes if so. */
 bool due_lacks_catalog(const struct task *task);
 bool due_check_catalog(struct task *task);

@@ -112,12 +112,21 @@ static bool prints_lines(const struct outline *outline, const char *action, cons
     return alone || strstr(action, "nindent");
 }
 
+static size_t printing_column(const struct outline *outline, const char *action)
+{
+    const char *indent = g_strrstr(action, "indent ");
+    const size_t added = indent ? g_ascii_strtoull(indent + strlen("indent "), NULL, 10) : 0;
+    const char *newline = strrchr(outline->text->str, '\n');
+    return strstr(action, "nindent") ? added : added + strlen(newline ? newline + 1 : outline->text->str);
+}
+
 static void add_text(struct outline *outline, const char *text, struct place *place)
 {
     for (; *text; text++) {
         g_string_append_c(outline->text, *text);
         g_array_append_val(outline->places, *place);
         place->least = place->depth;
+        place->printed = G_MAXSIZE;
     }
 }
 
@@ -136,6 +145,8 @@ static const char *add_action(struct outline *outline, const char *at, struct pl
         return after;
     }
     g_string_append(outline->hidden, action);
+    if (!silent)
+        place->printed = MIN(place->printed, printing_column(outline, action));
     place->depth += nesting_of(action);
     place->least = MIN(place->least, place->depth - action_is(action, (const char *const[]){ "else", NULL }));
     return silent && g_str_has_suffix(action, "-}}") ? after + strspn(after, SPACES) : after;
@@ -147,7 +158,7 @@ struct outline *outline_new(const char *template)
     outline->text = g_string_new(NULL);
     outline->hidden = g_string_new(NULL);
     outline->places = g_array_new(false, false, sizeof(struct place));
-    struct place place = { 0 };
+    struct place place = { .printed = G_MAXSIZE };
     for (const char *at = template; at && *at;) {
         place.offset = (guint)(at - template);
         if (strncmp(at, "{{", 2) == 0) {

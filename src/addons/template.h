@@ -11,9 +11,10 @@ bool template_check(const char *template, GError **error);
 
 /* Of one character of an outline. */
 struct place {
-    guint offset; /* in the template */
-    int depth;    /* of the if, range and with around it */
-    int least;    /* the least depth since the character before: an else counts as leaving its block */
+    guint offset;   /* in the template */
+    int depth;      /* of the if, range and with around it */
+    int least;      /* the least depth since the character before: an else counts as leaving its block */
+    size_t printed; /* likewise, the least column at which an action prints lines */
 };
 
 /* A template as YAML, as if every branch were taken once. What an action prints as whole lines is not in it. */

@@ -42,9 +42,13 @@ static bool find_ends(const struct merger *merger, const struct yaml_node *mappi
     }
     const int depth = place_at(merger, from).depth;
     *out = (struct ends){ from + strcspn(text + from, "\n"), 0 };
-    for (size_t at = from + 1; at < mapping->end && place_at(merger, at).least >= depth; at++)
-        if (text[at] == '\n' && place_at(merger, at).depth == depth)
+    for (size_t at = from + 1; at < mapping->end; at++) {
+        const struct place place = place_at(merger, at);
+        if (place.least < depth || place.printed < mapping->column)
+            break;
+        if (text[at] == '\n' && place.depth == depth)
             out->tail = at;
+    }
     return place_at(merger, out->head).depth == depth && out->tail > last_start(mapping);
 }
 

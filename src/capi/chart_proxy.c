@@ -139,7 +139,7 @@ static void read_spec(struct chart_proxy *proxy, const json_t *spec, const char 
     const char *values = json_peek_text(spec, "valuesTemplate");
     proxy->has_values = values && values[strspn(values, " \t\r\n")];
     const char *written = proxy->revision ? strchr(json_peek_text(ours, "valuesTemplate"), '\n') : NULL;
-    if (!written || !omit_values)
+    if (!written || !omit_values || text_equal(proxy->record.index, INDEX_OTHERS))
         proxy->values = g_strdup(written ? written + 1 : text_or_empty(values));
     proxy->install_once = text_equal(json_peek_text(spec, "reconcileStrategy"), "InstallOnce");
     json_auto_t *outline = json_copy((json_t *)spec);

@@ -65,7 +65,7 @@ ValuesTemplate: |
 		}
 	}
 	e.Await("a manifest that has the label is taken", func() bool { return replace(rig.Object{rig.ClusterLabel: "c"}).Code == 0 })
-	for name, config := range map[string]string{"refused": "addons: {charts: {}}", "taken": "upgrade: {}"} {
+	for name, config := range map[string]string{"refused": "addons: {charts: {}}", "taken": "upgrade: {} # no addons: none"} {
 		e.Apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster,
  spec: {paused: true, infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: None, name: none}},
  metadata: {name: %s, labels: {%s: %s}, annotations: {capstan/config: "%s"}}}`, name, rig.ClusterLabel, name, config)

@@ -232,6 +232,8 @@ static void values_are_merged_under_and_over_a_template(void **state G_GNUC_UNUS
         { "{a: {b: 1}}", "a: {c: '{{ .c }}'}", "{a: {d: '{{'}}", "a: {b: 1, c: '{{ .c }}', d: '{{\"{{\"}}', }\n" },
         { "{a: {b: 1}}", "{a: {}}", "{c: [1]}", "{a: {b: 1, }, c: [1], }\n" },
         { "{z: 1, a: {b: 1}}", "# \u00e9\n---\na:\n    c: 1", "{}", "# \u00e9\n---\nz: 1\na:\n    b: 1\n    c: 1\n" },
+        { "{}", "a:\n  b: 1\n{{ .x | indent 2 }}\n{{ printf .y }}\nz: 1", "{a: {c: 2}}",
+          "a:\n  b: 1\n{{ .x | indent 2 }}\n  c: 2\n{{ printf .y }}\nz: 1\n" },
         /* A key in a branch that is not taken leaves the other layers' values, and one in any branch gets them. */
         { "{a: {b: 1}}", "{{ if .x }}\na:\n  c: 1\n{{ else }}\na:\n  d: 1\n{{ end }}", "{a: {e: 1}}",
           "a:\n  b: 1\n  e: 1\n{{ if .x }}\na:\n  b: 1\n  c: 1\n  e: 1\n{{ else }}\na:\n  b: 1\n  d: 1\n  e: 1\n"

@@ -2,6 +2,7 @@
 #include "scene.h"
 
 #include "capstan/base/each.h"
+#include "capstan/base/json.h"
 
 #include "expect.h"
 
@@ -28,6 +29,10 @@ static void an_addon_that_used_the_catalog_waits_for_it(void **state)
     expect_wait_for_the_catalog(scene);
     scene->entry = "ChartVersion: 1.1.0";
     expect_wait_for_the_catalog(scene);
+    scene->entry = AT("1.0.0") "MinNodeVersion: latest";
+    expect_idle(scene, ADDON_REFUSED, "MinNodeVersion cannot be");
+    scene->entry = AT("1.0.0") DEFAULTS;
+    expect_idle(scene, ADDON_DEPLOYED, NULL);
     scene->entry = NULL;
     expect_wait_for_the_catalog(scene);
     scene->entry = AT("1.1.0");
@@ -41,7 +46,10 @@ static void so_does_one_of_an_older_build_unless_it_had_none(void **state)
     scene->catalog = DEFAULTS;
     deploy_entry(scene, AT("1.0.0") "AllowReinstall: true", "install 1.0.0");
     scene_edit(scene->proxy, "metadata: {annotations: {capstan/catalog: null}}");
-    expect_idle(scene, ADDON_DEPLOYED, NULL);
+    scene_decide(scene);
+    const struct write *record = scene->decision->changes->writes->pdata[0];
+    assert_string_equal(json_peek_text(record->body, "metadata.annotations.capstan/catalog"), "true");
+    assert_null(json_object_get(record->body, "spec"));
     scene->catalog_missing = true;
     scene->control_plane.version = scene->version;
     scene->version = "v1.34.0";
@@ -119,10 +127,10 @@ static void without_a_topology_the_version_is_the_control_planes_newest(void **s
     static const struct {
         char *spec, *first, *second, *worker, *version;
     } rows[] = {
-        { "1.33.1", "v1.33.1+k8s", NULL, "v1.34.0", "v1.33.1" },
+        { "v1.33.1", "v1.33.3+k8s", NULL, "v1.34.0", "v1.33.1" },
         { "v1.34.0", "v1.33.1", "v1.33.1", NULL, "v1.34.0" },
-        { "v1.33.1", "v1.34.2", "v1.33.1", NULL, "v1.34.2" },
-        { NULL, NULL, "v1.33.1", NULL, "v1.33.1" },
+        { "v1.33.1", "v1.34.2", "v1.33.1", NULL, "v1.34" },
+        { NULL, NULL, "v1.33.1", NULL, "v1.33" },
     };
     for (size_t index = 0; index < G_N_ELEMENTS(rows); index++) {
         struct machine machines[] = { { .control_plane = true, .kubelet = rows[index].first },
@@ -138,6 +146,33 @@ static void without_a_topology_the_version_is_the_control_planes_newest(void **s
         });
         assert_string_equal(version, rows[index].version);
     }
+}
+
+static void a_version_that_seems_to_fall_takes_no_edit_of_the_catalog(void **state)
+{
+    struct scene *scene = *state;
+    scene->control_plane.version = "v1.33.1";
+    scene->version = "v1.35";
+    scene->catalog = AT("1.0.0");
+    deploy_entry(scene, "", "install 1.0.0");
+    scene->catalog = AT("1.1.0");
+    scene->version = "v1.33.1";
+    expect_idle(scene, ADDON_DEPLOYED, NULL);
+    scene->version = scene->machine.kubelet = "v1.36";
+    expect_deployment(scene, "upgrade from 1.0.0 to 1.1.0");
+}
+
+/* It comes last, as the server's way of reading proxies cannot be undone. */
+static void the_server_adopts_again_a_proxy_that_lost_its_label(void **state)
+{
+    struct scene *scene = *state;
+    chart_proxies_omit_values();
+    run_theirs(scene);
+    deploy_entry(scene, "Adopt: true\nValues: {size: 3, list: [{a: true, z: 1}]}",
+                 "adopt HelmChartProxy theirs at 1.0.0");
+    scene_edit(scene->proxy, "metadata: {labels: {capstan/addon: null}}");
+    scene->other = g_steal_pointer(&scene->proxy);
+    expect_write(scene, "adopt HelmChartProxy theirs at 1.0.0");
 }
 
 static void copies_are_checked_once_in_each_interval_and_by_default_never(void **state)
@@ -176,6 +211,8 @@ int main(void)
         IN_A_SCENE(a_config_that_cannot_be_read_touches_nothing),
         cmocka_unit_test(without_a_topology_the_version_is_the_control_planes_newest),
         IN_A_SCENE(copies_are_checked_once_in_each_interval_and_by_default_never),
+        IN_A_SCENE(a_version_that_seems_to_fall_takes_no_edit_of_the_catalog),
+        IN_A_SCENE(the_server_adopts_again_a_proxy_that_lost_its_label),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,7 +27,7 @@ spec:
         !has(oldObject.metadata.deletionTimestamp)
   validations:
     - expression: >-
-        !oldObject.metadata.?annotations['capstan/config'].orValue('').contains('addons') &&
+        !oldObject.metadata.?annotations['capstan/config'].orValue('').matches(r'(?m)(^ *|[{,]\s*)\W?addons\W? *:') &&
         !oldObject.?spec.?topology.?variables.orValue([]).exists(v, v.name in ['capstan', 'clusterConfig'] &&
         (v.?value.?addons.?helmChartConfig.hasValue() || v.?value.?addons.?charts.hasValue()))
       messageExpression: >-

@@ -76,8 +76,8 @@ struct chart_proxy {
     bool paused;
 };
 
-/* From now on `values` is NULL in Capstan's own proxies. Only previews need them, and the server would hold a fleet's.
- * Call it before any thread starts. */
+/* From now on `values` is NULL unless a proxy could be adopted. Only previews need them, and the server would hold a
+ * fleet's. Call it before any thread starts. */
 void chart_proxies_omit_values(void);
 
 struct release_proxy {
