@@ -9,7 +9,7 @@
 #define JOB_GRACE_MS MINUTE_MS
 
 enum {
-    CHECKPOINT_LIMIT = 16, /* on one object; the oldest gives way */
+    CHECKPOINT_LIMIT = 16, /* on one object; the oldest that is not in use gives way */
     MESSAGE_LIMIT = 600,
 };
 
@@ -39,6 +39,16 @@ static void store(struct engine *engine, struct node *node)
     checkpoints->stored = (struct stored){ g_strdup(text), text != NULL };
 }
 
+static bool is_in_use(const struct engine *engine, const struct checkpoint *checkpoint)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    EACH (const struct operation, operation, engine->operations)
+        if (text_equal(operation->record->id, checkpoint->operation))
+            return true;
+    return text_equal(checkpoint->operation, snapshot->cluster->topology_version) ||
+           (snapshot->control_plane && text_equal(checkpoint->operation, snapshot->control_plane->version));
+}
+
 static struct checkpoint *find_or_add(struct engine *engine, const struct occasion *occasion)
 {
     GPtrArray *items = changed_checkpoints(engine, occasion->node)->items;
@@ -46,8 +56,11 @@ static struct checkpoint *find_or_add(struct engine *engine, const struct occasi
     if (checkpoint)
         return checkpoint;
 
-    if (items->len >= CHECKPOINT_LIMIT)
-        g_ptr_array_remove_index(items, 0);
+    for (guint i = 0; items->len >= CHECKPOINT_LIMIT && i < items->len;)
+        if (is_in_use(engine, g_ptr_array_index(items, i)))
+            i++;
+        else
+            g_ptr_array_remove_index(items, i);
     checkpoint = g_new(struct checkpoint, 1);
     *checkpoint = (struct checkpoint){ .operation = g_strdup(occasion->id),
                                        .point = g_strdup(check_point_names[occasion->point]) };
@@ -205,7 +218,10 @@ static bool run_job(struct run *run, const struct user_check *check)
     struct checkpoint *checkpoint = run->checkpoint;
     const struct node *node = run->occasion->node;
     const bool overdue = waited_ms(run, check) >= check->timeout_ms + JOB_GRACE_MS;
+    if (checkpoint->job_is_new)
+        return false; /* another group's operation, which shares the occasion, has just named it */
     if (!checkpoint->job) {
+        checkpoint->job_is_new = true;
         g_autofree char *attempt =
             g_strjoin("/", checkpoint->operation, checkpoint->point, node ? node->machine->record.name : "", NULL);
         checkpoint->job = job_name("check", check->name, attempt, run->engine->now_ms);

@@ -14,7 +14,11 @@
 /* A new operation takes over a failed Machine, still cordoned, rather than put it back into service in between. */
 static bool is_still_wanted(const struct engine *engine, const struct node *node)
 {
-    if (engine->not_understood || engine_operation_of(engine, node->claim, node->group))
+    const struct operation *own = engine_operation_of(engine, node->claim, node->group);
+    if (own && own->goal.maintenance && !engine->maintenance_refusal &&
+        !g_ptr_array_find(own->groups, node->group, NULL))
+        return engine->not_understood != NULL; /* its group has been taken off the list */
+    if (engine->not_understood || own)
         return true;
     EACH (const struct operation, operation, engine->operations)
         if (operation_is_active(operation) && !operation->goal.maintenance == !node->claim->maintenance &&

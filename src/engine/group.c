@@ -2,6 +2,7 @@
 
 #include "checkpoint.h"
 #include "checks/check.h"
+#include "executors/executor.h"
 #include "health.h"
 #include "node.h"
 #include "report.h"
@@ -73,6 +74,9 @@ static struct blocker *safeguards_held(const struct walk *walk)
 
 static void interrupt_checks(const struct walk *walk)
 {
+    const struct occasion before_workers = occasion_of_operation(walk->engine, walk->operation, BEFORE_WORKERS, NULL);
+    if (!walk->group->group->control_plane)
+        checkpoint_interrupt(walk->engine, &before_workers, false);
     EACH (struct node, node, walk->group->nodes) {
         const struct occasion occasion = occasion_of_operation(walk->engine, walk->operation, BEFORE_MACHINE, node);
         if (node->state == NODE_PENDING)
@@ -96,8 +100,8 @@ static bool is_first(const struct walk *walk, const struct node *node)
 static bool is_overtaking(const struct walk *walk, const struct node *node)
 {
     EACH (const struct node, other, node->machine->control_plane ? walk->group->nodes : NULL)
-        if (other->state == NODE_PENDING && node_needs_interim(walk->operation, other))
-            return !node_needs_interim(walk->operation, node);
+        if (other->state == NODE_PENDING && executor_needs_interim(walk->operation, other->machine))
+            return !executor_needs_interim(walk->operation, node->machine);
     return false;
 }
 
@@ -122,12 +126,14 @@ static void start_if_checked(struct walk *walk, struct node *node)
         walk->room = 0;
 }
 
-static void start_those(struct walk *walk, enum node_state state)
+static void start_those(struct walk *walk, enum node_state state, bool checking)
 {
     const bool led = walk->operation->pace.max_unavailable == 0;
     EACH (struct node, node, walk->group->nodes) {
         const struct machine *machine = node->machine;
-        if (node->state != state || walk->room <= 0 || (state == NODE_PENDING && is_overtaking(walk, node)))
+        if (node->state != state || walk->room <= 0 ||
+            (state == NODE_PENDING && checking != (machine->checkpoints != NULL)) ||
+            (state == NODE_PENDING && is_overtaking(walk, node)))
             continue;
 
         g_autoptr(blocker_t) unfit = ask(walk, POINT_MACHINE, node);
@@ -166,8 +172,11 @@ static void start_machines(struct walk *walk, int under_way)
     walk->room = (control_plane ? 1 : most > 0 ? most : G_MAXINT) - under_way;
     if (!control_plane && most > 0)
         count_relapses(walk);
-    start_those(walk, NODE_FAILED);
-    start_those(walk, NODE_PENDING);
+    start_those(walk, NODE_FAILED, false);
+
+    /* One whose checks have begun goes next, or they would date from before another's turn. */
+    start_those(walk, NODE_PENDING, true);
+    start_those(walk, NODE_PENDING, false);
 }
 
 struct tally {
@@ -207,7 +216,7 @@ void group_walk(struct engine *engine, const struct operation *operation, struct
     walk.held = tally.waiting == 0 ? ask(&walk, POINT_GROUP_DONE, NULL) : group_held(&walk);
     if (tally.waiting > 0 && !walk.held && may_start && !(walk.held = safeguards_held(&walk)))
         start_machines(&walk, tally.under_way);
-    else if (walk.held && reason_is_intended(walk.held->reason))
+    else if (walk.held && (walk.held->reason == REASON_ON_HOLD || walk.held->reason == REASON_OUTSIDE_WINDOW))
         interrupt_checks(&walk);
     if (walk.held && walk.held->until_ms > engine->now_ms)
         changes_again(engine->changes, walk.held->until_ms - engine->now_ms);

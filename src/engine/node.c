@@ -2,12 +2,12 @@
 
 #include "checkpoint.h"
 #include "checks/check.h"
+#include "claim.h"
 #include "drain.h"
 #include "executors/executor.h"
-#include "health.h"
 #include "kubeadm_config.h"
 #include "report.h"
-#include "safeguards.h"
+#include "verify.h"
 
 enum {
     CLAIM_MESSAGE_LIMIT = 600, /* leaves room for the advice in an Event, which takes 1,024 bytes */
@@ -16,7 +16,6 @@ enum {
 
 static enum outcome drain(struct engine *engine, struct node *node);
 static enum outcome execute(struct engine *engine, struct node *node);
-static enum outcome verify(struct engine *engine, struct node *node);
 
 /* Pending has no row: it has no claim yet, and its group starts it once every check passes. Done has none any more, and
  * Failed is left only by a retry or a cancel. Each of the others has machineTimeout afresh, and fails after that. */
@@ -26,11 +25,11 @@ static const struct {
     enum node_state next;
     enum phase phase;
 } states[] = {
-    /*                   once done, goes to       stored as */
-    [NODE_DRAINING]  = { drain,   NODE_EXECUTING, PHASE_DRAINING },
-    [NODE_EXECUTING] = { execute, NODE_VERIFYING, PHASE_STARTING },
-    [NODE_VERIFYING] = { verify,  NODE_DONE,      PHASE_VERIFYING },
-    [NODE_FAILED]    = { NULL,    NODE_FAILED,    PHASE_FAILED },
+    /*                          once done, goes to       stored as */
+    [NODE_DRAINING]  = { drain,          NODE_EXECUTING, PHASE_DRAINING },
+    [NODE_EXECUTING] = { execute,        NODE_VERIFYING, PHASE_STARTING },
+    [NODE_VERIFYING] = { verify_advance, NODE_DONE,      PHASE_VERIFYING },
+    [NODE_FAILED]    = { NULL,           NODE_FAILED,    PHASE_FAILED },
 };
 // clang-format on
 
@@ -96,11 +95,9 @@ static void enter(struct engine *engine, struct node *node, enum node_state stat
         NODE_WAIT(node, REASON_AWAITING_HEARTBEAT, "waiting for a heartbeat from its node");
 }
 
-static struct blocker *ask(const struct engine *engine, enum point point, const struct node *node,
-                           const struct node_view *view)
+static struct blocker *why_not_execute(const struct engine *engine, const struct node *node)
 {
-    return checks_run(point, &(struct query){ engine, .group = node->group, .node = node, .view = view,
-                                              .version = node->claim->version });
+    return checks_run(POINT_EXECUTE, &(struct query){ engine, .group = node->group, .node = node });
 }
 
 static enum outcome drain(struct engine *engine, struct node *node)
@@ -109,7 +106,7 @@ static enum outcome drain(struct engine *engine, struct node *node)
         return OUTCOME_WAITING;
 
     /* A drain can take long enough for a peer to fall ill. */
-    struct blocker *unsafe = ask(engine, POINT_EXECUTE, node, NULL);
+    struct blocker *unsafe = why_not_execute(engine, node);
     if (unsafe)
         return node_wait_take(node, blocker_prefix(unsafe, "drained, but "));
     if (node->blocker->reason == REASON_DRAIN_SKIPPED) {
@@ -125,101 +122,8 @@ static enum outcome execute(struct engine *engine, struct node *node)
     const enum outcome outcome = executor->poll(engine, node);
     if (outcome != OUTCOME_NOT_STARTED)
         return outcome;
-    struct blocker *unsafe = ask(engine, POINT_EXECUTE, node, NULL);
+    struct blocker *unsafe = why_not_execute(engine, node);
     return unsafe ? node_wait_take(node, blocker_prefix(unsafe, "its upgrade waits: ")) : executor->start(engine, node);
-}
-
-/* What later passes compare with: the Lease as it stood once the node was ready at its goal or, while the node cannot
- * be read, since when its Machine has shown as healthy. */
-static void note_evidence(const struct engine *engine, const struct node *node, const struct node_view *view)
-{
-    struct claim *claim = node->claim;
-    if (!view->read_error || !health_proved(node->machine, claim->version))
-        claim->mark_ms = 0;
-    else if (claim->mark_ms == 0)
-        claim->mark_ms = engine->now_ms;
-
-    /* After an outage a kubelet may renew its Lease before it reports its pods. */
-    if (view->read_error || !view->node || !view->node->ready || !goal_reached(claim->version, view->node->kubelet))
-        g_clear_pointer(&claim->heartbeat, g_free);
-    else if (!claim->heartbeat && view->heartbeat)
-        claim->heartbeat = g_strdup(view->heartbeat->renewed);
-}
-
-/* Before the claim goes, since the claim is what remembers them. False while the workload cluster is not at hand. */
-static bool undo_marks(struct engine *engine, struct node *node)
-{
-    const struct executor *executor = executor_of_claim(node->claim);
-    const struct node_view *view = NULL;
-    if ((node->claim->drain || executor->reads) &&
-        !(view = node_read_workload(engine, node, READ_NODE | executor->reads)))
-        return false;
-    if (view)
-        drain_uncordon(engine, view->node);
-    if (node->state != NODE_FAILED)
-        executor->clean_up(engine, node, view);
-    return true;
-}
-
-/* The soak and the checks are of a node that is back in service: Ceph, say, recovers only then. */
-static enum outcome prove(struct engine *engine, struct node *node)
-{
-    struct claim *claim = node->claim;
-    const struct occasion occasion = occasion_of_claim(engine, node);
-    claim->installed = true;
-    if (claim->healthy_ms == 0)
-        claim->healthy_ms = engine->now_ms;
-    if (!undo_marks(engine, node))
-        return OUTCOME_WAITING;
-
-    struct blocker *blocker = safeguards_pass(engine, &occasion);
-    if (!blocker)
-        return OUTCOME_DONE;
-    if (blocker->reason == REASON_SOAKING)
-        changes_again(engine->changes, WORKLOAD_RETRY_MS);
-    node_wait_take(node, blocker);
-    return blocker->reason == REASON_CHECK_FAILED ? OUTCOME_FAILED : OUTCOME_WAITING;
-}
-
-/* Whether it waits for a person, which takes no reads and has no deadline. */
-static bool awaits_person(const struct node *node, enum reason reason)
-{
-    return node->state == NODE_VERIFYING && (reason == REASON_AWAITING_APPROVAL || reason == REASON_INVALID_SETTINGS);
-}
-
-static bool still_awaits_person(const struct engine *engine, struct node *node)
-{
-    const struct occasion occasion = occasion_of_claim(engine, node);
-    g_autoptr(blocker_t) blocker = safeguards_ask(engine, &occasion);
-    const struct checkpoint *checkpoint = occasion_peek_checkpoint(engine, &occasion);
-    const struct user_check *check = checkpoint ? occasion_find_check(engine, &occasion, checkpoint->check) : NULL;
-    if (!blocker || !awaits_person(node, blocker->reason) || !health_proved(node->machine, NULL) ||
-        (blocker->reason == REASON_AWAITING_APPROVAL &&
-         (!check || check->kind != CHECK_APPROVAL || occasion_is_approved(engine, &occasion, check))))
-        return false;
-    node_wait_take(node, g_steal_pointer(&blocker));
-    return true;
-}
-
-static enum outcome verify(struct engine *engine, struct node *node)
-{
-    struct claim *claim = node->claim;
-    if (awaits_person(node, node->blocker->reason)) {
-        if (still_awaits_person(engine, node))
-            return OUTCOME_WAITING;
-        claim->since_ms = engine->now_ms;
-    }
-    const struct node_view *view = node_read(engine, node, checks_reads(POINT_DONE) | executor_of_claim(claim)->reads);
-    if (!view)
-        return OUTCOME_WAITING;
-
-    note_evidence(engine, node, view);
-    struct blocker *doubt = ask(engine, POINT_DONE, node, view);
-    if (!doubt)
-        return prove(engine, node);
-    claim->healthy_ms = 0;
-    changes_again(engine->changes, view->read_error ? WORKLOAD_RETRY_MS : WORKLOAD_POLL_MS);
-    return node_wait_take(node, doubt);
 }
 
 static void warn_if_ahead(struct engine *engine, const struct machine *machine)
@@ -286,18 +190,13 @@ static void give_up(struct engine *engine, struct node *node)
               report_advise_retry(engine, blocker_copy(node->blocker)));
 }
 
-static int64_t soak_ms(const struct engine *engine)
-{
-    const struct safeguards *safeguards = engine->snapshot->cluster->safeguards;
-    return safeguards ? safeguards->soak_ms : 0;
-}
-
 /* A wait that ends by itself gets its time. A soak that starts again gets no more, or a flapping node would never fail.
  */
 static int64_t deadline_ms(const struct engine *engine, const struct node *node)
 {
     const int64_t own_ms = node->blocker->reason == REASON_SOAKING ? 0 : node->blocker->until_ms;
-    return MAX(node_time_up_ms(node->machine, node->claim) + (node->state == NODE_VERIFYING ? soak_ms(engine) : 0),
+    return MAX(node_time_up_ms(node->machine, node->claim) +
+                   (node->state == NODE_VERIFYING ? verify_soak_ms(engine) : 0),
                own_ms);
 }
 
@@ -307,7 +206,7 @@ static bool has_timed_out(const struct engine *engine, const struct node *node)
     const bool thawing = node->machine->frozen && !node->machine->paused;
     const bool has_own_timeout = node->blocker->reason == REASON_CHECK_RUNNING;
     return engine->now_ms >= deadline_ms(engine, node) && !has_own_timeout && !node->awaits_read &&
-           !engine->snapshot->onlooker && !thawing && !awaits_person(node, node->blocker->reason);
+           !engine->snapshot->onlooker && !thawing && !verify_awaits_person(node, node->blocker->reason);
 }
 
 static enum outcome advance_once(struct engine *engine, struct node *node)
@@ -341,62 +240,21 @@ void node_advance(struct engine *engine, struct node *node)
     }
     if (!node->awaits_read)
         store(engine, node);
-    if (awaits_person(node, node->blocker->reason))
+    if (verify_awaits_person(node, node->blocker->reason))
         return;
     const int64_t until_ms = deadline_ms(engine, node);
     const bool soaking = node->blocker->reason == REASON_SOAKING;
     if (node->blocker->since_ms == 0)
         node->blocker->since_ms = soaking ? node->claim->healthy_ms : node->claim->since_ms;
-    node->blocker->until_ms = soaking ? node->claim->healthy_ms + soak_ms(engine) : until_ms;
+    node->blocker->until_ms = soaking ? node->claim->healthy_ms + verify_soak_ms(engine) : until_ms;
     if (until_ms > engine->now_ms)
         changes_again(engine->changes, until_ms - engine->now_ms);
-}
-
-bool node_needs_interim(const struct operation *operation, const struct node *node)
-{
-    const struct machine *machine = node->machine;
-    return goal_is_far(&operation->goal, machine) &&
-           !executor_may_skip_minors(operation->settings, machine->control_plane);
-}
-
-static void make_claim(struct engine *engine, const struct operation *operation, struct node *node,
-                       const struct goal *goal)
-{
-    const struct machine *machine = node->machine;
-    const struct claim *failed = machine->claim;
-    const bool again = node_claimed_by(node, operation) && text_equal(failed->version, goal->version);
-
-    claim_free(node->claim);
-    node->claim = g_new(struct claim, 1);
-    *node->claim = (struct claim){
-        .operation = g_strdup(operation->record->id),
-        .version = g_strdup(goal->version),
-        .from = g_strdup(again ? failed->from : machine->kubelet),
-        .drain = failed && failed->drain, /* a failed attempt's cordon is ours to undo */
-        .interim = goal != &operation->goal,
-        .timeout_ms = operation->settings->machine_timeout_ms,
-
-        /* A failed Machine that has since come right is not upgraded again. */
-        .installed = (again && failed->installed) || (failed && !machine->snap_refreshing &&
-                                                      !goal_needs(goal, machine) && health_proved(machine, NULL)),
-    };
-    operation->executor->claim(engine, node, goal, again ? failed : NULL);
-    if (again && failed->installed && failed->job && node->claim->job) /* still to be cleaned up */
-        text_set(&node->claim->job, "%s", failed->job);
 }
 
 void node_start(struct engine *engine, const struct operation *operation, struct node *node, bool first)
 {
     const struct machine *machine = node->machine;
-    if (node_needs_interim(operation, node)) {
-        struct goal interim = goal_next_minor(&operation->goal, machine);
-        blocker_free(executor_choose(engine->snapshot, operation->settings, &interim, NULL));
-        make_claim(engine, operation, node, &interim);
-        goal_clear(&interim);
-    } else {
-        make_claim(engine, operation, node, &operation->goal);
-    }
-
+    claim_make(engine, operation, node);
     struct claim *claim = node->claim;
     const bool drains = operation->settings->drain && !machine->never_drained;
     claim->first = first;
@@ -413,7 +271,7 @@ void node_start(struct engine *engine, const struct operation *operation, struct
 
 void node_withdraw(struct engine *engine, struct node *node)
 {
-    if (!undo_marks(engine, node))
+    if (!verify_undo_marks(engine, node))
         return;
     release(engine, node, NODE_IDLE);
     tell_take(engine, node, EVENT_NORMAL, NODE_EVENT(node, "Cancelled"),

@@ -3,9 +3,6 @@
 
 #include "engine.h"
 
-/* Whether it is too far behind to reach the goal at once, and so goes to its next minor first. */
-bool node_needs_interim(const struct operation *operation, const struct node *node);
-
 /* Claims the Machine and exempts it from remediation. The checks of POINT_MACHINE have passed. */
 void node_start(struct engine *engine, const struct operation *operation, struct node *node, bool first);
 

@@ -187,6 +187,12 @@ static struct blocker *last_checks(struct engine *engine, const struct operation
 {
     const struct occasion occasion = occasion_of_operation(engine, operation, AFTER_UPGRADE, NULL);
     const bool due = occasion_has_checks(engine, &occasion) || engine->snapshot->cluster->safeguards_error;
+
+    /* Of two groups that end together, neither knows yet that it is the last. */
+    EACH (const struct node, node,
+          due && !operation->pace.concludes && !engine->snapshot->cluster->topology_version ? engine->nodes : NULL)
+        if (node->released)
+            return blocker_new(REASON_CHECK_RUNNING, "the %s checks have yet to run", check_point_names[AFTER_UPGRADE]);
     return operation->pace.concludes && due ? safeguards_pass(engine, &occasion) : NULL;
 }
 

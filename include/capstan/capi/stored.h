@@ -131,6 +131,7 @@ struct checkpoint {
     char *object;
     char *message;
     int64_t since_ms;
+    bool job_is_new; /* its name is not stored yet, and neither is this */
     bool job_seen;
     bool done;
 };

@@ -51,7 +51,13 @@ static struct blocker *kubelet_skew(const struct query *query, const struct mach
                                "Machine %s runs kubelet %s, so %s would skip a minor version; go to %d.%d first",
                                machine->record.name, machine->kubelet, operation->record->value, running.major,
                                running.minor + 1);
-    return NULL;
+    if (!executor_needs_interim(operation, machine))
+        return NULL;
+
+    struct goal interim;
+    struct blocker *refusal = executor_interim_goal(query->engine->snapshot, operation, machine, &interim);
+    goal_clear(&interim);
+    return blocker_prefix(refusal, "Machine %s has to go one minor version at a time, but ", machine->record.name);
 }
 
 struct blocker *check_version_skew(const struct query *query)

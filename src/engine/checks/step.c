@@ -60,7 +60,7 @@ static struct blocker *request_on_group(const struct engine *engine, const struc
                                request->record->value);
 
     /* A step would be refused for a Machine that is still behind, and would then keep the catch-up from it. */
-    if (group->group->control_plane && operation_is_active(group->catch_up))
+    if (group->group->control_plane && (operation_is_active(group->catch_up) || operation_has_failed(group->catch_up)))
         return SUBJECT_BLOCKER(group, REASON_OTHER_UPGRADE, "a control-plane Machine has to catch up to %s first",
                                group->catch_up->record->value);
     return check_nobody_else(&(struct query){ engine, .group = group });

@@ -31,6 +31,19 @@ bool executor_may_skip_minors(const struct settings *settings, bool control_plan
     return !control_plane && (settings->job || settings->kubeadm) && settings->drain;
 }
 
+bool executor_needs_interim(const struct operation *operation, const struct machine *machine)
+{
+    return goal_is_far(&operation->goal, machine) &&
+           !executor_may_skip_minors(operation->settings, machine->control_plane);
+}
+
+struct blocker *executor_interim_goal(const struct snapshot *snapshot, const struct operation *operation,
+                                      const struct machine *machine, struct goal *out)
+{
+    *out = goal_next_minor(&operation->goal, machine);
+    return executor_choose(snapshot, operation->settings, out, NULL);
+}
+
 char *executor_describe(const struct executor *executor, const struct cluster *cluster, const struct settings *settings,
                         const struct goal *goal)
 {

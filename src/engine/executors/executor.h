@@ -47,3 +47,10 @@ char *executor_describe(const struct executor *executor, const struct cluster *c
 
 /* A kubelet may cross several minors at once only on a drained worker, and a snap may not. */
 bool executor_may_skip_minors(const struct settings *settings, bool control_plane);
+
+/* Whether the Machine is too far behind to reach the goal at once, and so goes to its next minor first. */
+bool executor_needs_interim(const struct operation *operation, const struct machine *machine);
+
+/* Sets that goal. Returns why the settings cannot install it, or NULL. */
+struct blocker *executor_interim_goal(const struct snapshot *snapshot, const struct operation *operation,
+                                      const struct machine *machine, struct goal *out);

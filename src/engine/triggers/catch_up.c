@@ -92,12 +92,21 @@ static bool is_wanted(const struct engine *engine, bool declared)
                     : settings->catch_up == CATCH_UP_ON;
 }
 
+/* One that was refused, or whose check has failed, has left no Machine in between. */
+static bool is_at_work(const struct engine *engine, const struct operation *request)
+{
+    EACH (const struct node, node, operation_has_failed(request) ? engine->nodes : NULL)
+        if (node_claimed_by(node, request) || text_equal(node->machine->last_upgrade, request->record->id))
+            return true;
+    return request && !operation_has_failed(request);
+}
+
 /* Another operation on the group will come to the Machine itself, or has left it behind on purpose. */
 static bool is_at_rest(const struct engine *engine, const struct subject *group)
 {
     const bool handing_over = group->group->control_plane && (engine->cluster->step || group->group->hand_over);
-    return !group->step && !group->request && !engine->cluster->request && !handing_over &&
-           !provider_has_request(engine, group) &&
+    return !group->step && !is_at_work(engine, group->request) && !is_at_work(engine, engine->cluster->request) &&
+           !handing_over && !provider_has_request(engine, group) &&
            !(group->group->control_plane && snapshot_is_hosted(engine->snapshot));
 }
 

@@ -41,7 +41,8 @@ static bool is_last_group(const struct engine *engine, const struct subject *gro
         if (!version_text_equal(other->group->version, version))
             return false;
         EACH (const struct node, node, other == group ? NULL : other->nodes)
-            if (node->machine->updating || !version_text_equal(node->machine->version, version))
+            if (node->claim || !version_text_equal(node->machine->version, version) ||
+                (node->machine->updating && goal_version_needs(version, node->machine)))
                 return false;
     }
     return true;
