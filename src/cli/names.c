@@ -8,11 +8,6 @@
 #include "capstan/engine/decide.h"
 
 #include <stdlib.h>
-#include <unistd.h>
-
-enum {
-    PATIENCE_SECONDS = 5, /* the shell takes no key meanwhile */
-};
 
 static bool add_clusters(struct screen *screen, const struct session *session, GError **error)
 {
@@ -48,7 +43,6 @@ int names_main(int argc, char **argv)
     if (!flags_parse(&usage, table, NULL, &argc, &argv) || !session_flags_check(&flags, argv[1]))
         return EXIT_USAGE;
 
-    alarm(PATIENCE_SECONDS);
     g_autoptr(session_t) session = session_open(&flags);
     if (!session)
         return EXIT_FAILURE;
