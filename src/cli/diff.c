@@ -1,5 +1,7 @@
 #include "diff.h"
 
+#include "capstan/base/each.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -89,23 +91,24 @@ GPtrArray *diff_yaml(const char *before, const char *after)
 
     /* Under its keys nearly every line is unique, so one pass finds what the two have in common. */
     const struct line *shown = NULL;
-    for (guint i = 0, j = 0; i < old_lines->len || j < new_lines->len;) {
-        struct line *old = i < old_lines->len ? old_lines->pdata[i] : NULL;
-        struct line *new = j < new_lines->len ? new_lines->pdata[j] : NULL;
-        const bool common = old == new;
-        const bool comes = !common && new && (!old || comes_first(old, new));
-        if (!common) {
+    for (guint i = 0, j = 0;;) {
+        struct line *old = each_peek(old_lines, i);
+        struct line *new = each_peek(new_lines, j);
+        const bool comes = new && (!old || old == new || comes_first(old, new));
+        const bool goes = old && (!comes || old == new);
+        if (!comes && !goes)
+            return diff;
+        if (comes != goes) {
             add_line(diff, comes ? new : old, comes ? "+ " : "- ", shown);
             shown = comes ? new : old;
         }
-        if (!comes) {
+        if (goes) {
             old->left[BEFORE]--;
             i++;
         }
-        if (comes || common) {
+        if (comes) {
             new->left[AFTER]--;
             j++;
         }
     }
-    return diff;
 }
