@@ -62,6 +62,18 @@ static void add_object(struct input *input, const char *file, const struct yaml_
                             object);
 }
 
+/* It would only be listed as not used, and the plan would pass. */
+static bool check_kind(const char *file, const struct yaml_node *node, GError **error)
+{
+    const char *kind = text_or_empty(yaml_node_peek_text(yaml_node_peek(node, "kind")));
+    size_t distance = 0;
+    static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
+    text_nearest(kind, kinds, &distance);
+    return g_strv_contains(kinds, kind) || (distance > 1 && g_str_is_ascii(kind)) ||
+           fail(error, ERROR_INVALID, "%s:%d: there is no kind \"%.100s\"; write ConfigMap or Cluster", file,
+                manifest_line_of(node, "kind"), kind);
+}
+
 static bool add_file(struct input *input, const char *path, const char *namespace, GError **error)
 {
     int line;
@@ -72,8 +84,11 @@ static bool add_file(struct input *input, const char *path, const char *namespac
         g_prefix_error(error, "%s: ", manifest_name(path));
         return false;
     }
-    EACH (const struct yaml_node, node, manifest->objects)
+    EACH (const struct yaml_node, node, manifest->objects) {
+        if (!check_kind(manifest->name, node, error))
+            return false;
         add_object(input, manifest->name, node, namespace);
+    }
     return true;
 }
 

@@ -93,6 +93,8 @@ func TestPlanPreviewsACommit(t *testing.T) {
 	rig.Must(t, os.Remove(raised))
 	twin := write("twin.yaml", "{kind: ConfigMap, metadata: {name: addons}}")
 	expectInOrder(t, run(1, preview...), "twin.yaml:1", "it is also at", "addons.yaml:1")
+	write("twin.yaml", "kind: cluster")
+	expectInOrder(t, run(1, preview...), `twin.yaml:1: there is no kind "cluster"`)
 	rig.Must(t, os.Remove(twin))
 	expectInOrder(t, run(1, "plan", "-f", dir+"/secret.yaml"), "Not used", "nothing in the files was used")
 
