@@ -14,6 +14,7 @@ func TestOlderClusterAPI(t *testing.T) {
 	management := rig.StartManagement(t, rig.CAPI110)
 	t.Run("story", func(t *testing.T) { storyOnClusterAPI110(t, management) })
 	t.Run("conditions", func(t *testing.T) { conditionsFollowTheCluster(t, management) })
+	t.Run("safeguards", func(t *testing.T) { safeguardsHoldAReplacement(t, management) })
 }
 
 func storyOnClusterAPI110(t *testing.T, management *rig.Management) {

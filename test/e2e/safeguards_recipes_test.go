@@ -24,7 +24,7 @@ func TestSafeguardsPageShowsEachRecipe(t *testing.T) {
 }
 
 // The recipe's script, with the real kubectl and the permissions of longhorn-access.yaml.
-func TestLonghornRecipeWaitsForEveryVolume(t *testing.T) {
+func TestRecipeForLonghornWaitsForEveryVolume(t *testing.T) {
 	t.Parallel()
 	e := rig.New(t, rig.Options{NoCapstan: true})
 	kind := rig.Kind{Group: "longhorn.io", Version: "v1beta2", Kind: "Volume"}

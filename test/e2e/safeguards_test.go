@@ -80,7 +80,7 @@ func applyKind(e *rig.Env, kind rig.Kind, namespace, name string) (rig.Scope, ri
 	return scope, object
 }
 
-func TestSafeguardsHoldEachPointOfAnUpgradeInPlace(t *testing.T) {
+func TestKubeadmSafeguardsHoldEachPointOfAnUpgradeInPlace(t *testing.T) {
 	upgrade := joined(recipe(t, "etcd-backup"), recipe(t, "ceph"), recipe(t, "longhorn"), recipe(t, "sign-off"), rig.Parse(`
 inPlace: {job: {image: example.com/upgrader}}
 soak: 1s

@@ -20,6 +20,7 @@ static const struct resource planes = { "controlplane.cluster.x-k8s.io/v1", "Pla
                                         false };
 const struct resource world_machines = { CORE, "Machine", "machines", &machine_type, false };
 const struct resource world_deployments = { CORE, "MachineDeployment", "machinedeployments", &deployment_type, false };
+const struct resource world_checked = { "example.com/v1", "Checked", "checked", &labelled_type, false };
 struct resource world_job_pods;
 struct resource world_drain_rules;
 
@@ -363,6 +364,38 @@ static void note_event(const struct world *world, GString *events, const struct 
     g_string_append_printf(events, "%s: %s [%s]\n", event->name, event->blocker->message, text_or_empty(reason));
 }
 
+static struct check_view *view_check(struct world *world, const struct check_read *read)
+{
+    struct check_view *view = g_new0(struct check_view, 1);
+    view->key = check_read_key(read);
+    if (world->workload_down) {
+        view->read_error = g_strdup("its API server does not answer");
+    } else if (read->job) {
+        struct record *pod = get(world, &world_job_pods, read->job);
+        view->job = (struct job *)get(world, &job_resource, read->job);
+        view->job_pods = records_new();
+        if (pod)
+            g_ptr_array_add(view->job_pods, pod);
+    } else {
+        const struct object *object = world_find(world, &world_checked, read->check->object.name);
+        view->object = object ? json_incref(object->json) : NULL;
+    }
+    return view;
+}
+
+/* What the user's checks need is read only when a decision asks, as the reconciler does. */
+static struct upgrade_status *decide(struct world *world, struct snapshot *snapshot)
+{
+    snapshot->check_views = ARRAY_OWNING(check_view_free);
+    for (;;) {
+        g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, world->now_ms);
+        if (upgrade->changes->check_reads->len == 0)
+            return g_steal_pointer(&upgrade);
+        EACH (const struct check_read, read, upgrade->changes->check_reads)
+            g_ptr_array_add(snapshot->check_views, view_check(world, read));
+    }
+}
+
 char *world_settle(struct world *world)
 {
     GString *events = g_string_new(NULL);
@@ -371,7 +404,7 @@ char *world_settle(struct world *world)
         g_assert_cmpint(passes, <, SETTLE_LIMIT);
         before = world->revision;
         g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-        g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, world->now_ms);
+        g_autoptr(upgrade_status_t) upgrade = decide(world, snapshot);
         world->again_ms = upgrade->changes->again_ms;
         world->reads = upgrade->changes->reads->len;
         const GPtrArray *writes = upgrade->changes->writes;
