@@ -10,6 +10,7 @@
 #define UPGRADER "{job: {image: example.com/upgrader}}"
 #define LEAP_VERSION "v1.34.0"
 #define WHOLE "beforeUpgrade cp-1 cp-2 beforeWorkers md-1 md-2 afterUpgrade"
+#define WORKERS_ALONE "beforeUpgrade beforeWorkers md-1 md-2 afterUpgrade"
 #define NEW_WORKERS "beforeWorkers new-md-1 new-md-2 afterUpgrade"
 
 enum {
@@ -83,7 +84,7 @@ const struct way ways[WAY_COUNT] = {
     [BY_ANNOTATION_ON_THE_CONTROL_PLANE] = { "annotation on the control plane", annotate_control_plane, OPTION,
         .course = "beforeUpgrade cp-1 cp-2 afterUpgrade", .classless = true },
     [BY_ANNOTATION_ON_WORKERS] = { "annotation on workers", annotate_workers, "revision=7",
-        .course = "beforeUpgrade beforeWorkers md-1 md-2 afterUpgrade", .classless = true },
+        .course = WORKERS_ALONE, .classless = true },
     [BY_SNAP] = { "snap", raise_topology, NEXT_VERSION, "{}", .course = WHOLE, .workers_roll_in_place = true },
     [BY_JOB] = { "job", raise_topology, NEXT_VERSION, UPGRADER, .course = WHOLE, .workers_roll_in_place = true },
     [BY_KUBEADM] = { "kubeadm", raise_topology, NEXT_VERSION, "{kubeadm: {}}", .course = WHOLE,
@@ -95,7 +96,7 @@ const struct way ways[WAY_COUNT] = {
     [BY_ROLLOUT] = { "rollout", raise_topology, NEXT_VERSION, UPGRADER, .course = WHOLE,
         .workers_roll_in_place = true, .control_plane_rolls_in_place = true },
     [BY_ROLLOUT_WITHOUT_TOPOLOGY] = { "rollout without a topology", raise_workers, OLD_VERSION, UPGRADER,
-        .course = "beforeUpgrade beforeWorkers md-1 md-2 afterUpgrade", .classless = true, .workers_roll_in_place = true },
+        .course = WORKERS_ALONE, .classless = true, .workers_roll_in_place = true },
     [BY_REPLACEMENT] = { "replacement", raise_topology, NEXT_VERSION, .course = "beforeUpgrade new-cp-1 new-cp-2 " NEW_WORKERS },
     [BY_REPLACEMENT_BEFORE_1_12] = { "replacement, before 1.12", raise_topology, NEXT_VERSION,
         .course = "beforeUpgrade new-cp-1 new-cp-2 " NEW_WORKERS, .before_1_12 = true },
@@ -103,7 +104,7 @@ const struct way ways[WAY_COUNT] = {
         .course = WHOLE },
     [BY_REBOOT_WITHOUT_TOPOLOGY] = { "reboot", add_maintenance, "os-1", .maintenance = "{id: os-1, reboot: Always}",
         .course = WHOLE, .classless = true },
-    [BY_CATCH_UP] = { "catch-up", let_workers_fall_behind, OLD_VERSION, UPGRADER, .course = "md-1 md-2" },
+    [BY_CATCH_UP] = { "catch-up", let_workers_fall_behind, OLD_VERSION, UPGRADER, .course = WORKERS_ALONE },
 };
 // clang-format on
 
@@ -134,6 +135,20 @@ static void act(struct story *story)
     cluster_api_act(story);
 }
 
+static void (*judge)(void *story);
+
+/* While Capstan restarts, Cluster API goes on, and another replica answers its hooks. */
+static void after_write(void *story)
+{
+    static bool acting;
+    judge(story);
+    if (acting)
+        return;
+    acting = true;
+    cluster_api_act(story);
+    acting = false;
+}
+
 struct story *guarded_new(enum way_name name, const char *safeguards)
 {
     const struct way *way = &ways[name];
@@ -141,6 +156,9 @@ struct story *guarded_new(enum way_name name, const char *safeguards)
     struct world *world = story->world;
     story->others = act;
     story->context = (void *)way;
+    judge = world->listener.written;
+    if (world->killed_after_each_write)
+        world->listener.written = after_write;
     world->installation.minor = way->before_1_12 ? 10 : 14;
     world->installation.step_hook_listed = !way->before_1_12;
     world->in_place_hooks = way->workers_roll_in_place;
