@@ -7,7 +7,8 @@
 #include "story_host.h"
 
 #define NO_SURGE "rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}}"
-#define UPGRADER "{job: {image: example.com/upgrader}}"
+#define SNAP "inPlace: {}, "
+#define UPGRADER "inPlace: {job: {image: example.com/upgrader}}, "
 #define LEAP_VERSION "v1.34.0"
 #define WHOLE "beforeUpgrade cp-1 cp-2 beforeWorkers md-1 md-2 afterUpgrade"
 #define WORKERS_ALONE "beforeUpgrade beforeWorkers md-1 md-2 afterUpgrade"
@@ -27,9 +28,8 @@ static void configure(struct story *story, const char *safeguards, bool with_mai
 {
     struct world *world = story->world;
     const struct way *way = way_in(story);
-    g_autofree char *value =
-        g_strdup_printf("{upgrade: {inPlace: %s, %s}, maintenance: %s}", way->in_place ? way->in_place : "~",
-                        safeguards, with_maintenance && way->maintenance ? way->maintenance : "~");
+    g_autofree char *value = g_strdup_printf("{upgrade: {%s%s}, %s}", text_or_empty(way->in_place), safeguards,
+                                             with_maintenance ? text_or_empty(way->maintenance) : "");
     world_annotate(world, world->cluster, "test/safeguards", safeguards);
     if (way->classless)
         world_annotate(world, world->cluster, CAPSTAN_CONFIG, value);
@@ -85,11 +85,11 @@ const struct way ways[WAY_COUNT] = {
         .course = "beforeUpgrade cp-1 cp-2 afterUpgrade", .classless = true },
     [BY_ANNOTATION_ON_WORKERS] = { "annotation on workers", annotate_workers, "revision=7",
         .course = WORKERS_ALONE, .classless = true },
-    [BY_SNAP] = { "snap", raise_topology, NEXT_VERSION, "{}", .course = WHOLE, .workers_roll_in_place = true },
+    [BY_SNAP] = { "snap", raise_topology, NEXT_VERSION, SNAP, .course = WHOLE, .workers_roll_in_place = true },
     [BY_JOB] = { "job", raise_topology, NEXT_VERSION, UPGRADER, .course = WHOLE, .workers_roll_in_place = true },
-    [BY_KUBEADM] = { "kubeadm", raise_topology, NEXT_VERSION, "{kubeadm: {}}", .course = WHOLE,
+    [BY_KUBEADM] = { "kubeadm", raise_topology, NEXT_VERSION, "inPlace: {kubeadm: {}}, ", .course = WHOLE,
         .workers_roll_in_place = true },
-    [BY_SNAP_BEFORE_1_12] = { "snap, before 1.12", raise_topology, NEXT_VERSION, "{}",
+    [BY_SNAP_BEFORE_1_12] = { "snap, before 1.12", raise_topology, NEXT_VERSION, SNAP,
         .course = "beforeUpgrade cp-1 cp-2 " NEW_WORKERS, .before_1_12 = true },
     [BY_CHAIN] = { "chain", raise_topology, LEAP_VERSION, UPGRADER,
         .course = "beforeUpgrade cp-1 cp-2 cp-1 cp-2 beforeWorkers md-1 md-2 afterUpgrade", .workers_roll_in_place = true },
@@ -100,9 +100,9 @@ const struct way ways[WAY_COUNT] = {
     [BY_REPLACEMENT] = { "replacement", raise_topology, NEXT_VERSION, .course = "beforeUpgrade new-cp-1 new-cp-2 " NEW_WORKERS },
     [BY_REPLACEMENT_BEFORE_1_12] = { "replacement, before 1.12", raise_topology, NEXT_VERSION,
         .course = "beforeUpgrade new-cp-1 new-cp-2 " NEW_WORKERS, .before_1_12 = true },
-    [BY_MAINTENANCE] = { "maintenance", add_maintenance, "os-1", .maintenance = "{id: os-1, job: {image: example.com/patch}}",
+    [BY_MAINTENANCE] = { "maintenance", add_maintenance, "os-1", .maintenance = "maintenance: {id: os-1, job: {image: example.com/patch}}",
         .course = WHOLE },
-    [BY_REBOOT_WITHOUT_TOPOLOGY] = { "reboot", add_maintenance, "os-1", .maintenance = "{id: os-1, reboot: Always}",
+    [BY_REBOOT_WITHOUT_TOPOLOGY] = { "reboot", add_maintenance, "os-1", .maintenance = "maintenance: {id: os-1, reboot: Always}",
         .course = WHOLE, .classless = true },
     [BY_CATCH_UP] = { "catch-up", let_workers_fall_behind, OLD_VERSION, UPGRADER, .course = WORKERS_ALONE },
 };
@@ -159,6 +159,7 @@ struct story *guarded_new(enum way_name name, const char *safeguards)
     judge = world->listener.written;
     if (world->killed_after_each_write)
         world->listener.written = after_write;
+    world_patch(world, world->cluster, "{status: {conditions: [{type: ControlPlaneInitialized, status: 'True'}]}}");
     world->installation.minor = way->before_1_12 ? 10 : 14;
     world->installation.step_hook_listed = !way->before_1_12;
     world->in_place_hooks = way->workers_roll_in_place;

@@ -38,8 +38,8 @@ struct way {
     const char *name;
     void (*ask)(struct story *story);
     const char *target;
-    const char *in_place;    /* or NULL */
-    const char *maintenance; /* or NULL */
+    const char *in_place; /* this and the next: that member, in YAML; or NULL */
+    const char *maintenance;
     /* Its work, with a word for each point that is not a Machine's. A chain's Machine is there for each step. */
     const char *course;
     bool classless;

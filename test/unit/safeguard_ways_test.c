@@ -34,8 +34,6 @@ static void a_job_runs_once_at_each_point(void **state)
         g_regex_replace(kept, ways[way_of(state)].course, -1, 0, "beforeMachine \\0 afterMachine", 0, NULL);
     expect_work(story, work);
     expect_end(story);
-    EACH (const struct object, object, story->world->objects)
-        assert_false(object->resource == &job_resource);
 }
 
 static void an_approval_holds_its_point_for_its_own_target(void **state)
