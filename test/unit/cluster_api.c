@@ -144,7 +144,8 @@ static void reconcile_topology(struct story *story, const char *target)
         return;
     if (workers && text_equal(version, target))
         world_patch(world, workers, "{spec: {template: {spec: {version: %s}}}}", target);
-    if (workers && next_of(world, workers))
+    if ((workers && next_of(world, workers)) ||
+        (text_equal(version, target) && annotation(world->cluster, POOL_UPGRADING)))
         return;
     set_pending(world, WORKERS_END, false);
     if (!text_equal(version, target))

@@ -5,5 +5,8 @@
 
 #include "story.h"
 
+/* While the Cluster has this annotation, a MachinePool that has been given the version is still upgrading. */
+#define POOL_UPGRADING "test/pool-upgrading"
+
 /* One turn. The version is the world's, and a version two minors ahead is a chain. */
 void cluster_api_act(struct story *story);

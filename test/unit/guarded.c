@@ -116,7 +116,8 @@ static void run_check(struct story *story, struct object *job)
     if (!json_peek(job->json, "status")) {
         host_note_work(story, container_variable(container, "CAPSTAN_POINT"));
         world_patch(world, job, "{status: {active: 1}}");
-        world_add(world, &world_job_pods, job->name, "{}");
+        world_patch(world, world_add(world, &world_job_pods, job->name, "{}"),
+                    "{metadata: {namespace: " JOB_NAMESPACE ", labels: {" LABEL_JOB ": %s}}}", job->name);
     } else if (script == SCRIPT_WORKS && !json_peek(job->json, "status.conditions")) {
         world_patch(world, job, "{status: {conditions: [{type: Complete, status: 'True'}]}}");
     } else if (script == SCRIPT_FAILS && !json_peek(job->json, "status.conditions")) {

@@ -2,8 +2,8 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
-#include "capstan/engine/holds.h"
 
+#include "cluster_api.h"
 #include "guarded.h"
 
 #define ALL "cp-1 cp-2 md-1 md-2"
@@ -442,6 +442,70 @@ static void a_settled_cluster_waits_for_nothing(void **state G_GNUC_UNUSED)
     expect_end(story);
 }
 
+static void a_skip_of_the_gate_is_none_of_the_sign_off(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = guarded_new(BY_SNAP_BEFORE_1_12, "checks: [" APPROVAL("beforeWorkers") "]");
+    guarded_annotate(story, CAPSTAN_SKIP, NEXT_VERSION ":gate");
+    guarded_ask(story);
+    expect_work(story, "cp-1 cp-2");
+    expect_rest(story, REASON_AWAITING_APPROVAL, "sign-off", 0);
+}
+
+/* Capstan does not see how far a MachinePool is. */
+static void the_last_checks_wait_until_cluster_api_is_done_with_the_workers(void **state G_GNUC_UNUSED)
+{
+    static const enum way_name by[] = { BY_SNAP, BY_REPLACEMENT_BEFORE_1_12 };
+    for (size_t i = 0; i < G_N_ELEMENTS(by); i++) {
+        g_autoptr(story_t) story = guarded_new(by[i], "checks: [" JOB_CHECK("afterUpgrade") "]");
+        world_annotate(story->world, story->world->cluster, POOL_UPGRADING, "");
+        guarded_ask(story);
+        expect_work_before(story, NULL);
+        assert_false(text_equal(annotation(story->world->cluster, K8SD_STATUS), "done"));
+        guarded_annotate(story, POOL_UPGRADING, NULL);
+        expect_part(story->installs->str, "afterUpgrade");
+        expect_end(story);
+    }
+}
+
+static void each_catch_up_has_its_own_checks(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = guarded_new(BY_JOB, "checks: [" CEPH_CHECK("beforeUpgrade") "]");
+    guarded_set_ceph(story, "HEALTH_OK");
+    guarded_ask(story);
+    guarded_set_ceph(story, "HEALTH_ERR");
+    story_join(story, "md-3", NEXT_VERSION, OLD_VERSION);
+    expect_work(story, ALL);
+    expect_wait(story, REASON_CHECK_NOT_PASSED, "HEALTH_ERR");
+}
+
+static void a_job_runs_once_though_an_earlier_approval_comes_and_goes(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story =
+        guarded_new(BY_REPLACEMENT, "checks: [" APPROVAL("beforeUpgrade") ", " JOB_CHECK("beforeUpgrade") "]");
+    story_script(story, "backup", SCRIPT_HOLDS);
+    guarded_ask(story);
+    guarded_approve(story, "sign-off");
+    guarded_annotate(story, CAPSTAN_APPROVE, NULL);
+    guarded_script(story, "backup", SCRIPT_WORKS);
+    expect_rest(story, REASON_AWAITING_APPROVAL, "sign-off", 0);
+    guarded_approve(story, "sign-off");
+    expect_work(story, "beforeUpgrade new-cp-1 new-cp-2 new-md-1 new-md-2");
+}
+
+static void a_config_that_cannot_be_read_holds_the_start(void **state G_GNUC_UNUSED)
+{
+    static const char *const configs[] = { "upgrade: {checks: [", "upgarde: {soak: 1m}", "upgrade: {chekcs: []}" };
+    for (size_t i = 0; i < G_N_ELEMENTS(configs); i++) {
+        g_autoptr(story_t) story = guarded_new(BY_ANNOTATION, "");
+        guarded_annotate(story, CAPSTAN_CONFIG, configs[i]);
+        guarded_ask(story);
+        expect_work(story, "");
+        assert_true(story_count_events(story, NULL, EVENT_WARNING, REASON_INVALID_SETTINGS, CAPSTAN_CONFIG) > 0);
+        guarded_configure(story, "");
+        expect_work(story, ALL);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -470,6 +534,11 @@ int main(void)
         cmocka_unit_test(a_cluster_without_workers_awaits_no_sign_off_for_them),
         cmocka_unit_test(a_gate_that_is_asked_too_early_uses_up_no_check),
         cmocka_unit_test(a_settled_cluster_waits_for_nothing),
+        cmocka_unit_test(a_skip_of_the_gate_is_none_of_the_sign_off),
+        cmocka_unit_test(the_last_checks_wait_until_cluster_api_is_done_with_the_workers),
+        cmocka_unit_test(each_catch_up_has_its_own_checks),
+        cmocka_unit_test(a_job_runs_once_though_an_earlier_approval_comes_and_goes),
+        cmocka_unit_test(a_config_that_cannot_be_read_holds_the_start),
     };
     return story_run_tests_twice(tests);
 }
