@@ -502,6 +502,7 @@ static void a_config_that_cannot_be_read_holds_the_start(void **state G_GNUC_UNU
         expect_work(story, "");
         assert_true(story_count_events(story, NULL, EVENT_WARNING, REASON_INVALID_SETTINGS, CAPSTAN_CONFIG) > 0);
         guarded_configure(story, "");
+        guarded_annotate(story, CAPSTAN_RETRY, "1");
         expect_work(story, ALL);
     }
 }
