@@ -34,7 +34,8 @@ static void configure(struct story *story, const char *safeguards, bool with_mai
     if (way->classless)
         world_annotate(world, world->cluster, CAPSTAN_CONFIG, value);
     else
-        world_patch(world, world->cluster, "{spec: {topology: {variables: [{name: clusterConfig, value: %s}]}}}", value);
+        world_patch(world, world->cluster, "{spec: {topology: {variables: [{name: clusterConfig, value: %s}]}}}",
+                    value);
 }
 
 static void annotate_cluster(struct story *story)
@@ -121,7 +122,8 @@ static void run_check(struct story *story, struct object *job)
     } else if (script == SCRIPT_WORKS && !json_peek(job->json, "status.conditions")) {
         world_patch(world, job, "{status: {conditions: [{type: Complete, status: 'True'}]}}");
     } else if (script == SCRIPT_FAILS && !json_peek(job->json, "status.conditions")) {
-        world_patch(world, job, "{status: {conditions: [{type: Failed, status: 'True', reason: BackoffLimitExceeded}]}}");
+        world_patch(world, job,
+                    "{status: {conditions: [{type: Failed, status: 'True', reason: BackoffLimitExceeded}]}}");
         world_patch(world, world_find(world, &world_job_pods, job->name),
                     "{status: {phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 1, message: %s}}}]}}",
                     "the disk is full");
@@ -242,7 +244,8 @@ void guarded_set_ceph(struct story *story, const char *health)
     if (ceph)
         world_remove(world, ceph);
     if (health)
-        world_patch(world, world_add(world, &world_checked, "rook-ceph", "{}"), "{status: {ceph: {health: %s}}}", health);
+        world_patch(world, world_add(world, &world_checked, "rook-ceph", "{}"), "{status: {ceph: {health: %s}}}",
+                    health);
     guarded_play(story);
 }
 

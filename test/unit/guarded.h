@@ -79,7 +79,8 @@ void expect_work_before(const struct story *story, const char *word);
 void expect_wait(struct story *story, enum reason reason, const char *part);
 void expect_failure(struct story *story, enum reason reason, const char *part);
 
-/* A wait that the operator has asked for: Capstan reads nothing, and sets no timer but for `until_ms`, if that is not 0. */
+/* A wait that the operator has asked for: Capstan reads nothing, and sets no timer but for `until_ms`, if that is not
+ * 0. */
 void expect_rest(struct story *story, enum reason reason, const char *part, int64_t until_ms);
 
 /* All is up to date, Cluster API is done, and no mark is left. */

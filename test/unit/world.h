@@ -43,7 +43,7 @@ typedef struct world {
 extern const struct resource world_machines;
 extern const struct resource world_deployments;
 extern const struct resource world_checked; /* what an object check reads, by its name alone */
-extern struct resource world_job_pods; /* these two are set by world_new */
+extern struct resource world_job_pods;      /* these two are set by world_new */
 extern struct resource world_drain_rules;
 
 /* A Cluster at OLD_VERSION with Machines cp-1... and, in MachineDeployment md, md-1... Each has a node of its name.
