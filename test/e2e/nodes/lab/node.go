@@ -86,6 +86,11 @@ func (node *Node) Stick() (release func()) {
 // Written is where the host finds a file that the node has written to its root disk.
 func (node *Node) Written(path string) string { return filepath.Join(node.Shared, "../written", path) }
 
+func (node *Node) hasJoined() bool {
+	_, err := os.Stat(filepath.Join(node.Shared, "first-boot.done"))
+	return err == nil
+}
+
 // FailedToBoot tells whether the node has stopped by itself, or could not join its cluster.
 func (node *Node) FailedToBoot() bool {
 	_, err := os.Stat(filepath.Join(node.Shared, "first-boot.failed"))

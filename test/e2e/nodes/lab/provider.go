@@ -85,6 +85,11 @@ func (n *Network) provisionMachine(api rig.API, infra rig.Object) (rig.Object, e
 			return nil, err
 		}
 	}
+	// Once a Machine has its Node, KubeadmControlPlane removes an etcd member that has yet to start. Up to 1.30,
+	// kubeadm registers the Node first.
+	if !n.Node(name).hasJoined() {
+		return nil, nil
+	}
 	return rig.Object{"providerID": "lab://" + name}, nil
 }
 
