@@ -16,6 +16,8 @@ import (
 	"capstan.test/e2e/rig"
 )
 
+const updateInProgress = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
+
 // every repeats an observation until cleanup.
 func every(t rig.T, pause time.Duration, observe func()) {
 	stopping, stopped := make(chan struct{}), make(chan struct{})
@@ -158,7 +160,7 @@ func (c *Cluster) observeMachines() {
 		c.note(Workers, Version, workers.Str("spec.template.spec.version"))
 	}
 	machines, _ := api.List(rig.Machine, "cluster.x-k8s.io/control-plane")
-	if slices.ContainsFunc(machines, func(m rig.Object) bool { return m.Has("in-place-updates.internal.cluster.x-k8s.io/update-in-progress") }) {
+	if slices.ContainsFunc(machines, func(m rig.Object) bool { return m.Has(updateInProgress) }) {
 		c.note(ControlPlane, Way, Rollout)
 	}
 }

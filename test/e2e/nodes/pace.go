@@ -21,6 +21,8 @@ const (
 	jobEnded
 	heartbeat
 	healthChanged // of a Machine, a static pod or the store
+	uncordoned
+	chosen // by Cluster API, in a rollout
 	cordoned
 	podGone
 )
@@ -78,6 +80,7 @@ func (c *Cluster) observePace() *pace {
 		p.note(heartbeat, lease.Name(), lease, lease.Str("spec.renewTime"))
 	})
 	follow(c.T, c.Workload("").API, rig.Node, func(node rig.Object, _ bool) {
+		p.note(uncordoned, node.Name(), node, either(node.Bool("spec.unschedulable"), "", "yes"))
 		p.note(cordoned, node.Name(), node, either(node.Bool("spec.unschedulable"), "yes", ""))
 		p.note(jobEnded, node.Name(), node, node.Str("status.nodeInfo.bootID")) // A reboot's Job does not outlive it.
 	})
@@ -99,14 +102,15 @@ func (c *Cluster) observePace() *pace {
 			}
 		}
 		p.note(healthChanged, "", machine, health)
+		p.note(chosen, machine.Name(), machine, either(machine.Has(updateInProgress), "yes", ""))
 	})
 	return p
 }
 
 // Gap divides the time from the end of one node's Job to the start of the next node's.
 type Gap struct {
-	From, To            string
-	Health, Drain, Rest time.Duration
+	From, To                       string
+	Health, Choice, Drain, Capstan time.Duration
 }
 
 // Gaps are those of one operation.
@@ -130,9 +134,10 @@ func (p *pace) gaps(since time.Time) (gaps Gaps) {
 }
 
 // divide counts as waiting for health the time up to the node's first heartbeat, or to the last change in health.
+// The choice lasts from the node's release until Cluster API has marked the next, with any hand-over in it.
 func divide(end mark, between []mark, start mark) Gap {
 	healthy, beaten := end.at, false
-	var taken, drained time.Time
+	var released, picked, taken, drained time.Time
 	for _, m := range between {
 		switch {
 		case !taken.IsZero():
@@ -141,22 +146,31 @@ func divide(end mark, between []mark, start mark) Gap {
 			}
 		case m.kind == cordoned && m.node == start.node:
 			taken, drained = m.at, m.at
+		case m.kind == uncordoned && m.node == end.node:
+			released = m.at
+		case m.kind == chosen && m.node == start.node:
+			picked = m.at
 		case m.kind == heartbeat && m.node == end.node && !beaten:
 			healthy, beaten = m.at, true
 		case m.kind == healthChanged:
 			healthy = m.at
 		}
 	}
-	health, drain := healthy.Sub(end.at), drained.Sub(taken)
-	return Gap{end.node, start.node, health, drain, start.at.Sub(end.at) - health - drain}
+	gap := Gap{From: end.node, To: start.node, Health: healthy.Sub(end.at), Drain: drained.Sub(taken)}
+	if picked.After(healthy) {
+		gap.Choice = min(picked.Sub(healthy), picked.Sub(released))
+	}
+	gap.Capstan = start.at.Sub(end.at) - gap.Health - gap.Choice - gap.Drain
+	return gap
 }
 
 func (gaps Gaps) String() (text string) {
 	if gaps != nil {
-		text = "   From one node's Job to the next: waiting for health, draining, and what Capstan and Cluster API add\n"
+		text = fmt.Sprintf("   %-46s %8s %12s %8s %8s\n", "Seconds from one node's Job to the next", "health", "Cluster API", "drain", "Capstan")
 	}
 	for _, gap := range gaps {
-		text += fmt.Sprintf("      %-20s to %-20s %5.1f s %5.1f s %5.1f s\n", gap.From, gap.To, gap.Health.Seconds(), gap.Drain.Seconds(), gap.Rest.Seconds())
+		text += fmt.Sprintf("     %-44s %8.1f %12.1f %8.1f %8.1f\n", gap.From+" to "+gap.To,
+			gap.Health.Seconds(), gap.Choice.Seconds(), gap.Drain.Seconds(), gap.Capstan.Seconds())
 	}
 	return text
 }

@@ -39,7 +39,9 @@ func (h History) outages(now time.Time) (outages []outage) {
 }
 
 // takesNode tells whether work on a node begins with the entry.
-func (e Entry) takesNode() bool { return e.Value == Cordoned || e.Value == Running }
+func (e Entry) takesNode() bool {
+	return e.Value == Cordoned || e.Aspect == Upgrader && e.Value == Running
+}
 
 // Violations judges the history of an upgrade to a version, up to now, of a cluster with these control-plane nodes.
 func (h History) Violations(version string, controlPlane []string, now time.Time) (found []string) {

@@ -36,8 +36,9 @@ func TestRulesCatchWhatTheyForbid(t *testing.T) {
 func TestGapsAreDivided(t *testing.T) {
 	at := func(second int64, kind markKind, node string) mark { return mark{time.Unix(second, 0), kind, node} }
 	p := pace{marks: []mark{at(1, jobStarted, "a"), at(10, jobEnded, "a"), at(12, healthChanged, ""), at(14, heartbeat, "a"),
-		at(15, heartbeat, "a"), at(16, cordoned, "b"), at(21, podGone, "b"), at(22, healthChanged, ""), at(22, podGone, "a"), at(22, jobStarted, "b")}}
-	want := Gap{"a", "b", 4 * time.Second, 5 * time.Second, 3 * time.Second}
+		at(15, heartbeat, "a"), at(15, uncordoned, "a"), at(17, chosen, "b"), at(18, cordoned, "b"),
+		at(21, podGone, "b"), at(22, healthChanged, ""), at(22, podGone, "a"), at(22, jobStarted, "b")}}
+	want := Gap{"a", "b", 4 * time.Second, 2 * time.Second, 3 * time.Second, 3 * time.Second}
 	if got := p.gaps(time.Unix(0, 0)); len(got) != 1 || got[0] != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
