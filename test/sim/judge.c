@@ -65,7 +65,7 @@ const char *const sight_names[SIGHT_COUNT] = {
     [SIGHT_SOAK_RESTARTED] = "soaks that began again",
     [SIGHT_MAINTAINED] = "maintained Machines",
     [SIGHT_REBOOT] = "reboots",
-    [SIGHT_CATCH_UP] = "starts of a catch-up",
+    [SIGHT_CATCH_UP] = "catch-ups",
 };
 
 void breach(enum rule rule, const char *format, ...)
@@ -252,15 +252,14 @@ bool claim_is_maintenance(const json_t *machine)
 
 const char *claim_target(const json_t *machine)
 {
-    g_autofree char *run = dup_claimed(machine, "run");
+    g_autofree char *version = dup_claimed(machine, "version");
     g_autofree char *other = dup_claimed(machine, claim_is_maintenance(machine) ? "maintenance" : "option");
-    return g_intern_string(minor_of_version(run) ? run : other);
+    return g_intern_string(text_equal(version, version_of(NEW_MINOR)) ? version : other);
 }
 
 static void judge_start(struct node *node, const json_t *before)
 {
     const bool maintenance = claim_is_maintenance(node->machine->json);
-    verdict.sights[SIGHT_CATCH_UP] += !maintenance && annotation_of(node->group->object->json, CAPSTAN_CATCH_UP);
     judge_overlap(node->name, maintenance);
     judge_guards_of_start(node, same_run(before, node->machine->json));
     if (maintenance)
@@ -406,6 +405,9 @@ void judge_write(struct object *object, const json_t *before)
     verdict.sights[SIGHT_WRITE]++;
     if (judge_knows(sim.paused_ms) && !only_unblocks_move(object, before))
         breach(RULE_PAUSED_WRITE, "%s was written", object->name);
+
+    verdict.sights[SIGHT_CATCH_UP] +=
+        annotation_of(object->json, CAPSTAN_CATCH_UP) && !annotation_of(before, CAPSTAN_CATCH_UP);
 
     if (object->kind == MACHINES && object->json) {
         judge_machine(object->owner, before, object->json);

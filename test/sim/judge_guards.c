@@ -85,12 +85,13 @@ void judge_point(enum point point, const char *what, const char *target)
     check_passed((struct passage){ what, point, g_intern_string(target) });
 }
 
-/* Each request is an operation of its own, and so is a catch-up to a snap option. */
+/* Each request is an operation of its own, and so is each catch-up. */
 void judge_check_job(const struct task *task)
 {
     verdict.sights[SIGHT_CHECK_JOB]++;
-    const bool of_option = minor_of_option(task->target) != 0 || text_equal(task->target, "bad");
-    const int operations = !of_option ? 1 : sim.meddled ? G_MAXINT : 1 + sim.scenario.joins_behind;
+    const bool of_maintenance = job_variable(task->job->json, "CAPSTAN_MAINTENANCE_ID") != NULL;
+    const int catch_ups = of_maintenance ? 0 : (int)verdict.sights[SIGHT_CATCH_UP];
+    const int operations = sim.meddled && minor_of_option(task->target) ? G_MAXINT : 1 + catch_ups;
     if (tasks_count(task, TASK_RUNNING) + tasks_count(task, TASK_SUCCEEDED) >= operations)
         breach(RULE_CHECK_TWICE, "%s is made, though %s of %s has had its Job", task->job->name,
                point_names[task->point], task->target);
