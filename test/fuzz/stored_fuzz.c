@@ -24,12 +24,12 @@ static void read_claim(const char *text)
     claim_free(first);
 }
 
-static void read_operation(const char *text, bool step)
+static void read_operation(const char *text, enum operation_key key)
 {
-    struct operation_record *first = operation_record_parse(text, step);
+    struct operation_record *first = operation_record_parse(text, key);
     if (first->stored.understood) {
         g_autofree char *written = operation_record_format(first);
-        struct operation_record *again = operation_record_parse(written, step);
+        struct operation_record *again = operation_record_parse(written, key);
         g_assert(again->stored.understood && SAME(trigger) && SAME(state) && SAME(not_before_ms));
         g_assert(SAME_TEXT(id) && SAME_TEXT(value) && SAME_TEXT(retry) && SAME_TEXT(reason) && SAME_TEXT(spent));
         operation_record_free(again);
@@ -50,11 +50,22 @@ static void read_hand_over(const char *text)
     hand_over_free(first);
 }
 
+static void read_checkpoints(const char *text)
+{
+    struct checkpoints *first = checkpoints_parse(text);
+    g_autofree char *written = first->stored.understood ? checkpoints_format(first) : NULL;
+    struct checkpoints *again = checkpoints_parse(written);
+    g_assert(!again || (again->stored.understood && SAME(items->len)));
+    checkpoints_free(again);
+    checkpoints_free(first);
+}
+
 static void fuzz(const char *bytes, size_t length)
 {
     g_autofree char *text = g_strndup(bytes, length);
     read_claim(text);
-    read_operation(text, false);
-    read_operation(text, true);
+    for (enum operation_key key = KEY_REQUEST; key <= KEY_CATCH_UP; key++)
+        read_operation(text, key);
+    read_checkpoints(text);
     read_hand_over(text);
 }

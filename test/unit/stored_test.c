@@ -31,6 +31,12 @@ static void a_claim_is_read_whole(void **state)
         "\"Pod/ns/web\","
         "\"phase\":\"draining\",\"pods\":\"4b5e57f6\",\"reason\":\"PodNotEvicted\",\"run\":\"v1.33.2\","
         "\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":1000,\"unknown\":{\"kept\":[1]},\"version\":\"v1.33.2\"}",
+        "{\"bootID\":\"b\",\"drain\":true,\"first\":false,\"format\":2,\"job\":\"j\",\"jobDone\":true,\"maintenance\":"
+        "\"os-1\",\"phase\":\"executing\",\"reboot\":\"Always\",\"rebooting\":true,\"run\":\"maintenance/"
+        "os-1\",\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":1000}",
+        "{\"drain\":true,\"first\":false,\"format\":2,\"healthy\":\"2027-01-15T08:00:00.000Z\",\"installed\":true,"
+        "\"interim\":true,\"job\":\"j\",\"kubeadm\":true,\"phase\":\"verifying\",\"run\":\"a\",\"since\":\"2027-01-"
+        "15T08:00:00.000Z\",\"timeoutMs\":1000,\"version\":\"v1.33.0\"}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
         struct claim *claim = claim_parse(samples[i]);
@@ -58,6 +64,40 @@ static void an_operation_is_read_whole(void **state)
         expect_same_but_for_format(again, samples[i]);
         operation_record_free(record);
     }
+}
+
+static void a_maintenance_and_a_catch_up_are_read_only_under_their_own_keys(void **state)
+{
+    (void)state;
+    static const char *const samples[] = {
+        [KEY_MAINTENANCE] = "{\"format\":2,\"id\":\"maintenance/"
+                            "os-1\",\"state\":\"in-progress\",\"value\":\"os-1\",\"way\":\"maintenance\"}",
+        [KEY_CATCH_UP] = "{\"format\":2,\"id\":\"a\",\"state\":\"failed\",\"value\":\"v1.33.2\",\"way\":\"catch-up\"}",
+    };
+    for (enum operation_key own = KEY_MAINTENANCE; own <= KEY_CATCH_UP; own++) {
+        for (enum operation_key key = KEY_REQUEST; key <= KEY_CATCH_UP; key++) {
+            struct operation_record *record = operation_record_parse(samples[own], key);
+            g_autofree char *again = operation_record_format(record);
+            assert_int_equal(record->stored.understood, key == own);
+            expect_text(again, samples[own]);
+            operation_record_free(record);
+        }
+    }
+}
+
+static void checkpoints_are_read_whole(void **state)
+{
+    (void)state;
+    static const char sample[] =
+        "{\"format\":2,\"points\":[{\"done\":true,\"passed\":\"ceph\",\"point\":\"beforeUpgrade\",\"run\":\"v1.33.2\"},"
+        "{\"check\":\"backup\",\"job\":\"j\",\"jobSeen\":true,\"message\":\"m\",\"object\":\"Job/"
+        "j\",\"point\":\"beforeWorkers\",\"reason\":\"CheckFailed\",\"retry\":\"1\",\"run\":\"v1.33.2\",\"since\":"
+        "\"2027-01-15T08:00:00.000Z\",\"unknown\":1}]}";
+    struct checkpoints *checkpoints = checkpoints_parse(sample);
+    g_autofree char *again = checkpoints_format(checkpoints);
+    assert_true(checkpoints->stored.understood);
+    expect_text(again, sample);
+    checkpoints_free(checkpoints);
 }
 
 static void a_value_that_was_carried_out_stays_so(void **state)
@@ -93,6 +133,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_claim_is_read_whole),
         cmocka_unit_test(an_operation_is_read_whole),
+        cmocka_unit_test(a_maintenance_and_a_catch_up_are_read_only_under_their_own_keys),
+        cmocka_unit_test(checkpoints_are_read_whole),
         cmocka_unit_test(a_value_that_was_carried_out_stays_so),
         cmocka_unit_test(a_hand_over_goes_on),
     };
