@@ -82,6 +82,22 @@ static void an_image_that_is_minors_behind_is_taken_through_each(void **state G_
     }
 }
 
+static void a_channel_that_cannot_take_it_through_each_minor_is_refused(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(1, 1, "{inPlace: {snap: {option: '" CHANNEL("1.32") "'}}}");
+    story_join(story, "md-2", OLD_VERSION, "v1.30.0");
+    expect_nodes(story, STATE_FAILED, REASON_INVALID_SETTINGS, "one minor version at a time");
+    assert_int_equal(story->starts, 0);
+}
+
+static void a_refused_request_does_not_stop_a_catch_up(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(1, 1, KUBEADM(""));
+    story_annotate(story, story->world->cluster, CAPSTAN_TO, CHANNEL("1.33"));
+    story_join(story, "md-2", OLD_VERSION, "v1.32.0");
+    expect_text(story->installs->str, "md-2:false");
+}
+
 static void with_catch_up_off_a_machine_is_only_reported(void **state G_GNUC_UNUSED)
 {
     static const char *const names[] = { "md-2", "cp-2" };
@@ -258,6 +274,8 @@ int main(void)
         cmocka_unit_test(a_node_that_boots_the_old_image_is_upgraded),
         cmocka_unit_test(the_control_plane_catches_up_before_a_worker),
         cmocka_unit_test(an_image_that_is_minors_behind_is_taken_through_each),
+        cmocka_unit_test(a_channel_that_cannot_take_it_through_each_minor_is_refused),
+        cmocka_unit_test(a_refused_request_does_not_stop_a_catch_up),
         cmocka_unit_test(with_catch_up_off_a_machine_is_only_reported),
         cmocka_unit_test(without_in_place_upgrades_a_machine_is_only_reported),
         cmocka_unit_test(a_machine_that_is_ahead_or_on_its_way_out_is_left_alone),

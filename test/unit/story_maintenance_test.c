@@ -374,6 +374,16 @@ static void the_job_is_told_what_it_is_for(void **state G_GNUC_UNUSED)
     expect_text(container_variable(container, "CAPSTAN_ROLE"), "worker");
 }
 
+static void a_failed_machine_is_let_go_when_its_group_is_taken_off_the_list(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(1, 1, "{}");
+    story_script(story, "cp-1", SCRIPT_FAILS);
+    story_configure(story, "{maintenance: {id: os-1, job: {image: example.com/patch}}}");
+    story_configure(story, "{maintenance: {id: os-1, job: {image: example.com/patch}, groups: [md]}}");
+    story_annotate(story, story->world->cluster, CAPSTAN_RETRY, "1");
+    expect_up_to_date(story, "cp-1:os-1 md-1:os-1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -399,6 +409,7 @@ int main(void)
         cmocka_unit_test(wrong_settings_midway_only_pause_it),
         cmocka_unit_test(a_paused_cluster_is_not_rebooted),
         cmocka_unit_test(the_job_is_told_what_it_is_for),
+        cmocka_unit_test(a_failed_machine_is_let_go_when_its_group_is_taken_off_the_list),
     };
     return story_run_tests_twice(tests);
 }
