@@ -234,8 +234,10 @@ struct simulation {
     uint32_t seed;
     struct scenario scenario;
     struct dice jitter;
+    int asks;    /* the user's requests and retries */
     bool faults; /* things still go wrong */
     bool over;
+    bool meddled; /* the user has made other requests than one for the whole Cluster */
 
     struct object *cluster;
     struct group groups[GROUP_LIMIT]; /* the control plane first */
@@ -246,9 +248,7 @@ struct simulation {
 
     int64_t paused_ms;          /* since when the Cluster is paused; or 0 */
     int64_t hindered_ms;        /* when Capstan was last paused, dead or cut off */
-    int asks;                   /* the user's requests and retries */
     int64_t provider_paused_ms; /* when Capstan last paused the control plane */
-    bool meddled;               /* the user has made other requests than one for the whole Cluster */
     int64_t held_ms;            /* since when capstan/hold is set; or 0 */
     const char *maintenance;    /* the id that is asked for, interned; or NULL */
     int64_t maintenance_ms;     /* since when */
