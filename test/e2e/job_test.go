@@ -126,6 +126,7 @@ env:
 - {name: CAPSTAN_NODE, value: %s}
 - {name: CAPSTAN_ROLE, value: control-plane}
 - {name: CAPSTAN_FIRST, value: "true"}
+- {name: CAPSTAN_OPERATION, value: upgrade}
 - {name: MIRROR, value: near}`, version, node)
 	deadline := job.Int("spec.activeDeadlineSeconds")
 	// It ends with its claim, whose clock starts a moment before the Job is made.

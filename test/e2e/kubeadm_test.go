@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
@@ -33,7 +34,7 @@ func bothKubeadmWays(t *testing.T, test func(*testing.T, kubeadmWay)) {
 func (way kubeadmWay) start(t *testing.T, spec rig.ClusterSpec) jobTest {
 	t.Helper()
 	e := newJobEnv(t, rig.Options{OwnWorkload: true})
-	spec.Name, spec.Variable = "c", jobVariable
+	spec.Name, spec.Variable = "c", cmp.Or(spec.Variable, jobVariable)
 	return startJobTest(e, e.UseKubeadm(spec, way.maxSurge))
 }
 

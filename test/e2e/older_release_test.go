@@ -15,6 +15,7 @@ func TestOlderClusterAPI(t *testing.T) {
 	t.Run("story", func(t *testing.T) { storyOnClusterAPI110(t, management) })
 	t.Run("conditions", func(t *testing.T) { conditionsFollowTheCluster(t, management) })
 	t.Run("safeguards", func(t *testing.T) { safeguardsHoldAReplacement(t, management) })
+	t.Run("maintenance", func(t *testing.T) { maintenanceAndCatchUpOnClusterAPI110(t, management) })
 }
 
 func storyOnClusterAPI110(t *testing.T, management *rig.Management) {

@@ -94,8 +94,9 @@ func (r *Recorder) checkWorkersWait(w World, c Change) string {
 		}
 		return while(c.New.Name()+" started", r.busyPeer(w, c.New, minor))
 	}
+	// Without a topology the version is the user's to write, and only a Machine's start is a move.
 	const path = "spec.template.spec.version"
-	if c.Old == nil || c.Old.Str(path) == c.New.Str(path) {
+	if c.Old == nil || c.Old.Str(path) == c.New.Str(path) || c.New.Map("metadata.labels")["topology.cluster.x-k8s.io/owned"] == nil {
 		return ""
 	}
 	for _, plane := range slices.Concat(w.All(ControlPlane), w.All(KubeadmControlPlane)) {
