@@ -156,9 +156,12 @@ func (u upgradeTest) expectBackoff(path string) {
 		}
 		return time.Since(since) > 3*aWhile
 	})
-	writes := len(u.writes())
-	u.Await("it is read again", func() bool { return reads() > count })
-	rig.Holds(u.T, 2*aWhile, "that was one read, and no write", func() bool { return reads() == count+1 && len(u.writes()) == writes })
+	since = time.Now()
+	count, writes := reads(), len(u.writes())
+	u.Await("it is read twice more", func() bool { return reads() >= count+2 })
+	more := reads() - count
+	u.expect(more <= 1+int(time.Since(since)/(10*time.Second)), "%d reads in %v", more, time.Since(since))
+	u.expect(len(u.writes()) == writes, "the wait cost %v", u.writes()[writes:])
 }
 
 func TestSafeguardsHoldAClusterThatReplacesItsMachines(t *testing.T) {

@@ -51,7 +51,7 @@ struct way {
 extern const struct way ways[WAY_COUNT];
 
 /* `safeguards` are members of `upgrade`, as in "soak: 1m, checks: [...]". Nothing has been asked for yet. */
-struct story *guarded_new(enum way_name way, const char *safeguards);
+struct story *guarded_new(enum way_name name, const char *safeguards);
 
 /* The members of `upgrade` in a file of examples/safeguards. */
 char *guarded_recipe(const char *name);
