@@ -127,7 +127,7 @@ checks: [{name: smoke, when: [afterUpgrade], job: {image: example.com/smoke}}]`)
 	rook.PatchStatus(ceph, "ceph: {health: HEALTH_OK}")
 
 	// beforeWorkers
-	j.c.AwaitHeld("BeforeWorkersUpgrade", "check sign-off")
+	j.c.AwaitHeld("check sign-off")
 	j.expectIntendedWait("sign-off")
 	j.expectWorkersAt("v1.33.1")
 	j.CLI("approve", "c", "sign-off").OK(t)
