@@ -5,6 +5,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
+#include "capstan/engine/decide.h"
 
 static void add_operations(GPtrArray *failures, const char *kind, const char *name, const struct progress *progress)
 {
@@ -47,6 +48,16 @@ static void add_failures(GPtrArray *failures, const struct snapshot *snapshot)
     }
 }
 
+/* A check that a hook waits for belongs to no operation's record. */
+static void add_failed_check(GPtrArray *failures, const struct snapshot *snapshot, int64_t now_ms)
+{
+    g_autoptr(upgrade_status_t) status = engine_decide(snapshot, now_ms);
+    const struct blocker *blocker = status->operations.blocker;
+    if (blocker && blocker->reason == REASON_CHECK_FAILED)
+        blockers_add_take(failures, blocker_about("Cluster", snapshot->cluster->record.name, REASON_CHECK_FAILED,
+                                                  "the failed check of Cluster %s", snapshot->cluster->record.name));
+}
+
 static void decide(const struct snapshot *snapshot, const char *argument, int64_t now_ms, struct edit *edit)
 {
     (void)argument;
@@ -55,6 +66,8 @@ static void decide(const struct snapshot *snapshot, const char *argument, int64_
         return;
     }
     add_failures(edit->blockers, snapshot);
+    if (edit->blockers->len == 0)
+        add_failed_check(edit->blockers, snapshot, now_ms);
     edit->wanted = edit->blockers->len > 0;
     if (!edit->wanted) {
         edit->message = g_strdup("No upgrade or maintenance has failed, so there is nothing to retry.");
