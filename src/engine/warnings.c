@@ -105,7 +105,12 @@ static struct blocker *rollout_held(const struct engine *engine)
     EACH (const struct node, node, engine->control_plane->nodes) {
         g_autoptr(blocker_t) declined =
             rollout_declined(snapshot, true, node->machine->version, control_plane->version);
-        if (node->machine->outdated_part && !declined)
+
+        /* Where the feature gate comes or goes, a KubeadmConfig differs by that, and only the hook sees if by more. */
+        const struct settings *settings = snapshot->cluster->settings;
+        const bool explained = text_equal(node->machine->outdated_part, "KubeadmConfig") && settings &&
+                               settings->kubeadm && crosses_local_mode(node->machine->version, control_plane->version);
+        if (node->machine->outdated_part && !declined && !explained)
             return rollout_held_by(snapshot, node->machine->outdated_part);
     }
     return NULL;
