@@ -143,6 +143,18 @@ static void call_off_the_provider(void)
             ask(sim.groups[i].object, K8SD_TO, NULL);
 }
 
+/* As the message asks, the user looks at the node first. */
+static void confirm_lost_refreshes(void)
+{
+    const bool asked = strstr(text_or_empty(nodes_condition(sim.cluster->json, "message")), K8SD_CHANGE_ID);
+    EACH (const struct node, node, asked ? sim.nodes : NULL) {
+        const bool ended = node->install.state == INSTALL_NONE || node->install.state >= INSTALL_SUCCEEDED;
+        if (ended && !node->harmed && annotation_of(node->machine->json, K8SD_CHANGE_ID) &&
+            !annotation_of(node->machine->json, K8SD_TO))
+            ask(node->machine, K8SD_CHANGE_ID, NULL);
+    }
+}
+
 static bool machines_have_work_left(void)
 {
     const bool catches_up =
@@ -226,6 +238,7 @@ static void look(void *context)
     const struct object *marked = NULL;
     timer_set(&user.look, 30 * SECOND_MS);
     call_off_the_provider();
+    confirm_lost_refreshes();
     check_told();
     judge_idle_wait(&user.idle_wait);
     operator_approve();

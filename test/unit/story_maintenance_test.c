@@ -384,6 +384,20 @@ static void a_failed_machine_is_let_go_when_its_group_is_taken_off_the_list(void
     expect_up_to_date(story, "cp-1:os-1 md-1:os-1");
 }
 
+static void a_refresh_that_may_still_run_holds_a_maintenance(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(2, 0, "{}");
+    struct object *lost = machine(story->world, "cp-2");
+    world_annotate(story->world, lost, K8SD_STATUS, "in-progress");
+    world_annotate(story->world, lost, K8SD_CHANGE_ID, "7");
+    story_configure(story, MAINTAIN(JOB));
+    expect_nodes(story, STATE_HELD, REASON_SNAP_REFRESHING, "cp-2");
+    assert_int_equal(story->starts, 0);
+
+    story_annotate(story, lost, K8SD_CHANGE_ID, NULL);
+    expect_up_to_date(story, "cp-1:a cp-2:a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -410,6 +424,7 @@ int main(void)
         cmocka_unit_test(a_paused_cluster_is_not_rebooted),
         cmocka_unit_test(the_job_is_told_what_it_is_for),
         cmocka_unit_test(a_failed_machine_is_let_go_when_its_group_is_taken_off_the_list),
+        cmocka_unit_test(a_refresh_that_may_still_run_holds_a_maintenance),
     };
     return story_run_tests_twice(tests);
 }

@@ -58,8 +58,8 @@ check_function check_can_start, check_rollout_order, check_quorum, check_goal_an
     check_heartbeat, check_static_pods;
 
 /* group.c */
-check_function check_records, check_provider_caught_up, check_nobody_else, check_addons, check_earlier_groups,
-    check_replicas;
+check_function check_records, check_provider_caught_up, check_nobody_else, check_no_lost_refresh, check_addons,
+    check_earlier_groups, check_replicas;
 
 /* gate.c */
 check_function check_control_plane_done, check_control_plane_healthy, check_handed_over, check_not_to_be_replaced,

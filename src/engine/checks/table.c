@@ -19,6 +19,7 @@ static const struct check checks[] = {
     { "stays in its topology",        POINT_ADMIT,                       0,                check_stays_in_topology },
 
     { "nobody else is upgrading",     POINT_GROUP | POINT_GROUP_DONE,    0,                check_nobody_else },
+    { "no refresh was lost sight of", POINT_GROUP,                       0,                check_no_lost_refresh },
     { "provider has caught up",       POINT_GROUP,                       0,                check_provider_caught_up },
     { "earlier groups are healthy",   POINT_GROUP,                       0,                check_earlier_groups },
     { "has its replicas",             POINT_GROUP_DONE,                  0,                check_replicas },
