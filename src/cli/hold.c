@@ -41,7 +41,7 @@ const struct annotator hold_annotator = {
     .usage = {
         .arguments = "CLUSTER [REASON]",
         .summary = "Holds a Cluster's upgrades and maintenance, by setting " CAPSTAN_HOLD ".\n"
-                   "Machines under way finish. Remediation and scaling go on.",
+                   "Machines under way finish. Unlike spec.paused, it leaves Cluster API running.",
         .examples = "  capstan hold prod \"Ceph is rebalancing\"\n",
         .most_arguments = -1,
     },

@@ -62,14 +62,10 @@ static void add_object(struct input *input, const char *file, const struct yaml_
                             object);
 }
 
-/* It would only be listed as not used, and the plan would pass. */
 static bool check_kind(const char *file, const struct yaml_node *node, GError **error)
 {
     const char *kind = text_or_empty(yaml_node_peek_text(yaml_node_peek(node, "kind")));
-    size_t distance = 0;
-    static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
-    text_nearest(kind, kinds, &distance);
-    return g_strv_contains(kinds, kind) || (distance > 1 && g_str_is_ascii(kind)) ||
+    return !manifest_kind_is_misspelt(kind) ||
            fail(error, ERROR_INVALID, "%s:%d: there is no kind \"%.100s\"; write ConfigMap or Cluster", file,
                 manifest_line_of(node, "kind"), kind);
 }

@@ -144,3 +144,11 @@ int manifest_line_of(const struct yaml_node *node, const char *path)
     }
     return line;
 }
+
+bool manifest_kind_is_misspelt(const char *kind)
+{
+    static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
+    size_t distance = 0;
+    text_nearest(kind, kinds, &distance);
+    return !g_str_is_ascii(kind) || (distance <= 1 && !g_strv_contains(kinds, kind));
+}

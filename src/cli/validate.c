@@ -47,15 +47,6 @@ static const struct manifest *read_file(struct validation *check, const char *pa
     return file;
 }
 
-/* Other kinds are passed over, so a slip in this one word would hide everything below it. */
-static bool is_misspelt(const char *kind)
-{
-    static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
-    size_t distance = 0;
-    text_nearest(kind, kinds, &distance);
-    return !g_str_is_ascii(kind) || (distance <= 1 && !g_strv_contains(kinds, kind));
-}
-
 static void sort_object(struct validation *check, const struct manifest *file, const struct yaml_node *object)
 {
     const char *kind = yaml_node_peek_text(yaml_node_peek(object, "kind"));
@@ -66,13 +57,13 @@ static void sort_object(struct validation *check, const struct manifest *file, c
         return;
     }
 
-    if (kind && !is_misspelt(kind))
+    if (kind && !manifest_kind_is_misspelt(kind))
         validate_other_annotations(check, &(struct origin){ .file = file, .object = object });
     if (object_is(object, "ConfigMap"))
         add_origin(check->config_maps, file, object);
     else if (object_is(object, "MachineDeployment") && of_cluster_api)
         add_origin(check->deployments, file, object);
-    else if (kind && is_misspelt(kind))
+    else if (kind && manifest_kind_is_misspelt(kind))
         findings_add(check->findings, file->name, manifest_line_of(object, "kind"), false, kind,
                      "no such kind; write ConfigMap or Cluster");
     else if (!kind)
