@@ -3,7 +3,6 @@
 
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
-#include "capstan/engine/decide.h"
 
 enum {
     REASON_LIMIT = 200,
@@ -20,10 +19,7 @@ static void decide_hold(const struct snapshot *snapshot, const char *reason, int
     }
     edit->wanted = true;
     edit->value = g_steal_pointer(&value);
-    if (!snapshot->read_error && !engine_manages(snapshot))
-        edit->message = g_strdup("Capstan does not manage this Cluster, so the hold has no effect until it does.");
-    else
-        edit->message = g_strdup("Machines under way finish, and nothing else starts until you run capstan resume.");
+    edit->message = g_strdup("Machines under way finish, and nothing else starts until you run capstan resume.");
 }
 
 static void decide_resume(const struct snapshot *snapshot, const char *argument, int64_t now_ms, struct edit *edit)

@@ -438,7 +438,9 @@ static void a_hold_keeps_its_reason_until_another_is_given(void **state)
     expect_edit(world, &resume_annotator, NULL, false, "[(nothing)] The hold has ended");
 
     g_autoptr(world_t) other = settled(false, NULL);
-    expect_edit(other, &hold_annotator, "x", false, "[x] Capstan does not manage");
+    expect_edit(other, &hold_annotator, "x", false, "[x] Machines under way finish");
+    g_autoptr(snapshot_t) held = world_snapshot(other);
+    assert_true(engine_manages(held));
 }
 
 static void expect_shown(struct world *world, const char *parts)
