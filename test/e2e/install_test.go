@@ -138,8 +138,9 @@ func installExpectTheManifests(t *testing.T, dist, version string) {
 	text := read("runtime-extension-components.yaml")
 	components := rig.ParseAll(text)
 	image := chartObject(t, components, "Deployment").Items("spec.template.spec.containers")[0].Str("image")
-	if image != "${CAPSTAN_IMAGE_REPOSITORY}:"+version || strings.Count(text, "${") != 1 || strings.Contains(text, "$$") {
-		t.Errorf("the image is %s, and should be the only variable", image)
+	if image != "${CAPSTAN_IMAGE_REPOSITORY}:"+version || !strings.Contains(text, "--node-image="+image) ||
+		strings.Count(text, "${") != 2 || strings.Contains(text, "$$") {
+		t.Errorf("the image is %s, and should be the only variable, for the pod and for the nodes", image)
 	}
 	if chartObject(t, components, "ExtensionConfig").Str("spec.clientConfig.service.namespace") != chartObject(t, components, "Namespace").Name() {
 		t.Error("the ExtensionConfig points into another namespace")

@@ -116,8 +116,8 @@ static void end_upgrade(struct story *story)
 static void begin_step(struct story *story, const char *target)
 {
     struct world *world = story->world;
-    struct version from;
-    struct version to;
+    struct version from = { 0 };
+    struct version to = { 0 };
     assert_true(version_parse(version_of(world, world->control_plane), &from) && version_parse(target, &to));
     const bool last = version_minors_between(from, to) <= 1;
     g_autofree char *version = last ? g_strdup(target) : g_strdup_printf("v1.%d.0", (int)from.minor + 1);

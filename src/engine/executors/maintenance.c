@@ -114,7 +114,7 @@ static enum outcome poll_reboot(struct engine *engine, struct node *node)
     claim->phase = PHASE_EXECUTING;
     if (view->job && view->job->complete && text_equal(claim->reboot, IF_REQUIRED))
         return OUTCOME_DONE;
-    const struct pod *pod = job_troubled_pod(view->job_pods);
+    const struct pod *pod = view->job ? job_troubled_pod(view->job_pods) : NULL;
     if (pod && pod->stuck)
         return fail_take(node, job_stop_if_stuck(engine, view->job, view->job_pods));
     if (pod && view->job->failure && pod->exit_code > 0 && pod->exit_code <= LAST_OWN_EXIT_CODE)
