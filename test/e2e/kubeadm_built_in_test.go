@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"slices"
 	"testing"
 
@@ -15,24 +14,8 @@ const (
 	kubeadmVariable = "upgrade: {inPlace: {kubeadm: {binariesURL: '" + mirror + "'}}}"
 )
 
-// readCertificates stands in for KubeadmControlPlane's look at a node's certificate, which needs a kubelet. Like that, it
-// looks only while the KubeadmConfig has no date. An upgrade to the version renews the certificate.
-func readCertificates(e *rig.Env, version, renewed string) {
-	e.Record(e.API, rig.KubeadmConfig)
-	e.Run("certificates", func() (err error) {
-		for _, config := range e.Cached(rig.KubeadmConfig) {
-			if node := e.CachedObject(rig.Node, e.NodeName(config.Name())); node != nil && !config.Has(rig.CertificatesExpiry) {
-				date := map[bool]string{false: "2100-01-01T00:00:00Z", true: renewed}[node.Kubelet() == version]
-				err = errors.Join(err, e.API.Annotate(config, rig.Object{rig.CertificatesExpiry: date}))
-			}
-		}
-		return err
-	})
-}
-
 func TestKubeadmBuiltInCrossesTheFeatureGate(t *testing.T) {
 	t.Parallel()
-	const renewed = "2101-01-01T00:00:00Z"
 	for _, row := range []struct {
 		way         kubeadmWay
 		from, to    string
@@ -40,8 +23,7 @@ func TestKubeadmBuiltInCrossesTheFeatureGate(t *testing.T) {
 	}{{byHandOver, "v1.35.0", "v1.36.0", true}, {byRollout, "v1.35.0", "v1.36.0", false}, {byRollout, "v1.30.3", "v1.31.4", false}} {
 		t.Run(row.way.name+" to "+row.to, func(t *testing.T) {
 			e := newJobEnv(t, rig.Options{OwnWorkload: true})
-			readCertificates(e, row.to, renewed)
-			j := startJobTest(e, e.UseKubeadm(rig.ClusterSpec{Name: "c", Version: row.from, ControlPlane: 3, Variable: kubeadmVariable,
+			j := startJobTest(e, e.UseKubeadm(rig.ClusterSpec{Name: "c", Version: row.from, ControlPlane: 3, Variable: kubeadmVariable, RenewedAt: row.to,
 				Edit: func(o rig.Object) {
 					if o.Str("kind") == rig.ClusterClass.Kind {
 						o.Set("spec.controlPlane.metadata.annotations", map[bool]rig.Object{
@@ -68,7 +50,7 @@ func TestKubeadmBuiltInCrossesTheFeatureGate(t *testing.T) {
 					slices.Contains(args, "--skip-coredns") == row.skipCoreDNS, "the pod was %s", rig.JSON(pod.At("spec.containers")))
 			}
 			j.Await("every Machine shows its renewed certificate", func() bool {
-				return rig.Every(j.Cached(rig.Machine), func(m rig.Object) bool { return m.Str("status.certificatesExpiryDate") == renewed })
+				return rig.Every(j.Cached(rig.Machine), func(m rig.Object) bool { return m.Str("status.certificatesExpiryDate") == rig.RenewedExpiry })
 			})
 			j.expectKept()
 		})

@@ -118,7 +118,7 @@ struct blocker *check_none_left_behind(const struct query *query)
     const struct goal goal = { .version = (char *)query->version };
     EACH (const struct node, node, control_plane && !control_plane->catch_up ? control_plane->nodes : NULL) {
         const struct machine *machine = node->machine;
-        if (!machine->record.deleting && goal_is_far(&goal, machine) &&
+        if (!machine->record.deleting && !machine->updating && goal_is_far(&goal, machine) &&
             !goal_reached(machine->version, machine->kubelet))
             return MACHINE_BLOCKER(machine, REASON_VERSION_SKEW,
                                    "Machine %s has joined behind, at kubelet %s, so %s would skip a minor version; set "

@@ -9,6 +9,8 @@ import (
 
 // ClusterSpec describes a Cluster on the stand-in providers.
 type ClusterSpec struct {
+	RenewedAt string // under UseKubeadm, the version whose installation renews a node's certificates
+
 	Name         string // default "c"
 	Version      string // default "v1.33.1"
 	ControlPlane int    // Machines, named <name>-cp-0 and so on; 0 is a hosted control plane

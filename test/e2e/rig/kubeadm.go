@@ -58,6 +58,8 @@ func (e *Env) UseKubeadm(spec ClusterSpec, maxSurge int) ClusterSpec {
 		})
 	})
 
+	e.readCertificates(spec.RenewedAt)
+
 	edit := spec.Edit
 	spec.MachineInfrastructure = true
 	spec.Edit = func(object Object) {
@@ -80,9 +82,33 @@ kubeadmConfigSpec:
 // CertificatesExpiry is the annotation of a Machine or its KubeadmConfig that says when its certificates end.
 const CertificatesExpiry = "machine.cluster.x-k8s.io/certificates-expiry"
 
+// RenewedExpiry is that date on a node that runs ClusterSpec.RenewedAt.
+const RenewedExpiry = "2101-01-01T00:00:00Z"
+
+const firstExpiry = "2100-01-01T00:00:00Z"
+
+// readCertificates stands in for KubeadmControlPlane's look at a node's certificate, which needs a kubelet. Like that, it
+// looks only while the KubeadmConfig has no date, as after each upgrade.
+func (e *Env) readCertificates(renewedAt string) {
+	e.Record(e.API, KubeadmConfig)
+	e.Run("certificates", func() error {
+		return each(e.Cached(KubeadmConfig), func(config Object) error {
+			node := e.CachedObject(Node, e.NodeName(config.Name()))
+			if node == nil || config.Has(CertificatesExpiry) {
+				return nil
+			}
+			date := firstExpiry
+			if renewedAt != "" && node.Kubelet() == renewedAt {
+				date = RenewedExpiry
+			}
+			return e.API.Annotate(config, Object{CertificatesExpiry: date})
+		})
+	})
+}
+
 func toKubeadm(object Object, maxSurge int) {
 	// Given the date, KubeadmControlPlane does not ask the node's API server for its certificate.
-	expiry := Object{CertificatesExpiry: "2100-01-01T00:00:00Z"}
+	expiry := Object{CertificatesExpiry: firstExpiry}
 	switch object.Str("kind") {
 	case TemplateOf(ControlPlane).Kind:
 		object.Set("kind", TemplateOf(KubeadmControlPlane).Kind)
