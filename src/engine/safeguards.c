@@ -75,8 +75,7 @@ static bool is_clear(const struct engine *engine, enum point point)
 static enum check_point point_of_hooks(const struct engine *engine)
 {
     const struct cluster *cluster = engine->snapshot->cluster;
-    if (text_list_has(cluster->pending_hooks, "AfterControlPlaneUpgrade") ||
-        text_list_has(cluster->pending_hooks, "BeforeWorkersUpgrade"))
+    if (snapshot_at_gate(engine->snapshot))
         return occasion_workers_are_next(engine) && (engine->skip.gate || is_clear(engine, POINT_GATE))
                    ? BEFORE_WORKERS
                    : CHECK_POINT_COUNT;

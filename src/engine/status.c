@@ -160,8 +160,7 @@ static const char *gate_version(const struct engine *engine)
 {
     const struct cluster *cluster = engine->snapshot->cluster;
     const struct group *control_plane = engine->snapshot->control_plane;
-    const bool at_gate = text_list_has(cluster->pending_hooks, "AfterControlPlaneUpgrade") ||
-                         text_list_has(cluster->pending_hooks, "BeforeWorkersUpgrade");
+    const bool at_gate = snapshot_at_gate(engine->snapshot);
     if (operation_is_active(engine->cluster->step))
         return engine->cluster->step->goal.version;
     return control_plane && (at_gate || !cluster->topology_version) ? control_plane->version

@@ -135,9 +135,7 @@ static void tell_of_held_rollout(struct engine *engine)
 
 static void tell_of_gate(struct engine *engine)
 {
-    const char *pending = engine->snapshot->cluster->pending_hooks;
-    if (engine->skip.gate ||
-        !(text_list_has(pending, "AfterControlPlaneUpgrade") || text_list_has(pending, "BeforeWorkersUpgrade")))
+    if (engine->skip.gate || !snapshot_at_gate(engine->snapshot))
         return;
 
     g_autoptr(blocker_t) shut =

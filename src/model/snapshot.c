@@ -62,6 +62,12 @@ bool snapshot_topology_pending(const struct snapshot *snapshot)
            (snapshot_lacks_version(snapshot, cluster->topology_version) || cluster->pending_hooks);
 }
 
+bool snapshot_at_gate(const struct snapshot *snapshot)
+{
+    const char *pending = snapshot->cluster->pending_hooks;
+    return text_list_has(pending, "AfterControlPlaneUpgrade") || text_list_has(pending, "BeforeWorkersUpgrade");
+}
+
 bool machine_in_group(const struct machine *machine, const struct group *group)
 {
     if (group->control_plane || machine->control_plane)

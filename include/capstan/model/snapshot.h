@@ -76,4 +76,7 @@ bool snapshot_lacks_version(const struct snapshot *snapshot, const char *version
 /* Whether a group has yet to be given the topology's version, or Cluster API still owes a hook a call. */
 bool snapshot_topology_pending(const struct snapshot *snapshot);
 
+/* Whether Cluster API owes a call to one of the two hooks before the workers. */
+bool snapshot_at_gate(const struct snapshot *snapshot);
+
 bool machine_in_group(const struct machine *machine, const struct group *group);
