@@ -25,19 +25,6 @@ static void set_ready(struct story *story, const char *name, bool ready)
     guarded_play(story);
 }
 
-static struct object *only_job(const struct story *story)
-{
-    struct object *found = NULL;
-    EACH (struct object, object, story->world->objects) {
-        if (object->resource != &job_resource)
-            continue;
-        assert_null(found);
-        found = object;
-    }
-    assert_non_null(found);
-    return found;
-}
-
 static void the_night_window_spans_midnight_in_its_own_zone(void **state G_GNUC_UNUSED)
 {
     g_autofree char *recipe = guarded_recipe("night-window");
@@ -334,7 +321,7 @@ static void a_job_that_does_not_end_fails_at_its_timeout(void **state G_GNUC_UNU
     story_script(story, "backup", SCRIPT_HOLDS);
     guarded_ask(story);
     expect_hold(story, REASON_CHECK_RUNNING, "check backup");
-    assert_in_range(json_integer_or(only_job(story)->json, "spec.activeDeadlineSeconds", 0), 290, 300);
+    assert_in_range(json_integer_or(story_only_job(story)->json, "spec.activeDeadlineSeconds", 0), 290, 300);
     guarded_skip_time(story, 6 * MINUTE_MS);
     expect_failure(story, REASON_CHECK_FAILED, "check backup");
     expect_work(story, "beforeUpgrade");
@@ -345,7 +332,7 @@ static void a_job_that_is_deleted_has_not_passed_and_does_not_run_again(void **s
     g_autoptr(story_t) story = guarded_new(BY_REPLACEMENT, "checks: [" JOB_CHECK("beforeUpgrade") "]");
     story_script(story, "backup", SCRIPT_HOLDS);
     guarded_ask(story);
-    world_remove(story->world, only_job(story));
+    world_remove(story->world, story_only_job(story));
     guarded_script(story, "backup", SCRIPT_WORKS);
     expect_failure(story, REASON_CHECK_FAILED, "deleted");
     expect_work(story, "beforeUpgrade");
@@ -359,7 +346,7 @@ static void a_job_has_privileges_only_on_a_node(void **state G_GNUC_UNUSED)
         g_autoptr(story_t) story = guarded_new(BY_ANNOTATION_ON_WORKERS, recipe);
         story_script(story, recipes[on_node], SCRIPT_HOLDS);
         guarded_ask(story);
-        const json_t *pod = json_peek(only_job(story)->json, "spec.template.spec");
+        const json_t *pod = json_peek(story_only_job(story)->json, "spec.template.spec");
         expect_text(json_peek_text(pod, "nodeName"), on_node ? "cp-1" : NULL);
         expect_text(json_peek_text(pod, "serviceAccountName"), on_node ? NULL : "longhorn-check");
         assert_int_equal(json_is_false(json_peek(pod, "automountServiceAccountToken")), on_node);

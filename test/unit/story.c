@@ -381,6 +381,19 @@ void story_forget_installs(struct story *story)
     story->install_count = 0;
 }
 
+struct object *story_only_job(const struct story *story)
+{
+    struct object *found = NULL;
+    EACH (struct object, object, story->world->objects) {
+        if (object->resource != &job_resource)
+            continue;
+        assert_null(found);
+        found = object;
+    }
+    assert_non_null(found);
+    return found;
+}
+
 bool story_is_cordoned(const struct story *story, const char *name)
 {
     return json_is_true(json_peek(node_of(story, name), "spec.unschedulable"));

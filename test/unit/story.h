@@ -88,6 +88,9 @@ void story_forget_installs(struct story *story);
 const char *story_kubelet(const struct story *story, const char *name);
 bool story_is_cordoned(const struct story *story, const char *name);
 
+/* There must be exactly one. */
+struct object *story_only_job(const struct story *story);
+
 /* The container of the first Job whose name begins so, of which there must be one. */
 const json_t *story_job_container(const struct story *story, const char *prefix);
 const char *container_variable(const json_t *container, const char *name);

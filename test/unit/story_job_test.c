@@ -7,19 +7,6 @@
 
 #define BY_JOB "{inPlace: {job: {image: 'example.com/upgrader:{version}'}}}"
 
-static const struct object *peek_only_job(const struct world *world)
-{
-    const struct object *found = NULL;
-    EACH (const struct object, object, world->objects) {
-        if (object->resource != &job_resource)
-            continue;
-        assert_null(found);
-        found = object;
-    }
-    assert_non_null(found);
-    return found;
-}
-
 static void an_exit_of_zero_is_no_success(void **state G_GNUC_UNUSED)
 {
     g_autoptr(story_t) story =
@@ -31,7 +18,7 @@ static void an_exit_of_zero_is_no_success(void **state G_GNUC_UNUSED)
     expect_status(world->cluster, "failed", "cp-1 failed: timed out");
     expect_status(world->cluster, "failed", "kubelet to go from " OLD_VERSION " to " NEXT_VERSION);
     expect_text(story->installs->str, "cp-1:true");
-    peek_only_job(world);
+    story_only_job(story);
 }
 
 /* A pod that restarts its node ends as failed. One that still runs may yet do that, so the next Machine waits for it.
@@ -62,7 +49,7 @@ static void a_job_that_runs_on_is_left_to_clean_up_after_itself(void **state G_G
 
     story_play(story); /* past the two minutes that such a Job is given */
     expect_settled_at(story, NEXT_VERSION);
-    const struct object *job = peek_only_job(story->world);
+    const struct object *job = story_only_job(story);
     assert_int_equal(json_integer_or(job->json, "spec.ttlSecondsAfterFinished", -1), 0);
     assert_false(json_is_true(json_peek(job->json, "spec.suspend")));
 }
