@@ -15,7 +15,7 @@ enum {
 #else
     HISTORIES = 1500,
 #endif
-    SEEDS_SHOWN = 5,          /* for each rule */
+    SEEDS_SHOWN = 5,          /* for each rule, unless HISTORIES is set */
     ENOUGH_TO_SEE_ALL = 1000, /* histories */
 };
 
@@ -39,7 +39,7 @@ static void count_verdict(struct tally *tally, uint32_t seed)
         if (!*verdict.breaches[rule])
             continue;
         faulty = true;
-        if (++tally->breaches[rule] <= SEEDS_SHOWN)
+        if (++tally->breaches[rule] <= SEEDS_SHOWN || number_from("HISTORIES", 0))
             print_message("SEED=%u breaks \"%s\": %s\n", seed, rule_names[rule], verdict.breaches[rule]);
     }
     for (size_t sight = 0; sight < SIGHT_COUNT; sight++)
