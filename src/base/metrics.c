@@ -1,9 +1,7 @@
 #include "capstan/base/metrics.h"
 
-#include "capstan/base/each.h"
-#include "capstan/base/text.h"
-
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,42 +48,74 @@ static const struct family families[] = {
                           "capstan_refusals_total",
                           "Requests and connections that the hook server turned away.",
                           { "reason" } },
+    [METRIC_ROLLOUT_STATE] = { GAUGE,
+                               "capstan_rollout_policy_state",
+                               "1 for the state that a RolloutPolicy is in.",
+                               { "policy", "state" } },
+    [METRIC_ROLLOUT_CLUSTERS] = { GAUGE,
+                                  "capstan_rollout_clusters",
+                                  "Clusters by state, summed over a RolloutPolicy's open changes.",
+                                  { "policy", "state" } },
+    /* Prometheus gives the label "namespace" to the pod that it scrapes. */
+    [METRIC_CLUSTER_STATUS] = { GAUGE,
+                                "capstan_cluster_status",
+                                "1 for each managed Cluster, with the state of its nodes and of its addons.",
+                                { "cluster_namespace", "cluster", "nodes", "addons" } },
 };
 
 /* From an answer out of memory up to the hooks' timeout. */
 static const double bucket_bounds[] = { 0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10 };
 
 struct series {
-    char *labels[LABEL_LIMIT];
+    struct labels labels; /* which point into `copies` */
+    char *copies[LABEL_LIMIT];
     double value; /* of a histogram, the sum */
     uint64_t count;
     uint64_t buckets[G_N_ELEMENTS(bucket_bounds)];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static GPtrArray *all_series[G_N_ELEMENTS(families)];
+static GTree *all_series[G_N_ELEMENTS(families)]; /* struct labels to struct series; NULL until the first is made */
 
-static bool series_matches(const struct series *series, struct labels labels)
+/* An absent value sorts first, so the series that begin with some labels follow those labels directly. */
+static int labels_compare(gconstpointer left, gconstpointer right, G_GNUC_UNUSED gpointer unused)
 {
-    for (size_t i = 0; i < LABEL_LIMIT; i++)
-        if (!text_equal(series->labels[i], labels.values[i]))
+    const struct labels *a = left;
+    const struct labels *b = right;
+    int order = 0;
+    for (size_t i = 0; i < LABEL_LIMIT && order == 0; i++)
+        order = g_strcmp0(a->values[i], b->values[i]);
+    return order;
+}
+
+static bool labels_begin_with(const struct labels *labels, const struct labels *first)
+{
+    for (size_t i = 0; i < LABEL_LIMIT && first->values[i]; i++)
+        if (g_strcmp0(labels->values[i], first->values[i]) != 0)
             return false;
     return true;
 }
 
-/* Under the lock. A family has a few dozen series at most, so a search beats building a key. */
+static void series_free(struct series *series)
+{
+    for (size_t i = 0; i < LABEL_LIMIT; i++)
+        g_free(series->copies[i]);
+    g_free(series);
+}
+
+/* Under the lock. */
 static struct series *series_peek(enum metric metric, struct labels labels)
 {
-    EACH (struct series, known, all_series[metric])
-        if (series_matches(known, labels))
-            return known;
-
-    struct series *series = g_new0(struct series, 1);
-    for (size_t i = 0; i < LABEL_LIMIT; i++)
-        series->labels[i] = g_strdup(labels.values[i]);
     if (!all_series[metric])
-        all_series[metric] = g_ptr_array_new();
-    g_ptr_array_add(all_series[metric], series);
+        all_series[metric] = g_tree_new_full(labels_compare, NULL, NULL, (GDestroyNotify)series_free);
+    struct series *series = g_tree_lookup(all_series[metric], &labels);
+    if (series)
+        return series;
+
+    series = g_new0(struct series, 1);
+    for (size_t i = 0; i < LABEL_LIMIT; i++)
+        series->labels.values[i] = series->copies[i] = g_strdup(labels.values[i]);
+    g_tree_insert(all_series[metric], &series->labels, series);
     return series;
 }
 
@@ -111,6 +141,18 @@ void metric_observe(enum metric metric, struct labels labels, double value)
     series->count++;
     for (size_t i = 0; i < G_N_ELEMENTS(bucket_bounds); i++)
         series->buckets[i] += value <= bucket_bounds[i];
+    pthread_mutex_unlock(&lock);
+}
+
+void metric_remove(enum metric metric, struct labels labels)
+{
+    pthread_mutex_lock(&lock);
+    while (all_series[metric]) {
+        GTreeNode *node = g_tree_lower_bound(all_series[metric], &labels);
+        if (!node || !labels_begin_with(g_tree_node_key(node), &labels))
+            break;
+        g_tree_remove(all_series[metric], g_tree_node_key(node));
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -144,7 +186,7 @@ static void append_series(GString *text, const struct family *family, const stru
 {
     g_autoptr(GString) labels = g_string_new(NULL);
     for (size_t i = 0; i < LABEL_LIMIT && family->labels[i]; i++)
-        append_label(labels, family->labels[i], series->labels[i]);
+        append_label(labels, family->labels[i], series->labels.values[i]);
 
     if (family->type != HISTOGRAM) {
         append_sample(text, family->name, "", labels->str, series->value);
@@ -191,10 +233,11 @@ char *metrics_render(void)
     GString *text = g_string_new(NULL);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
-        if (all_series[i])
+        GTreeNode *node = all_series[i] ? g_tree_node_first(all_series[i]) : NULL;
+        if (node)
             append_heading(text, families[i].type, families[i].name, families[i].help);
-        EACH (const struct series, series, all_series[i])
-            append_series(text, &families[i], series);
+        for (; node; node = g_tree_node_next(node))
+            append_series(text, &families[i], g_tree_node_value(node));
     }
     pthread_mutex_unlock(&lock);
     append_process(text);
