@@ -5,6 +5,7 @@
 #include "wait.h"
 
 #include <glib.h>
+#include <string.h>
 
 #define FIRST_BACKOFF_MS 50
 #define BACKOFF_LIMIT_MS (30 * SECOND_MS)
@@ -12,11 +13,17 @@
 /* Exists while anything is known of its key. */
 struct queue_entry {
     char *key;
-    bool wanted; /* a pass is owed: the entry is in `ready`, or goes there once it is no longer active */
+    bool wanted; /* a pass is owed: the entry is in its line, or goes there once it is no longer active */
     bool active; /* with a worker */
     unsigned failures;
     int64_t due_ms;
     GSequenceIter *delay; /* its place in `delayed`, or NULL */
+};
+
+/* The ready keys of one namespace. Exists while there are any. */
+struct line {
+    char *namespace;
+    GQueue ready;
 };
 
 struct queue {
@@ -25,7 +32,9 @@ struct queue {
     pthread_cond_t earliest_moved; /* for the timer alone */
     pthread_t timer;
     GHashTable *entries;
-    GQueue ready;
+    GHashTable *lines; /* by namespace */
+    GQueue turns;      /* the same lines, the one that is served next first */
+    size_t depth;
     GSequence *delayed; /* by due_ms */
     bool shut_down;
 };
@@ -35,6 +44,14 @@ static void entry_free(void *element)
     struct queue_entry *entry = element;
     g_free(entry->key);
     g_free(entry);
+}
+
+static void line_free(void *element)
+{
+    struct line *line = element;
+    g_queue_clear(&line->ready);
+    g_free(line->namespace);
+    g_free(line);
 }
 
 static struct queue_entry *entry_for(struct queue *queue, const char *key)
@@ -56,8 +73,29 @@ static void drop_if_idle(struct queue *queue, const struct queue_entry *entry)
 
 static void offer(struct queue *queue, struct queue_entry *entry)
 {
-    g_queue_push_tail(&queue->ready, entry);
+    g_autofree char *namespace = g_strndup(entry->key, strcspn(entry->key, "/"));
+    struct line *line = g_hash_table_lookup(queue->lines, namespace);
+    if (!line) {
+        line = g_new0(struct line, 1);
+        line->namespace = g_steal_pointer(&namespace);
+        g_hash_table_insert(queue->lines, line->namespace, line);
+        g_queue_push_tail(&queue->turns, line);
+    }
+    g_queue_push_tail(&line->ready, entry);
+    queue->depth++;
     pthread_cond_signal(&queue->work);
+}
+
+static struct queue_entry *take_turn(struct queue *queue)
+{
+    struct line *line = g_queue_pop_head(&queue->turns);
+    struct queue_entry *entry = g_queue_pop_head(&line->ready);
+    queue->depth--;
+    if (g_queue_is_empty(&line->ready))
+        g_hash_table_remove(queue->lines, line->namespace);
+    else
+        g_queue_push_tail(&queue->turns, line);
+    return entry;
 }
 
 static void want(struct queue *queue, struct queue_entry *entry)
@@ -114,6 +152,7 @@ struct queue *queue_new(void)
     condition_init(&queue->work);
     condition_init(&queue->earliest_moved);
     queue->entries = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, entry_free);
+    queue->lines = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, line_free);
     queue->delayed = g_sequence_new(NULL);
     queue->timer = thread_start("queue", run_timer, queue);
     return queue;
@@ -127,7 +166,8 @@ void queue_free(struct queue *queue)
     queue_shut_down(queue);
     pthread_join(queue->timer, NULL);
     g_sequence_free(queue->delayed);
-    g_queue_clear(&queue->ready);
+    g_queue_clear(&queue->turns);
+    g_hash_table_unref(queue->lines);
     g_hash_table_unref(queue->entries);
     pthread_cond_destroy(&queue->earliest_moved);
     pthread_cond_destroy(&queue->work);
@@ -169,12 +209,12 @@ void queue_forget(struct queue *queue, const char *key)
 char *queue_next(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    while (!queue->shut_down && g_queue_is_empty(&queue->ready))
+    while (!queue->shut_down && queue->depth == 0)
         pthread_cond_wait(&queue->work, &queue->lock);
 
     char *key = NULL;
     if (!queue->shut_down) {
-        struct queue_entry *entry = g_queue_pop_head(&queue->ready);
+        struct queue_entry *entry = take_turn(queue);
         entry->wanted = false;
         entry->active = true;
         key = g_strdup(entry->key);
@@ -206,7 +246,7 @@ void queue_shut_down(struct queue *queue)
 size_t queue_depth(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    const size_t depth = queue->ready.length;
+    const size_t depth = queue->depth;
     pthread_mutex_unlock(&queue->lock);
     return depth;
 }

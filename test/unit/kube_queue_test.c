@@ -35,6 +35,19 @@ static void a_burst_is_one_pass_and_a_key_added_in_its_pass_gets_another(void **
     queue_free(queue);
 }
 
+static void namespaces_take_turns_and_each_keeps_its_order(void **state G_GNUC_UNUSED)
+{
+    static const char *const added[] = { "a/1", "a/2", "a/3", "a/4", "ab/1", "ab/2", "c/1" };
+    static const char *const served[] = { "a/1", "ab/1", "c/1", "a/2", "ab/2", "a/3" };
+    struct queue *queue = queue_new();
+    for (size_t i = 0; i < G_N_ELEMENTS(added); i++)
+        queue_add(queue, added[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(served); i++)
+        assert_next(queue, served[i]);
+    assert_int_equal(queue_depth(queue), 1);
+    queue_free(queue);
+}
+
 static void the_delay_that_ends_first_counts(void **state G_GNUC_UNUSED)
 {
     struct queue *queue = queue_new();
@@ -128,6 +141,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_burst_is_one_pass_and_a_key_added_in_its_pass_gets_another),
+        cmocka_unit_test(namespaces_take_turns_and_each_keeps_its_order),
         cmocka_unit_test(the_delay_that_ends_first_counts),
         cmocka_unit_test(backoff_doubles_up_to_its_limit_until_forgotten),
         cmocka_unit_test(no_key_is_with_two_workers_and_none_is_lost),

@@ -1,5 +1,6 @@
 /* A work queue of keys. A burst collapses to one pass, no key is with two workers at once, and a key that is added
- * during its pass gets one more. Thread-safe. */
+ * during its pass gets one more. Namespaces take turns, a key's namespace being what precedes its first slash.
+ * Thread-safe. */
 #pragma once
 
 #include <stddef.h>
