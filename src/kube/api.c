@@ -320,7 +320,7 @@ static GString *query_for(const struct selector *selector)
 
 struct listing {
     bool wary;
-    record_visitor *visit;
+    record_visitor *visit; /* or NULL */
     void *context;
     struct page_reader *page;
     size_t bytes; /* so far, over all pages */
@@ -331,7 +331,8 @@ static void visit_listed(void *context, const struct record *record)
 {
     struct listing *listing = context;
     listing->objects++;
-    listing->visit(listing->context, record);
+    if (listing->visit)
+        listing->visit(listing->context, record);
 }
 
 static bool feed_page(void *context, const char *bytes, size_t length, GError **error)
@@ -344,43 +345,64 @@ static bool feed_page(void *context, const char *bytes, size_t length, GError **
     return page_reader_feed(listing->page, bytes, length, error);
 }
 
+/* Returns the page's metadata. `token` is NULL for the first. */
+static json_t *read_page(struct api *api, struct bounds bounds, const struct resource *resource,
+                         const struct selector *selector, int size, const char *token, struct listing *listing,
+                         GError **error)
+{
+    g_autofree char *path = resource_path(resource, selector->namespace, NULL);
+    g_autoptr(GString) query = query_for(selector);
+    g_string_append_printf(query, "&limit=%d", size);
+    add_parameter(query, "continue", token);
+    g_autoptr(page_reader_t) page = page_reader_new(resource, listing->wary, visit_listed, listing);
+    listing->page = page;
+    struct api_exchange call = {
+        .label = "list",
+        .path = path,
+        .query = query->str,
+        .accept = decode_accept_list(resource),
+        .bounds = bounds,
+        .receive = feed_page,
+        .context = listing,
+    };
+    if (!perform(api, &call, error))
+        return NULL;
+
+    json_t *metadata = page_reader_finish(page, error);
+    if (!metadata)
+        name_call(&call, error);
+    return metadata;
+}
+
+static char *version_of_list(const json_t *metadata)
+{
+    return g_strdup(text_or_empty(json_peek_text(metadata, "resourceVersion")));
+}
+
 char *api_list_each(struct api *api, struct bounds bounds, int64_t page_timeout_ms, const struct resource *resource,
                     const struct selector *selector, record_visitor *visit, void *context, GError **error)
 {
-    g_autofree char *path = resource_path(resource, selector->namespace, NULL);
+    const int size = resource->metadata_only ? PROTOBUF_PAGE_SIZE : JSON_PAGE_SIZE;
     g_autofree char *token = NULL;
     struct listing listing = { .wary = api->site == API_WORKLOAD, .visit = visit, .context = context };
     for (;;) {
-        g_autoptr(GString) query = query_for(selector);
-        g_string_append_printf(query, "&limit=%d", resource->metadata_only ? PROTOBUF_PAGE_SIZE : JSON_PAGE_SIZE);
-        add_parameter(query, "continue", token);
-        g_autoptr(page_reader_t) page = page_reader_new(resource, listing.wary, visit_listed, &listing);
-        listing.page = page;
         const int64_t page_deadline_ms = clock_monotonic_ms() + page_timeout_ms;
-        struct api_exchange call = {
-            .label = "list",
-            .path = path,
-            .query = query->str,
-            .accept = decode_accept_list(resource),
-            .bounds = { MIN(bounds.deadline_ms, page_deadline_ms), bounds.cancel },
-            .receive = feed_page,
-            .context = &listing,
-        };
-        if (!perform(api, &call, error))
+        const struct bounds page_bounds = { MIN(bounds.deadline_ms, page_deadline_ms), bounds.cancel };
+        json_auto_t *metadata = read_page(api, page_bounds, resource, selector, size, token, &listing, error);
+        if (!metadata)
             return NULL;
-
-        json_auto_t *metadata = page_reader_finish(page, error);
-        if (!metadata) {
-            name_call(&call, error);
-            return NULL;
-        }
         g_free(token);
         token = json_dup_text(metadata, "continue");
-        if (!token || *token == '\0') {
-            const char *version = json_peek_text(metadata, "resourceVersion");
-            return g_strdup(version ? version : "");
-        }
+        if (!token || *token == '\0')
+            return version_of_list(metadata);
     }
+}
+
+char *api_current_version(struct api *api, struct bounds bounds, const struct resource *resource,
+                          const struct selector *selector, GError **error)
+{
+    json_auto_t *metadata = read_page(api, bounds, resource, selector, 1, NULL, &(struct listing){ 0 }, error);
+    return metadata ? version_of_list(metadata) : NULL;
 }
 
 static void add_record(void *records, const struct record *record)

@@ -17,6 +17,10 @@ json_t *api_call_within(struct api *api, struct bounds bounds, enum api_verb ver
 char *api_list_each(struct api *api, struct bounds bounds, int64_t page_timeout_ms, const struct resource *resource,
                     const struct selector *selector, record_visitor *visit, void *context, GError **error);
 
+/* The resourceVersion that such a list would have now, for the price of one object. */
+char *api_current_version(struct api *api, struct bounds bounds, const struct resource *resource,
+                          const struct selector *selector, GError **error);
+
 struct watch_request {
     const struct resource *resource;
     const struct selector *selector;

@@ -17,6 +17,7 @@
 #define WATCH_GRACE_MS (5 * SECOND_MS)
 
 #define PAGE_TIMEOUT_MS MINUTE_MS
+#define CHECK_TIMEOUT_MS (15 * SECOND_MS)
 #define HEALTHY_WATCH_MS (2 * SECOND_MS) /* one that ends sooner counts as a failure, so that nothing spins */
 #define FIRST_BACKOFF_MS 100
 #define BACKOFF_LIMIT_MS (15 * SECOND_MS)
@@ -24,6 +25,14 @@
 /* A new CRD is served a moment after it appears, so a missing one gets a few quick tries before it is left alone. */
 #define MISSING_QUICK_TRIES 6
 #define MISSING_RETRY_MS (5 * MINUTE_MS)
+
+/* Restoring etcd takes the server's versions back. It accepts a watch from one that is now in the future, and sends
+ * nothing. No restore leaves a watch undisturbed, so only one that has run its course is simply renewed. */
+enum step {
+    STEP_LIST,
+    STEP_CHECK, /* whether the server has gone back */
+    STEP_FOLLOW,
+};
 
 struct watch {
     struct api *api;
@@ -37,7 +46,8 @@ struct watch {
     struct flag woken;
 
     /* The thread's own. */
-    char *version; /* to watch from; NULL when a list is due */
+    char *version; /* the last one seen; NULL before the first list */
+    enum step next;
     bool listed;
     GPtrArray *listing;
     unsigned failures;
@@ -116,20 +126,47 @@ static void replace_all(struct watch *watch, const GPtrArray *records)
         notify(watch, NULL, record);
 }
 
+static bool is_older(const char *version, const char *than)
+{
+    guint64 first = 0;
+    guint64 second = 0;
+    return than && g_ascii_string_to_unsigned(version, 10, 0, G_MAXUINT64, &first, NULL) &&
+           g_ascii_string_to_unsigned(than, 10, 0, G_MAXUINT64, &second, NULL) && first < second;
+}
+
 static bool list(struct watch *watch, GError **error)
 {
     g_autoptr(GPtrArray) records = records_new();
     watch->listing = records;
     const struct bounds bounds = { clock_monotonic_ms() + HOUR_MS, &watch->stopping };
-    watch->version =
+    char *version =
         api_list_each(watch->api, bounds, PAGE_TIMEOUT_MS, &watch->resource, &watch->selector, on_listed, watch, error);
     watch->listing = NULL;
+    if (!version) {
+        if (error_is(*error, ERROR_NOT_FOUND))
+            replace_all(watch, NULL);
+        return false;
+    }
 
-    if (watch->version)
-        replace_all(watch, records);
-    else if (error_is(*error, ERROR_NOT_FOUND))
-        replace_all(watch, NULL);
-    return watch->version != NULL;
+    if (is_older(version, watch->version))
+        log_warning(NULL,
+                    "%s (%s) went back from resourceVersion %s to %s, as after a restore of etcd; listed them again",
+                    watch->resource.plural, watch->resource.api_version, watch->version, version);
+    g_free(watch->version);
+    watch->version = version;
+    watch->next = STEP_FOLLOW;
+    replace_all(watch, records);
+    return true;
+}
+
+/* A server that was away may have been restored, and have passed our version again since. Only a list can tell. */
+static bool check(struct watch *watch, GError **error)
+{
+    const struct bounds bounds = { clock_monotonic_ms() + CHECK_TIMEOUT_MS, &watch->stopping };
+    g_autofree char *current = api_current_version(watch->api, bounds, &watch->resource, &watch->selector, error);
+    if (!error_is(*error, ERROR_THROTTLED))
+        watch->next = !current || is_older(current, watch->version) ? STEP_LIST : STEP_FOLLOW;
+    return current != NULL;
 }
 
 static void on_change(void *context, const struct change *change)
@@ -160,7 +197,8 @@ static bool follow(struct watch *watch, GError **error)
     long status = 0;
     const bool ended = api_watch(watch->api, bounds, &request, &status, error);
 
-    const bool healthy = status == 200 && clock_monotonic_ms() - start_ms >= HEALTHY_WATCH_MS;
+    const int64_t lasted_ms = clock_monotonic_ms() - start_ms;
+    const bool healthy = status == 200 && lasted_ms >= HEALTHY_WATCH_MS;
     /* The first 410 shows that the server is back, so the list need not sit out the back-off that its outage built up.
      */
     const bool expired = error_is(*error, ERROR_EXPIRED);
@@ -170,10 +208,13 @@ static bool follow(struct watch *watch, GError **error)
     if (ended)
         report_recovery(watch);
 
-    /* After a broken connection or a 429 the version is still good. Any other refusal may be about it. */
-    const bool broken = error_is(*error, ERROR_UNAVAILABLE) && (status == 0 || status == 200);
-    if (!ended && !broken && !error_is(*error, ERROR_THROTTLED))
-        g_clear_pointer(&watch->version, g_free);
+    /* A 429 says nothing of the version. Any other refusal may be about it. */
+    const bool cut_short =
+        ended ? lasted_ms < seconds * SECOND_MS - WATCH_GRACE_MS : status == 200 && error_is(*error, ERROR_UNAVAILABLE);
+    if (cut_short)
+        watch->next = STEP_CHECK;
+    else if (!ended && !error_is(*error, ERROR_THROTTLED))
+        watch->next = STEP_LIST;
 
     const char *reason = ended ? "ended" : error_is(*error, ERROR_EXPIRED) ? "expired" : "failed";
     metric_add(METRIC_WATCH_RESTARTS, LABELS(watch->resource.kind, reason), 1);
@@ -190,6 +231,11 @@ static void back_off(struct watch *watch, const GError *error)
 
 static void *run(void *argument)
 {
+    static bool (*const steps[])(struct watch *, GError **) = {
+        [STEP_LIST] = list,
+        [STEP_CHECK] = check,
+        [STEP_FOLLOW] = follow,
+    };
     struct watch *watch = argument;
     for (;;) {
         flag_lower(&watch->woken);
@@ -197,7 +243,7 @@ static void *run(void *argument)
             return NULL;
 
         g_autoptr(GError) error = NULL;
-        if (watch->version ? follow(watch, &error) : list(watch, &error))
+        if (steps[watch->next](watch, &error))
             continue;
         if (error && !flag_raised(&watch->stopping))
             report(watch, error);

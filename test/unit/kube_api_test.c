@@ -247,13 +247,30 @@ static void a_watch_goes_on_from_its_bookmark_and_relists_after_either_410(void 
     g_auto(pair_t) pair = connect_to(SCRIPTED(
         { 200, THINGS(AT_VERSION("2"), THING("a", "1") "," THING("b", "2")) },
         { 200, CHANGE("MODIFIED", THING("a", "3")) CHANGE("BOOKMARK", THING("", "4")) "{\"type\"", .cut = true },
-        { 200, CHANGE("ERROR", "{\"code\":410}") },
+        { 200, THINGS(AT_VERSION("4"), "") }, { 200, CHANGE("ERROR", "{\"code\":410}") },
         { 200, THINGS(AT_VERSION("6"), THING("a", "3") "," THING("c", "5")) }, { 410, "" },
         { 200, THINGS(AT_VERSION("7"), THING("a", "7") "," THING("c", "5")) }));
-    assert_watch_reports(pair, 6, "synced a:1>3 b:2> c:>5 a:3>7 ");
+    assert_watch_reports(pair, 7, "synced a:1>3 b:2> c:>5 a:3>7 ");
     assert_asked(pair, 1, "&resourceVersion=2 ");
-    assert_asked(pair, 2, "&resourceVersion=4 ");
-    assert_asked(pair, 6, "&resourceVersion=7 ");
+    assert_asked(pair, 3, "&resourceVersion=4 ");
+    assert_asked(pair, 7, "&resourceVersion=7 ");
+}
+
+static void a_watch_that_ends_early_lists_again_if_the_server_has_gone_back(void **state G_GNUC_UNUSED)
+{
+    const char *restored = THINGS(AT_VERSION("9"), THING("a", "8"));
+    g_auto(pair_t) pair = connect_to(SCRIPTED({ 200, THINGS(AT_VERSION("20"), THING("a", "10") "," THING("b", "20")) },
+                                              { 200, "" }, { 429, "" }, { 200, restored }, { 200, restored }));
+    assert_watch_reports(pair, 5, "synced a:10>8 b:20> ");
+    assert_asked(pair, 3, "?limit=1 ");
+    assert_asked(pair, 5, "&resourceVersion=9 ");
+}
+
+static void a_watch_lists_again_after_an_outage_whatever_the_version(void **state G_GNUC_UNUSED)
+{
+    g_auto(pair_t) pair = connect_to(SCRIPTED({ 200, THINGS(AT_VERSION("20"), THING("a", "10")) }, { 200, "" },
+                                              { 503, "" }, { 200, THINGS(AT_VERSION("30"), THING("a", "8")) }));
+    assert_watch_reports(pair, 4, "synced a:10>8 ");
 }
 
 static void a_partial_or_refused_list_syncs_nothing(void **state G_GNUC_UNUSED)
@@ -342,6 +359,8 @@ int main(void)
         cmocka_unit_test(only_the_management_cluster_may_send_an_object_of_very_many_values),
         cmocka_unit_test(a_workload_clusters_list_may_be_long_but_not_endless),
         cmocka_unit_test(a_watch_goes_on_from_its_bookmark_and_relists_after_either_410),
+        cmocka_unit_test(a_watch_that_ends_early_lists_again_if_the_server_has_gone_back),
+        cmocka_unit_test(a_watch_lists_again_after_an_outage_whatever_the_version),
         cmocka_unit_test(a_partial_or_refused_list_syncs_nothing),
         cmocka_unit_test(a_missing_crd_is_an_empty_list_until_it_appears),
         cmocka_unit_test(an_event_is_sent_again_under_the_same_name),
