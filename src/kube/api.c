@@ -6,6 +6,7 @@
 #include "capstan/base/metrics.h"
 #include "capstan/base/scan.h"
 #include "capstan/base/text.h"
+#include "capstan/kube/allowance.h"
 
 #include <string.h>
 
@@ -51,6 +52,13 @@ static const struct {
     [API_JSON_PATCH] = { "PATCH", "patch", "application/json-patch+json", "&fieldManager=capstan" },
     [API_DELETE] = { "DELETE", "delete", "application/json", NULL },
 };
+
+static _Thread_local struct allowance *thread_allowance;
+
+void api_allow(struct allowance *allowance)
+{
+    thread_allowance = allowance;
+}
 
 void api_global_init(void)
 {
@@ -219,6 +227,36 @@ static bool attempt(struct api *api, struct api_exchange *call, GError **error)
     return false;
 }
 
+static void await_turn(const struct api *api, struct api_exchange *call, struct allowance *allowance)
+{
+    if (!allowance->limiter || api->site != API_MANAGEMENT)
+        return;
+    const int64_t start_ms = clock_monotonic_ms();
+    limiter_wait(allowance->limiter, allowance->namespace, call->bounds.cancel);
+    const int64_t waited_ms = clock_monotonic_ms() - start_ms;
+    call->bounds.deadline_ms += waited_ms;
+    allowance->deadline_ms += waited_ms;
+}
+
+/* A write waits for its turn afterwards, so that no wait comes between it and the reads, or the Lease, that allow it.
+ */
+static bool attempt_within(struct api *api, struct api_exchange *call, struct allowance *allowance, GError **error)
+{
+    const int64_t start_ms = clock_monotonic_ms();
+    allowance->ran_out |= start_ms >= allowance->deadline_ms;
+    if (allowance->ran_out)
+        return fail(error, ERROR_UNAVAILABLE, "not sent, as the calls before it took too long");
+
+    if (call->verb == API_GET)
+        await_turn(api, call, allowance);
+    const bool succeeded = attempt(api, call, error);
+    if (call->verb != API_GET)
+        await_turn(api, call, allowance);
+    if (api->site == API_WORKLOAD)
+        allowance->workload_ms += clock_monotonic_ms() - start_ms;
+    return succeeded;
+}
+
 static void name_call(const struct api_exchange *call, GError **error)
 {
     g_prefix_error(error, "%s %s: ", verbs[call->verb].method, call->path);
@@ -226,7 +264,8 @@ static void name_call(const struct api_exchange *call, GError **error)
 
 static bool perform(struct api *api, struct api_exchange *call, GError **error)
 {
-    if (check_path(call->path, error) && attempt(api, call, error))
+    if (check_path(call->path, error) &&
+        (thread_allowance ? attempt_within(api, call, thread_allowance, error) : attempt(api, call, error)))
         return true;
     name_call(call, error);
     return false;

@@ -3,6 +3,7 @@
 #include "capstan/base/error.h"
 #include "capstan/base/json.h"
 #include "capstan/base/thread.h"
+#include "capstan/kube/allowance.h"
 #include "capstan/kube/event.h"
 #include "capstan/kube/lease.h"
 #include "capstan/kube/watch.h"
@@ -154,6 +155,38 @@ static void a_call_that_hangs_ends_at_its_deadline_or_an_interrupt(void **state 
     const pthread_t thread = thread_start("interrupt", interrupt_when_asked, &patient);
     assert_fails(patient, API_GET, "/a", ERROR_UNAVAILABLE, "interrupted");
     pthread_join(thread, NULL);
+}
+
+static void no_call_starts_once_the_allowance_is_spent(void **state G_GNUC_UNUSED)
+{
+    struct scripted_api *silent = scripted_start(NULL, 0);
+    g_auto(pair_t) workload = { silent, api_new_take(scripted_config(silent), API_WORKLOAD, 50) };
+    g_auto(pair_t) management = connect_to(SCRIPTED({ 200, "{}" }));
+    struct allowance allowance = { .deadline_ms = INT64_MAX };
+    api_allow(&allowance);
+    assert_fails(workload, API_GET, "/a", ERROR_UNAVAILABLE, "Timeout");
+    assert_true(allowance.workload_ms >= 40 && !allowance.ran_out);
+
+    allowance.deadline_ms = clock_monotonic_ms();
+    assert_fails(management, API_CREATE, "/a", ERROR_UNAVAILABLE, "POST /a: not sent");
+    assert_true(allowance.ran_out);
+    api_allow(NULL);
+    assert_null(call(management, API_GET, "/a"));
+    assert_int_equal(scripted_count(management.server), 1);
+}
+
+static void reads_and_writes_keep_to_the_rate_which_uses_up_no_deadline(void **state G_GNUC_UNUSED)
+{
+    g_auto(pair_t) pair = connect_to(SCRIPTED({ 200, "{}" }, { 200, "{}" }, { 200, "{}" }, { 200, "{}" }));
+    const int64_t start_ms = clock_monotonic_ms();
+    struct allowance allowance = { start_ms + HOUR_MS, limiter_new(1), "ns" };
+    api_allow(&allowance);
+    for (int i = 0; i < 4; i++)
+        assert_null(call(pair, i % 2 ? API_CREATE : API_GET, "/a"));
+    api_allow(NULL);
+    assert_true(clock_monotonic_ms() - start_ms >= SECOND_MS);
+    assert_true(allowance.deadline_ms > start_ms + HOUR_MS);
+    limiter_free(allowance.limiter);
 }
 
 static void a_list_is_all_its_pages_or_an_error(void **state G_GNUC_UNUSED)
@@ -355,6 +388,8 @@ int main(void)
         cmocka_unit_test(throttling_is_waited_out_within_the_deadline_but_not_for_an_eviction),
         cmocka_unit_test(a_refused_token_is_read_again_once),
         cmocka_unit_test(a_call_that_hangs_ends_at_its_deadline_or_an_interrupt),
+        cmocka_unit_test(no_call_starts_once_the_allowance_is_spent),
+        cmocka_unit_test(reads_and_writes_keep_to_the_rate_which_uses_up_no_deadline),
         cmocka_unit_test(a_list_is_all_its_pages_or_an_error),
         cmocka_unit_test(only_the_management_cluster_may_send_an_object_of_very_many_values),
         cmocka_unit_test(a_workload_clusters_list_may_be_long_but_not_endless),

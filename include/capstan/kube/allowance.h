@@ -1,0 +1,21 @@
+/* Bounds on all the calls that one thread makes for one piece of work, to whichever API server. A thread without an
+ * allowance, such as a hook's or the Lease's, waits for no other. */
+#pragma once
+
+#include "capstan/kube/limiter.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct allowance {
+    int64_t deadline_ms;     /* by clock_monotonic_ms: no call starts after it. A wait for the limiter postpones it */
+    struct limiter *limiter; /* for calls to the management cluster; or NULL */
+    const char *namespace;   /* whose turns those take */
+
+    /* The results. */
+    int64_t workload_ms; /* how long calls to workload clusters have taken */
+    bool ran_out;
+};
+
+/* Borrows it for this thread's calls, until it is called with NULL. */
+void api_allow(struct allowance *allowance);
