@@ -22,6 +22,14 @@ clusterAPIVersion: ""
 # API groups of control-plane providers, besides controlplane.cluster.x-k8s.io.
 extraControlPlaneGroups: []
 
+# Requests a second that Capstan's reconcilers may make to the management cluster. 0 is no limit. Default: 200.
+kubeAPIQPS: null
+
+crd:
+  # Whether this release installs and updates the RolloutPolicy CRD. auto: unless it is there and belongs to something
+  # else, such as another release. Neither false nor an uninstall deletes it.
+  install: auto
+
 extensionConfig:
   # Without it Cluster API calls no hook, so no topology upgrade is gated or done in place.
   enabled: true

@@ -49,7 +49,7 @@ static unsigned count_lines(const char *prefix)
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     unsigned count = 0;
     for (char **line = lines; *line; line++)
-        count += g_str_has_prefix(*line, prefix);
+        count += g_str_has_prefix(*line, prefix) ? 1 : 0;
     return count;
 }
 

@@ -23,3 +23,16 @@ subjects:
     name: {{ include "capstan.name" . }}
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
+
+{{/* Who else has installed the CRD, if anyone. Helm refuses a release that holds an object of another's. */}}
+{{- define "capstan.otherCRDOwner" -}}
+{{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "rolloutpolicies.capstan.cluster.x-k8s.io" -}}
+  {{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" . -}}
+  {{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" . -}}
+  {{- if not $name -}}
+    an install without Helm
+  {{- else if or (ne $name $.Release.Name) (ne $namespace $.Release.Namespace) -}}
+    the release {{ $name }} in {{ $namespace }}
+  {{- end -}}
+{{- end -}}
+{{- end }}

@@ -51,6 +51,9 @@ spec:
             {{- with .Values.secretCheckInterval }}
             - --secret-check-interval={{ . }}
             {{- end }}
+            {{- if not (kindIs "invalid" .Values.kubeAPIQPS) }}
+            - --kube-api-qps={{ int .Values.kubeAPIQPS }}
+            {{- end }}
             {{- if .Values.inPlaceHooks }}
             - --in-place-hooks
             {{- end }}

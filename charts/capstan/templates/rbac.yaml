@@ -20,6 +20,17 @@ rules:
   - apiGroups: [runtime.cluster.x-k8s.io]
     resources: [extensionconfigs]
     verbs: [list, watch]
+  - apiGroups: [capstan.cluster.x-k8s.io]
+    resources: [rolloutpolicies]
+    verbs: [get, list, watch]
+  {{- if not $watched }}
+  - apiGroups: [capstan.cluster.x-k8s.io]
+    resources: [rolloutpolicies/status]
+    verbs: [patch]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -70,7 +81,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]

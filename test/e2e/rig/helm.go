@@ -9,6 +9,21 @@ import (
 // Chart is the folder of Capstan's own Helm chart.
 func Chart() string { return Repository("charts/capstan") }
 
+var RolloutPolicy = Kind{Group: "capstan.cluster.x-k8s.io", Version: "v1alpha1", Kind: "RolloutPolicy"}
+
+// InstallRolloutPolicies installs the chart's CRD; a second call does nothing. Every Capstan in the cluster sees
+// every policy, so a test that makes one needs a cluster of its own, or a selector that no other test's Cluster meets.
+func (m *Management) InstallRolloutPolicies() {
+	install, _ := m.managers.LoadOrStore(RolloutPolicy.Kind, sync.OnceFunc(func() {
+		m.applyCRDs(readObjects(m.owner, Chart()+"/files/rolloutpolicy-crd.yaml"))
+		Await(m.owner, "RolloutPolicies are served", func() bool {
+			_, err := m.In(m.owner, "").API.List(RolloutPolicy)
+			return err == nil
+		})
+	}))
+	install.(func())()
+}
+
 // Helm takes a moment to start, so the RBAC is rendered once, with names that are replaced afterwards.
 var chartRBAC = sync.OnceValue(func() string {
 	return output(&program, "", Tool(&program, "helm"), "template", "capstan-release", Chart(), "--namespace=release-namespace",
