@@ -3,6 +3,8 @@
 #include "capstan/base/each.h"
 #include "capstan/base/metrics.h"
 #include "capstan/base/text.h"
+#include "capstan/engine/decide.h"
+#include "capstan/model/conditions.h"
 
 /* Apart from "held", so that no alert fires on a wait that the operator has asked for. */
 #define UPGRADE_WAITING "waiting"
@@ -53,6 +55,40 @@ void memory_count_upgrade(struct reconcile_memory *memory, const struct upgrade_
     memory->upgrade = label;
 }
 
+static void remove_series(struct reconcile_memory *memory)
+{
+    if (memory->series.name)
+        metric_remove(METRIC_CLUSTER_STATUS, LABELS(memory->series.namespace, memory->series.name));
+    g_clear_pointer(&memory->series.namespace, g_free);
+    g_clear_pointer(&memory->series.name, g_free);
+}
+
+void memory_show_cluster(struct reconcile_memory *memory, const struct snapshot *snapshot,
+                         const struct verdict *const verdicts[CONDITION_COUNT])
+{
+    const char **states = memory->series.states;
+    bool changed = !memory->series.name;
+    for (enum own_condition type = 0; type < CONDITION_COUNT; type++) {
+        if (!verdicts[type] && states[type])
+            continue;
+        const char *state = state_name(verdicts[type] ? verdicts[type]->state : STATE_UNKNOWN);
+        changed = changed || !text_equal(state, states[type]);
+        states[type] = state;
+    }
+
+    const bool managed = conditions_present(snapshot->cluster) || engine_manages(snapshot);
+    if (changed || !managed)
+        remove_series(memory);
+    if (!changed || !managed)
+        return;
+    memory->series.namespace = g_strdup(snapshot->cluster->record.namespace);
+    memory->series.name = g_strdup(snapshot->cluster->record.name);
+    metric_set(METRIC_CLUSTER_STATUS,
+               LABELS(memory->series.namespace, memory->series.name, states[CONDITION_NODES_UP_TO_DATE],
+                      states[CONDITION_ADDONS_READY]),
+               1);
+}
+
 GHashTable *memory_peek_plurals(struct reconcile_memory *memory)
 {
     if (!memory->plurals)
@@ -69,6 +105,7 @@ void reconcile_memory_free(struct reconcile_memory *memory)
 {
     memory_count_addons(memory, NULL);
     memory_count_upgrade(memory, NULL);
+    remove_series(memory);
     for (size_t topic = 0; topic < TOPIC_COUNT; topic++)
         g_clear_pointer(&memory->noticed[topic], g_ptr_array_unref);
     g_clear_pointer(&memory->evictions, g_hash_table_unref);

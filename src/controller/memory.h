@@ -19,6 +19,10 @@ struct reconcile_memory {
     int addons[ADDON_STATE_COUNT];
     GHashTable *plurals; /* of the objects that its checks read; or NULL */
     const char *upgrade; /* the label that it is counted under, or NULL */
+    struct {
+        char *namespace, *name; /* NULL while it has none */
+        const char *states[CONDITION_COUNT];
+    } series; /* its own, with --cluster-metrics */
 };
 
 /* Event de-duplication: sends those notices that did not stand in the last changes of this topic. */
@@ -27,6 +31,10 @@ void memory_notice(struct reconcile_memory *memory, enum topic topic, const stru
 
 void memory_count_addons(struct reconcile_memory *memory, const GPtrArray *addons);
 void memory_count_upgrade(struct reconcile_memory *memory, const struct upgrade_status *status); /* takes NULL */
+
+/* Keeps a managed Cluster's own series. A NULL verdict leaves that state as it is. */
+void memory_show_cluster(struct reconcile_memory *memory, const struct snapshot *snapshot,
+                         const struct verdict *const verdicts[CONDITION_COUNT]);
 
 GHashTable *memory_peek_plurals(struct reconcile_memory *memory);
 
