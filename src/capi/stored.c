@@ -40,6 +40,7 @@ static const struct member claim_members[] = {
     { "jobDone", FLAG, offsetof(struct claim, job_done) },
     { "interim", FLAG, offsetof(struct claim, interim) },
     { "installed", FLAG, offsetof(struct claim, installed) },
+    { "repeats", FLAG, offsetof(struct claim, repeats) },
     { "healthy", TIME, offsetof(struct claim, healthy_ms) },
     { "since", TIME, offsetof(struct claim, since_ms) },
     { "ready", TIME, offsetof(struct claim, mark_ms) },
@@ -77,6 +78,8 @@ static const struct member checkpoint_members[] = {
     { "message", TEXT, offsetof(struct checkpoint, message) },
     { "since", TIME, offsetof(struct checkpoint, since_ms) },
     { "jobSeen", FLAG, offsetof(struct checkpoint, job_seen) },
+    { "jobDone", FLAG, offsetof(struct checkpoint, job_done) },
+    { "jobSpent", FLAG, offsetof(struct checkpoint, job_spent) },
     { "done", FLAG, offsetof(struct checkpoint, done) },
     { 0 },
 };

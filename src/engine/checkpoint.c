@@ -81,14 +81,20 @@ static bool has_failed(const struct checkpoint *checkpoint)
     return reason_named(checkpoint->reason, REASON_NONE) == REASON_CHECK_FAILED;
 }
 
-static void forget_current(struct checkpoint *checkpoint)
+static void forget_wait(struct checkpoint *checkpoint)
 {
-    char **const texts[] = { &checkpoint->check,  &checkpoint->job,    &checkpoint->retry,
-                             &checkpoint->reason, &checkpoint->object, &checkpoint->message };
+    char **const texts[] = { &checkpoint->retry, &checkpoint->reason, &checkpoint->object, &checkpoint->message };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_clear_pointer(texts[i], g_free);
     checkpoint->since_ms = 0;
-    checkpoint->job_seen = false;
+}
+
+static void forget_current(struct checkpoint *checkpoint)
+{
+    forget_wait(checkpoint);
+    g_clear_pointer(&checkpoint->check, g_free);
+    g_clear_pointer(&checkpoint->job, g_free);
+    checkpoint->job_seen = checkpoint->job_done = checkpoint->job_spent = false;
 }
 
 /* Makes this the check that is waited for, and returns for how long it has been. */
@@ -198,6 +204,9 @@ static struct blocker *create_job(const struct run *run, const struct user_check
     const char *image_version = !occasion->maintenance && version_parse(occasion->target, &version) ? occasion->target
                                 : control_plane ? control_plane->version
                                                 : NULL;
+
+    /* Workers may go down side by side, and its own is the one that will not while the check runs. */
+    const char *near = machine && !machine->control_plane ? machine->node : NULL;
     json_t *env = json_array();
     job_env_add(env, "CAPSTAN_CHECK", check->name);
     job_env_add(env, "CAPSTAN_POINT", check_point_names[occasion->point]);
@@ -208,27 +217,48 @@ static struct blocker *create_job(const struct run *run, const struct user_check
     job_env_add(env, "CAPSTAN_ROLE", !machine ? NULL : machine->control_plane ? "control-plane" : "worker");
     job_create(run->engine, &(struct job_plan){ name, "check", check->job.job, env, image_version,
                                                 check->job.on_node ? machine->node : NULL, check->job.service_account,
-                                                .deadline_ms = check->timeout_ms });
+                                                .deadline_ms = check->timeout_ms, .near = near });
     return JOB_BLOCKER(name, REASON_NONE, "creating Job " JOB_NAMESPACE "/%s", name);
 }
 
-/* Its name is stored before it is made, and that it has passed before it is deleted. So a crash never runs it twice. */
-static bool run_job(struct run *run, const struct user_check *check)
+static bool name_job(struct run *run, const struct user_check *check)
 {
     struct checkpoint *checkpoint = run->checkpoint;
     const struct node *node = run->occasion->node;
-    const bool overdue = waited_ms(run, check) >= check->timeout_ms + JOB_GRACE_MS;
+    g_autofree char *attempt =
+        g_strjoin("/", checkpoint->operation, checkpoint->point, node ? node->machine->record.name : "", NULL);
+    forget_current(checkpoint);
+    checkpoint->check = g_strdup(check->name);
+    checkpoint->job = job_name("check", check->name, attempt, run->engine->now_ms);
+    checkpoint->job_is_new = true;
+    return wait_take(run, check, REASON_CHECK_RUNNING,
+                     JOB_BLOCKER(checkpoint->job, REASON_NONE, "creating Job " JOB_NAMESPACE "/%s", checkpoint->job));
+}
+
+/* The check passes only once the Job is seen to be gone, since nothing remembers its name after that. */
+static bool remove_job(struct run *run, const struct user_check *check, const struct job *job)
+{
+    struct checkpoint *checkpoint = run->checkpoint;
+    if (!job || job->record.deleting)
+        return true;
+    if (!checkpoint->job_done)
+        patch_of(run->engine, run->occasion->node);
+    checkpoint->job_done = true;
+    job_delete(run->engine, checkpoint->job);
+    return wait_take(
+        run, check, REASON_CHECK_RUNNING,
+        JOB_BLOCKER(checkpoint->job, REASON_NONE, "Job " JOB_NAMESPACE "/%s has succeeded", checkpoint->job));
+}
+
+/* Its name is stored before it is made, and its success before it is deleted. So a crash never runs it twice. */
+static bool run_job(struct run *run, const struct user_check *check)
+{
+    struct checkpoint *checkpoint = run->checkpoint;
+    waited_ms(run, check);
     if (checkpoint->job_is_new)
         return false; /* another group's operation, which shares the occasion, has just named it */
-    if (!checkpoint->job) {
-        checkpoint->job_is_new = true;
-        g_autofree char *attempt =
-            g_strjoin("/", checkpoint->operation, checkpoint->point, node ? node->machine->record.name : "", NULL);
-        checkpoint->job = job_name("check", check->name, attempt, run->engine->now_ms);
-        return wait_take(
-            run, check, REASON_CHECK_RUNNING,
-            JOB_BLOCKER(checkpoint->job, REASON_NONE, "creating Job " JOB_NAMESPACE "/%s", checkpoint->job));
-    }
+    if (!checkpoint->job)
+        return name_job(run, check);
 
     const struct check_view *view = read_view(run, (struct check_read){ .job = checkpoint->job });
     if (!view)
@@ -237,20 +267,27 @@ static bool run_job(struct run *run, const struct user_check *check)
         return wait_take(
             run, check, REASON_CHECK_NOT_PASSED,
             JOB_BLOCKER(checkpoint->job, REASON_NONE, "waiting for the workload cluster: %s", view->read_error));
-    if (view->job && view->job->complete) {
-        patch_of(run->engine, node);
-        job_delete(run->engine, checkpoint->job);
-        return true;
-    }
+    if (checkpoint->job_done || (view->job && view->job->complete))
+        return remove_job(run, check, view->job);
+
+    /* The time that it could not be made in is not the Job's. */
+    const bool was_out_of_reach = reason_named(checkpoint->reason, REASON_NONE) == REASON_CHECK_NOT_PASSED;
+    if (!checkpoint->job_seen && (view->job || was_out_of_reach))
+        checkpoint->since_ms = run->engine->now_ms;
 
     struct blocker *failure = NULL;
     if (view->job ? view->job->failure != NULL : checkpoint->job_seen)
         failure = job_failure(checkpoint->job, view->job, view->job_pods);
-    else if (overdue)
+    else if (waited_ms(run, check) >= check->timeout_ms + JOB_GRACE_MS)
         failure = JOB_BLOCKER(checkpoint->job, REASON_NONE, "Job " JOB_NAMESPACE "/%s %s within its timeout",
                               checkpoint->job, view->job ? "has not ended" : "could not be created");
     else if (view->job)
         failure = job_stop_if_stuck(run->engine, view->job, view->job_pods);
+
+    if (checkpoint->job_spent && (failure || !view->job)) {
+        blocker_free(failure);
+        return name_job(run, check);
+    }
     if (failure)
         return wait_take(run, check, REASON_CHECK_FAILED, failure);
 
@@ -300,8 +337,10 @@ static void advance(struct engine *engine, const struct occasion *occasion)
     if (has_failed(checkpoint) && !engine_retry_asked(engine, checkpoint->retry) &&
         occasion_find_check(engine, occasion, checkpoint->check))
         return;
-    if (has_failed(checkpoint))
-        forget_current(checkpoint);
+    if (has_failed(checkpoint)) {
+        forget_wait(checkpoint);
+        checkpoint->job_spent = checkpoint->job != NULL;
+    }
 
     if (run_each(&run)) {
         forget_current(checkpoint);
@@ -339,6 +378,15 @@ void checkpoint_interrupt(struct engine *engine, const struct occasion *occasion
     checkpoint->done &= !undo;
     if (!has_failed(checkpoint))
         checkpoint->since_ms = 0;
+    store(engine, occasion->node);
+}
+
+void checkpoint_end_attempt(struct engine *engine, const struct occasion *occasion)
+{
+    const struct checkpoint *checkpoint = occasion_peek_checkpoint(engine, occasion);
+    if (!checkpoint || !checkpoint->job)
+        return;
+    find_or_add(engine, occasion)->job_spent = true;
     store(engine, occasion->node);
 }
 

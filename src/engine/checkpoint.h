@@ -15,6 +15,9 @@ void checkpoint_keep_fresh(struct engine *engine, const struct occasion *occasio
 /* While a window or a hold is awaited no check is looked at, and none uses up its timeout. */
 void checkpoint_interrupt(struct engine *engine, const struct occasion *occasion, bool undo);
 
+/* Its Machine has failed. If a check's Job fails too, that is no failure of the next attempt's. */
+void checkpoint_end_attempt(struct engine *engine, const struct occasion *occasion);
+
 /* Notes that the occasion is to come. */
 void checkpoint_open(struct engine *engine, const struct occasion *occasion);
 

@@ -71,12 +71,22 @@ static json_t *on_node(const char *node)
     return spec;
 }
 
+static json_t *anywhere(const char *near)
+{
+    json_t *spec =
+        json_pack("{s[{ss ss}]}", "tolerations", "key", "node-role.kubernetes.io/control-plane", "operator", "Exists");
+    if (near)
+        json_object_set_new(spec, "affinity",
+                            json_pack("{s{s[{si s{s[{ss ss s[s]}]}}]}}", "nodeAffinity",
+                                      "preferredDuringSchedulingIgnoredDuringExecution", "weight", 100, "preference",
+                                      "matchFields", "key", "metadata.name", "operator", "In", "values", near));
+    return spec;
+}
+
 static json_t *pod_spec(const struct job_plan *plan)
 {
     json_auto_t *settings = json_deep_copy(plan->settings); /* the record's is shared between threads */
-    json_t *spec = plan->node ? on_node(plan->node)
-                              : json_pack("{s[{ss ss}]}", "tolerations", "key", "node-role.kubernetes.io/control-plane",
-                                          "operator", "Exists");
+    json_t *spec = plan->node ? on_node(plan->node) : anywhere(plan->near);
     json_object_update_new(
         spec, json_pack("{ss sb ss* s[o] sO*}", "restartPolicy", "Never", "automountServiceAccountToken",
                         plan->service_account != NULL, "serviceAccountName", plan->service_account, "containers",

@@ -13,6 +13,7 @@ struct job_plan {
     const char *service_account; /* or NULL */
     bool as_root;                /* whatever user its image names */
     int64_t deadline_ms;
+    const char *near; /* without a `node`, the one that the scheduler should prefer; or NULL */
 };
 
 /* "WHAT-OF-HASH", new for each attempt. */

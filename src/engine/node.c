@@ -179,6 +179,8 @@ static void abort_executor(struct engine *engine, struct node *node)
 /* It stays cordoned and exempt, for someone to look at, until a retry or a cancel. */
 static void give_up(struct engine *engine, struct node *node)
 {
+    const struct occasion occasion = occasion_of_claim(engine, node);
+    checkpoint_end_attempt(engine, &occasion);
     abort_executor(engine, node);
     enter(engine, node, NODE_FAILED);
     node->executing = false;
@@ -271,6 +273,11 @@ void node_start(struct engine *engine, const struct operation *operation, struct
 
 void node_withdraw(struct engine *engine, struct node *node)
 {
+    const int64_t quiet_ms = node->claim->since_ms + executor_of_claim(node->claim)->quiet_ms;
+    if (node->blocker->reason == REASON_TIMED_OUT && engine->now_ms < quiet_ms) {
+        changes_again(engine->changes, quiet_ms - engine->now_ms);
+        return;
+    }
     if (!verify_undo_marks(engine, node))
         return;
     release(engine, node, NODE_IDLE);

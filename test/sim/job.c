@@ -46,6 +46,8 @@ static void conclude(struct job *job, const char *type, const char *reason)
 {
     TELL("job", "%s: %s", job->object->name, reason);
     job->state = JOB_OVER;
+    if (job->task && job->task->kind == TASK_CHECK && text_equal(type, "Failed"))
+        job->task->state = TASK_FAILED; /* even if it exited with 0, on a node that died before it could tell */
     json_t *condition = condition_new(type, "True");
     json_object_set_new(condition, "reason", json_string(reason));
     object_patch(job->object, "{s{s[o]}}", "status", "conditions", condition);
@@ -68,13 +70,21 @@ static void create_pod(struct job *job)
     job->state = JOB_POD_PENDING;
 }
 
+static bool is_preferred(const struct job *job, const struct node *node)
+{
+    const json_t *terms = json_peek(job->object->json, "spec.template.spec.affinity.nodeAffinity."
+                                                       "preferredDuringSchedulingIgnoredDuringExecution");
+    const json_t *field = json_array_get(json_peek(json_array_get(terms, 0), "preference.matchFields"), 0);
+    return text_equal(json_string_value(json_array_get(json_object_get(field, "values"), 0)), node->name);
+}
+
 /* It tolerates the control plane's taint. */
 static void schedule_pod(struct job *job)
 {
     const guint first = (guint)dice_below(&sim.jitter, (int)sim.nodes->len);
-    for (guint i = 0; i < sim.nodes->len && !job->node; i++) {
+    for (guint i = 0; i < sim.nodes->len; i++) {
         struct node *node = g_ptr_array_index(sim.nodes, (first + i) % sim.nodes->len);
-        if (node->shown_ready && !node->status.deleting &&
+        if ((!job->node || is_preferred(job, node)) && node->shown_ready && !node->status.deleting &&
             !json_is_true(json_peek(node->object->json, "spec.unschedulable")))
             job->node = node;
     }

@@ -1,6 +1,9 @@
 /* Checks where several groups, Machines or attempts come to one. */
 #include "guarded.h"
 
+#include "capstan/base/each.h"
+#include "capstan/base/json.h"
+
 #define NO_CEPH(point) "checks: [" CEPH_CHECK(point, "timeout: 10s") "]"
 
 /* Cluster API rolls md and a second MachineDeployment side by side, and is slow to see that the second is done. */
@@ -102,6 +105,69 @@ static void a_new_version_waits_for_a_catch_up_whose_check_has_failed(void **sta
     expect_settled_at(story, NEXT_VERSION);
 }
 
+static void one_retry_gets_past_a_job_that_failed_with_its_machine(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = guarded_new(BY_ANNOTATION, "checks: [" JOB_CHECK("afterMachine") "]");
+    story_script(story, "backup", SCRIPT_HOLDS);
+    guarded_ask(story);
+    story_set_node(story, "cp-1", story_kubelet(story, "cp-1"), false);
+    guarded_script(story, "backup", SCRIPT_FAILS);
+    guarded_skip_time(story, HOUR_MS);
+    expect_failure(story, REASON_TIMED_OUT, "node to be ready");
+
+    story_set_node(story, "cp-1", NEXT_VERSION, true);
+    story_script(story, "backup", SCRIPT_WORKS);
+    guarded_annotate(story, CAPSTAN_RETRY, "1");
+    expect_work(story, "cp-1 afterMachine afterMachine cp-2 afterMachine md-1 afterMachine md-2 afterMachine");
+    expect_end(story);
+}
+
+static void a_job_has_its_time_however_long_it_could_not_be_made(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = guarded_new(BY_ANNOTATION, "checks: [" JOB_CHECK("beforeUpgrade", "timeout: 10m") "]");
+    story_script(story, "backup", SCRIPT_HOLDS);
+    story->world->workload_down = true;
+    guarded_ask(story);
+    guarded_skip_time(story, HOUR_MS);
+    story->world->workload_down = false;
+    guarded_play(story);
+    guarded_skip_time(story, 9 * MINUTE_MS);
+    expect_wait(story, REASON_CHECK_RUNNING, "running Job");
+}
+
+static void a_retry_takes_a_job_that_has_succeeded_late(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = guarded_new(BY_ANNOTATION, "checks: [" JOB_CHECK("beforeUpgrade", "timeout: 10m") "]");
+    story_script(story, "backup", SCRIPT_HOLDS);
+    guarded_ask(story);
+    guarded_skip_time(story, HOUR_MS);
+    expect_failure(story, REASON_CHECK_FAILED, "has not ended");
+    guarded_script(story, "backup", SCRIPT_WORKS);
+    guarded_annotate(story, CAPSTAN_RETRY, "1");
+    expect_work(story, "beforeUpgrade cp-1 cp-2 md-1 md-2");
+}
+
+static void a_crash_leaves_no_job_behind(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story =
+        guarded_new(BY_ANNOTATION, "checks: [" JOB_CHECK("beforeUpgrade, beforeMachine, afterMachine") "]");
+    story->world->killed_after_each_write = true;
+    guarded_ask(story);
+    expect_end(story);
+    EACH (const struct object, object, story->world->objects)
+        assert_ptr_not_equal(object->resource, &job_resource);
+}
+
+static void the_job_of_a_worker_keeps_off_the_nodes_that_may_go_down(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = guarded_new(BY_ANNOTATION_ON_WORKERS, "checks: [" JOB_CHECK("afterMachine") "]");
+    story_script(story, "backup", SCRIPT_HOLDS);
+    guarded_ask(story);
+    g_autofree char *affinity = json_to_text(json_peek(story_only_job(story)->json, "spec.template.spec.affinity"));
+    expect_part(affinity, "preferredDuringScheduling");
+    expect_part(affinity, "\"values\":[\"md-1\"]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -112,6 +178,11 @@ int main(void)
         cmocka_unit_test(a_hold_does_not_use_up_the_time_of_a_check_before_the_workers),
         cmocka_unit_test(a_retry_does_not_go_on_to_the_next_minor_past_a_failed_check),
         cmocka_unit_test(a_new_version_waits_for_a_catch_up_whose_check_has_failed),
+        cmocka_unit_test(one_retry_gets_past_a_job_that_failed_with_its_machine),
+        cmocka_unit_test(a_job_has_its_time_however_long_it_could_not_be_made),
+        cmocka_unit_test(a_retry_takes_a_job_that_has_succeeded_late),
+        cmocka_unit_test(a_crash_leaves_no_job_behind),
+        cmocka_unit_test(the_job_of_a_worker_keeps_off_the_nodes_that_may_go_down),
     };
     return cmocka_run_group_tests_name("turns", tests, NULL, NULL);
 }

@@ -37,6 +37,8 @@ static void a_claim_is_read_whole(void **state)
         "{\"drain\":true,\"first\":false,\"format\":2,\"healthy\":\"2027-01-15T08:00:00.000Z\",\"installed\":true,"
         "\"interim\":true,\"job\":\"j\",\"kubeadm\":true,\"phase\":\"verifying\",\"run\":\"a\",\"since\":\"2027-01-"
         "15T08:00:00.000Z\",\"timeoutMs\":1000,\"version\":\"v1.33.0\"}",
+        "{\"drain\":false,\"first\":false,\"format\":2,\"job\":\"j\",\"phase\":\"executing\",\"repeats\":true,"
+        "\"run\":\"a\",\"since\":\"2027-01-15T08:00:00.000Z\",\"timeoutMs\":1000,\"version\":\"v1.33.0\"}",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
         struct claim *claim = claim_parse(samples[i]);

@@ -110,6 +110,21 @@ static void a_leap_is_declined_without_both_a_job_and_a_drain(void **state G_GNU
     }
 }
 
+static void a_job_that_finds_the_version_installed_is_seen_to_its_end(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(2, 0, BY_JOB);
+    story_script(story, "cp-1", SCRIPT_FAILS);
+    story_set_version(story, NEXT_VERSION);
+    story_set_node(story, "cp-1", NEXT_VERSION, false);
+    story_script(story, "cp-1", SCRIPT_HOLDS);
+    story_annotate(story, story->world->cluster, CAPSTAN_RETRY, "1");
+    story_set_node(story, "cp-1", NEXT_VERSION, true);
+    story_play(story);
+    story_play(story);
+    expect_operations(story, STATE_IN_PROGRESS, REASON_JOB_RUNNING);
+    expect_text(story->installs->str, "cp-1:true cp-1:true");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +133,7 @@ int main(void)
         cmocka_unit_test(a_job_that_runs_on_is_left_to_clean_up_after_itself),
         cmocka_unit_test(settings_are_checked_before_any_cordon),
         cmocka_unit_test(a_leap_is_declined_without_both_a_job_and_a_drain),
+        cmocka_unit_test(a_job_that_finds_the_version_installed_is_seen_to_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

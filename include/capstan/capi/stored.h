@@ -49,6 +49,7 @@ struct claim {
     bool job_done;      /* ... and the user's has run before it */
     bool interim;       /* it goes only part of the way to its operation's goal */
     bool installed;     /* a retry has only to verify it */
+    bool repeats;       /* its node ran the version when its Job was first seen */
     int64_t healthy_ms; /* while it soaks: since when it has been healthy; or 0 */
     int64_t since_ms;   /* when the phase began */
     int64_t mark_ms;    /* when a wait within the phase began, or 0 */
@@ -133,6 +134,8 @@ struct checkpoint {
     int64_t since_ms;
     bool job_is_new; /* its name is not stored yet, and neither is this */
     bool job_seen;
+    bool job_done;  /* it has succeeded, and is being deleted */
+    bool job_spent; /* it is of an attempt that has failed: it may yet pass the check, but cannot fail it again */
     bool done;
 };
 

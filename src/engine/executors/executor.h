@@ -28,6 +28,9 @@ struct executor {
 
     /* After a success. The view is NULL if it has no `reads` and the node was not drained. */
     void (*clean_up)(struct engine *engine, const struct node *node, const struct node_view *view);
+
+    /* For how long after a timeout work may have begun that nothing shows yet. */
+    int64_t quiet_ms;
 };
 
 extern const struct executor snap_executor;

@@ -34,5 +34,5 @@ static enum outcome start(struct engine *engine, struct node *node)
     return OUTCOME_FAILED;
 }
 
-const struct executor job_executor = { READ_JOB,      accept, describe,         claim, node_job_announce, start,
-                                       node_job_poll, NULL,   node_job_clean_up };
+const struct executor job_executor = { READ_JOB,      accept, describe,          claim, node_job_announce, start,
+                                       node_job_poll, NULL,   node_job_clean_up, 0 };

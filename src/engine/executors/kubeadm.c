@@ -50,5 +50,5 @@ static enum outcome start(struct engine *engine, struct node *node)
     return OUTCOME_FAILED;
 }
 
-const struct executor kubeadm_executor = { READ_JOB,      accept, describe,         claim, node_job_announce, start,
-                                           node_job_poll, NULL,   node_job_clean_up };
+const struct executor kubeadm_executor = { READ_JOB,      accept, describe,          claim, node_job_announce, start,
+                                           node_job_poll, NULL,   node_job_clean_up, 0 };

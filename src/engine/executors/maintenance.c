@@ -152,4 +152,4 @@ static void clean_up(struct engine *engine, const struct node *node, const struc
 }
 
 const struct executor maintenance_executor = { READ_JOB, accept, describe, fill_claim, node_job_announce,
-                                               start,    poll,   NULL,     clean_up };
+                                               start,    poll,   NULL,     clean_up,   0 };

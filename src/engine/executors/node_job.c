@@ -108,7 +108,9 @@ static enum outcome poll_running(struct engine *engine, struct node *node, const
         return OUTCOME_FAILED;
 
     node->executing = true;
-    if (!has_installed(claim, view) || !view->node->ready)
+
+    /* A version that an earlier attempt has installed tells nothing of how far this Job has come. */
+    if (claim->repeats || !has_installed(claim, view) || !view->node->ready)
         return OUTCOME_WAITING;
     if (claim->mark_ms == 0)
         claim->mark_ms = engine->now_ms;
@@ -143,6 +145,7 @@ enum outcome node_job_poll(struct engine *engine, struct node *node)
         /* From here on a missing Job is not made again. That is recorded before the Job is judged, and cleaned up. */
         claim->phase = PHASE_EXECUTING;
         claim->mark_ms = 0;
+        claim->repeats = has_installed(claim, view);
         node->executing = !view->job->complete && !view->job->failure;
         return node_wait_take(
             node, JOB_BLOCKER(claim->job, REASON_JOB_RUNNING, "running Job " JOB_NAMESPACE "/%s", claim->job));

@@ -104,6 +104,8 @@ static enum outcome poll(struct engine *engine, struct node *node)
         return OUTCOME_NOT_STARTED;
 
     /* The provider ends a success by moving the request into the release. With nothing to install it never ends. */
+    if (!machine->snap_to && text_equal(machine->snap_release, WITHDRAWN))
+        set_keys(node_patch(engine, node), NULL, node->claim->option); /* at once: it is what rules out a downgrade */
     if (machine->snap_to ? machine->snap_unchanged && is_ours(node, machine->snap_to)
                          : is_ours(node, machine->snap_release))
         return OUTCOME_DONE;
@@ -131,4 +133,5 @@ static void clean_up(struct engine *engine, const struct node *node, const struc
         set_keys(node_patch(engine, node), NULL, node->claim->option);
 }
 
-const struct executor snap_executor = { 0, accept, describe, claim, start, start, poll, abort_refresh, clean_up };
+const struct executor snap_executor = { 0,     accept, describe,      claim,    start,
+                                        start, poll,   abort_refresh, clean_up, PROVIDER_QUIET_MS };
