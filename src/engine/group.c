@@ -126,14 +126,30 @@ static void start_if_checked(struct walk *walk, struct node *node)
         walk->room = 0;
 }
 
-static void start_those(struct walk *walk, enum node_state state, bool checking)
+/* The order in which Machines start. */
+enum turn {
+    TURN_FAILED,
+    TURN_LOST,     /* its peers wait for a refresh that may still run there */
+    TURN_CHECKING, /* or its checks would date from before another's turn */
+    TURN_OTHER,
+    TURN_NONE,
+};
+
+static enum turn turn_of(const struct walk *walk, const struct node *node)
+{
+    if (node->state == NODE_FAILED)
+        return TURN_FAILED;
+    if (node->state != NODE_PENDING || is_overtaking(walk, node))
+        return TURN_NONE;
+    return health_refresh_is_lost(node->machine) ? TURN_LOST : node->machine->checkpoints ? TURN_CHECKING : TURN_OTHER;
+}
+
+static void start_those(struct walk *walk, enum turn turn)
 {
     const bool led = walk->operation->pace.max_unavailable == 0;
     EACH (struct node, node, walk->group->nodes) {
         const struct machine *machine = node->machine;
-        if (node->state != state || walk->room <= 0 ||
-            (state == NODE_PENDING && checking != (machine->checkpoints != NULL)) ||
-            (state == NODE_PENDING && is_overtaking(walk, node)))
+        if (walk->room <= 0 || turn_of(walk, node) != turn)
             continue;
 
         g_autoptr(blocker_t) unfit = ask(walk, POINT_MACHINE, node);
@@ -146,7 +162,7 @@ static void start_those(struct walk *walk, enum node_state state, bool checking)
                              blocker_prefix(g_steal_pointer(&unfit), "Machine %s waits: ", machine->record.name));
 
         /* A failed Machine is still out of service. The control plane keeps its order, unless a rollout sets one. */
-        if (state == NODE_FAILED)
+        if (turn == TURN_FAILED)
             walk->room--;
         else if (machine->control_plane && (!led || machine->update_due))
             walk->room = 0;
@@ -165,18 +181,15 @@ static void count_relapses(struct walk *walk)
     }
 }
 
-static void start_machines(struct walk *walk, int under_way)
+static void start_machines(struct walk *walk, int under_way, enum starters starters)
 {
     const int most = walk->operation->pace.max_unavailable;
     const bool control_plane = walk->group->group->control_plane;
     walk->room = (control_plane ? 1 : most > 0 ? most : G_MAXINT) - under_way;
     if (!control_plane && most > 0)
         count_relapses(walk);
-    start_those(walk, NODE_FAILED, false);
-
-    /* One whose checks have begun goes next, or they would date from before another's turn. */
-    start_those(walk, NODE_PENDING, true);
-    start_those(walk, NODE_PENDING, false);
+    for (enum turn turn = TURN_FAILED; turn <= (starters == START_FAILED ? TURN_FAILED : TURN_OTHER); turn++)
+        start_those(walk, turn);
 }
 
 struct tally {
@@ -203,7 +216,7 @@ struct blocker *group_failure(const struct node *node)
     return blocker_prefix(blocker_copy(node->blocker), "Machine %s failed: ", node->machine->record.name);
 }
 
-void group_walk(struct engine *engine, const struct operation *operation, struct subject *group, bool may_start)
+void group_walk(struct engine *engine, const struct operation *operation, struct subject *group, enum starters starters)
 {
     const struct node *failed = group_failed_node(engine, operation, group);
     if (failed) {
@@ -214,8 +227,8 @@ void group_walk(struct engine *engine, const struct operation *operation, struct
     const struct tally tally = count(group);
     struct walk walk = { engine, operation, group, 0, NULL };
     walk.held = tally.waiting == 0 ? ask(&walk, POINT_GROUP_DONE, NULL) : group_held(&walk);
-    if (tally.waiting > 0 && !walk.held && may_start && !(walk.held = safeguards_held(&walk)))
-        start_machines(&walk, tally.under_way);
+    if (tally.waiting > 0 && !walk.held && starters != START_NONE && !(walk.held = safeguards_held(&walk)))
+        start_machines(&walk, tally.under_way, starters);
     else if (walk.held && (walk.held->reason == REASON_ON_HOLD || walk.held->reason == REASON_OUTSIDE_WINDOW))
         interrupt_checks(&walk);
     if (walk.held && walk.held->until_ms > engine->now_ms)

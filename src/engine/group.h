@@ -6,8 +6,16 @@
 /* Marks each unclaimed node as pending or done. */
 void group_queue(struct engine *engine, const struct operation *operation, struct subject *group);
 
-/* Starts what can start, unless `may_start` is false, and sets how the group stands. */
-void group_walk(struct engine *engine, const struct operation *operation, struct subject *group, bool may_start);
+/* Which of a group's Machines may start. */
+enum starters {
+    START_NONE,
+    START_FAILED,
+    START_ANY,
+};
+
+/* Starts what can start, and sets how the group stands. */
+void group_walk(struct engine *engine, const struct operation *operation, struct subject *group,
+                enum starters starters);
 
 /* What a group says of the node whose failure stops it. */
 struct blocker *group_failure(const struct node *node);

@@ -33,3 +33,18 @@ bool health_proved(const struct machine *machine, const char *version)
     g_autoptr(blocker_t) doubt = health_doubt(machine, "Machine", version);
     return !doubt;
 }
+
+bool health_refresh_is_lost(const struct machine *machine)
+{
+    return machine->snap_refreshing && !machine->snap_unchanged && !machine->snap_to && !machine->record.deleting;
+}
+
+struct blocker *health_lost_refresh(const struct machine *machine)
+{
+    if (!health_refresh_is_lost(machine))
+        return NULL;
+    return MACHINE_BLOCKER(machine, REASON_SNAP_REFRESHING,
+                           "a snap refresh of Machine %s was never seen to end; once `snap changes` on its node shows "
+                           "that it has, remove its annotation " K8SD_CHANGE_ID,
+                           machine->record.name);
+}

@@ -11,5 +11,10 @@ struct blocker *health_problem(const struct machine *machine, const char *role);
  * have reached `version`, unless that is NULL. */
 struct blocker *health_doubt(const struct machine *machine, const char *role, const char *version);
 
-/* Whether there is no such doubt. */
+/* Once its request is gone the provider no longer follows a snap refresh, so one that timed out may still be running,
+ * or may have succeeded. */
+bool health_refresh_is_lost(const struct machine *machine);
+struct blocker *health_lost_refresh(const struct machine *machine); /* NULL unless it is */
+
+/* Whether `health_doubt` has none. */
 bool health_proved(const struct machine *machine, const char *version);

@@ -122,7 +122,7 @@ void marks_update(struct engine *engine)
         /* If someone has removed a claim by hand, its exemption is still ours to take back. */
         if (!node->claim && text_equal(node->machine->skip_remediation, MARK_OURS))
             patch_annotate(node_patch(engine, node), ANNOTATION_SKIP_REMEDIATION, NULL);
-        wake(engine, node, awaited);
+        wake(engine, node, awaited || !node->machine->kubelet); /* a new one may be behind, or due a maintenance */
     }
     EACH (const struct subject, group, engine->groups)
         if (has_release_of_ours(snapshot, group->progress))

@@ -11,6 +11,9 @@
 /* More than twice as long as the writes of one pass can take. */
 #define REMOVAL_LIMIT_MS (5 * MINUTE_MS)
 
+/* No pass runs while the provider has a request, however long that takes. */
+#define PROVIDER_REQUEST_LIMIT_MS (MINUTE_MS * 60 * 24 * 30)
+
 enum {
     FAILURE_LIMIT = 720, /* leaves room for the advice */
 };
@@ -122,6 +125,12 @@ static void stay_failed(struct engine *engine, const struct operation *operation
         group->owner = operation;
 }
 
+/* A time that is well ahead, and that seldom needs a write to stay so. */
+static int64_t put_off(const struct engine *engine, int64_t stored_ms, int64_t limit_ms)
+{
+    return stored_ms < engine->now_ms + limit_ms / 2 ? engine->now_ms + limit_ms : stored_ms;
+}
+
 /* To the provider a group's release is a standing order, which it would install over ours. A hand-over also removes the
  * workers', which would downgrade the Machines that are about to roll. */
 static bool remove_standing_orders(struct engine *engine, struct operation *operation)
@@ -131,8 +140,7 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
         if (!engine->snapshot->installation.provider || !group->progress->release || operation->goal.maintenance ||
             provider_has_request(engine, group))
             continue;
-        if (operation->record->not_before_ms < engine->now_ms + REMOVAL_LIMIT_MS / 2)
-            operation->record->not_before_ms = engine->now_ms + REMOVAL_LIMIT_MS;
+        operation->record->not_before_ms = put_off(engine, operation->record->not_before_ms, REMOVAL_LIMIT_MS);
         operation->trigger->store(engine, operation); /* first, so that no failure comes between the two */
         subject_annotate(engine, group, K8SD_RELEASE, group->progress->release, NULL);
         removed = true;
@@ -144,14 +152,14 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
     return removed;
 }
 
-/* A Machine that joins a group which was done must not go before those that a later group has begun: a failed one is
- * cordoned, and may be the only room for its pods. */
+/* No Machine goes before one that a later group has begun, or has left cordoned after an earlier operation's failure:
+ * that may be the only room for its pods. */
 static const struct subject *later_group_at_work(const struct operation *operation, const struct subject *group)
 {
     bool later = false;
     EACH (const struct subject, other, group->group->control_plane ? NULL : operation->groups) {
         EACH (const struct node, node, later ? other->nodes : NULL)
-            if (node->claim && node_claimed_by(node, operation))
+            if (node->claim && (node_claimed_by(node, operation) || (node->state == NODE_FAILED && node->claim->drain)))
                 return other;
         later |= other == group;
     }
@@ -172,7 +180,7 @@ static const struct subject *walk(struct engine *engine, const struct operation 
             continue;
         }
         const struct subject *ahead = later_group_at_work(operation, group);
-        group_walk(engine, operation, group, may_start && !ahead);
+        group_walk(engine, operation, group, !may_start || ahead ? START_NONE : passed_over ? START_FAILED : START_ANY);
         if (operation->pace.hands_over && may_start)
             hand_over_advance(engine, operation->goal.version);
         if (ahead && group->state != SUBJECT_DONE && group->state != SUBJECT_FAILED)
@@ -246,10 +254,15 @@ static void proceed(struct engine *engine, struct operation *operation)
     /* An operation is recorded, and the Cluster kept from moving, in a pass before the one that starts a Machine. */
     struct subject *subject = operation->subject;
     const bool recorded = operation->transition == TRANSITION_NONE;
+    const int64_t not_before_ms = operation->record->not_before_ms;
     const bool prepared =
         (!remove_standing_orders(engine, operation) && recorded && engine->snapshot->cluster->block_move) ||
         engine->dry_run;
     const struct subject *current = walk(engine, operation, prepared);
+
+    /* A request that someone takes away stays in the provider's cache as a standing order does. */
+    if (current && provider_has_request(engine, current))
+        operation->record->not_before_ms = put_off(engine, not_before_ms, PROVIDER_REQUEST_LIMIT_MS);
 
     if (current && current->state == SUBJECT_FAILED)
         fail_take(engine, operation, blocker_copy(current->blocker));

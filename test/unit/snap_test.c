@@ -110,6 +110,78 @@ static void a_failure_in_a_pause_does_not_block_a_move_for_good(void **state)
     expect_text(annotation(world->cluster, ANNOTATION_BLOCK_MOVE), NULL);
 }
 
+/* The Machine's refresh has timed out, and the upgrade is cancelled. */
+static struct world *lost_sight_of(const char *name)
+{
+    struct world *world = world_new(3, 1, NULL);
+    world_annotate(world, machine(world, name), K8SD_STATUS, "in-progress");
+    world_annotate(world, machine(world, name), K8SD_CHANGE_ID, "7");
+    return world;
+}
+
+static void a_refresh_that_may_still_run_goes_before_its_peers(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = lost_sight_of("cp-2");
+    request(world, world->cluster, K8SD_TO, OPTION);
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), NULL);
+    finish(world, "cp-2", NEW_VERSION);
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), OPTION);
+}
+
+static void a_refresh_that_may_still_run_holds_what_does_not_come_to_it(void **state G_GNUC_UNUSED)
+{
+    for (int of_workers = 0; of_workers < 2; of_workers++) {
+        g_autoptr(world_t) world = lost_sight_of("cp-2");
+        world_annotate(world, machine(world, "cp-2"), K8SD_RELEASE, "revision=7");
+        request(world, of_workers ? deployment(world) : world->cluster, K8SD_TO, "revision=7");
+        expect_waiting(world, REASON_SNAP_REFRESHING, "Machine/cp-2");
+        const struct object *first = machine(world, of_workers ? "md-1" : "cp-1");
+        expect_text(annotation(first, K8SD_TO), NULL);
+        request(world, machine(world, "cp-2"), K8SD_CHANGE_ID, NULL);
+        expect_text(annotation(first, K8SD_TO), "revision=7");
+    }
+}
+
+static void a_refresh_that_may_have_succeeded_is_not_undone_after_a_cancel(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = lost_sight_of("cp-1");
+    request(world, world->cluster, K8SD_TO, "channel=1.32/stable");
+    expect_waiting(world, REASON_SNAP_REFRESHING, "Machine/cp-1");
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), NULL);
+}
+
+static void a_second_refresh_that_works_is_not_undone_before_its_kubelet_shows(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = beaten_by_the_provider();
+    finish(world, "cp-1", OLD_VERSION);
+    request(world, world->cluster, K8SD_TO, "channel=1.32/stable");
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "would downgrade it");
+}
+
+static void a_timeout_keeps_its_claim_until_the_provider_could_have_noted_a_refresh(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    pass_time(world, HOUR_MS);
+    request(world, world->cluster, CAPSTAN_TO, NULL);
+    expect_part(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), "failed");
+    pass_time(world, world->again_ms);
+    expect_text(annotation(machine(world, "cp-1"), CAPSTAN_CLAIM), NULL);
+}
+
+static void the_provider_gets_time_to_see_that_its_request_is_gone(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    world->installation.provider = true;
+    world_annotate(world, world->control_plane, K8SD_TO, "revision=7");
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    world->now_ms += HOUR_MS;
+    world_annotate(world, world->control_plane, K8SD_TO, NULL);
+    expect_waiting(world, REASON_PROVIDER_CATCHING_UP, NULL);
+    pass_time(world, 3 * SECOND_MS);
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), OPTION);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +192,12 @@ int main(void)
         cmocka_unit_test(only_a_release_that_capstan_left_is_removed),
         cmocka_unit_test(a_retry_never_hands_a_group_to_the_provider),
         cmocka_unit_test(a_failure_in_a_pause_does_not_block_a_move_for_good),
+        cmocka_unit_test(a_refresh_that_may_still_run_goes_before_its_peers),
+        cmocka_unit_test(a_refresh_that_may_still_run_holds_what_does_not_come_to_it),
+        cmocka_unit_test(a_refresh_that_may_have_succeeded_is_not_undone_after_a_cancel),
+        cmocka_unit_test(a_second_refresh_that_works_is_not_undone_before_its_kubelet_shows),
+        cmocka_unit_test(a_timeout_keeps_its_claim_until_the_provider_could_have_noted_a_refresh),
+        cmocka_unit_test(the_provider_gets_time_to_see_that_its_request_is_gone),
     };
     return cmocka_run_group_tests_name("snap", tests, NULL, NULL);
 }

@@ -398,6 +398,23 @@ static void a_refresh_that_may_still_run_holds_a_maintenance(void **state G_GNUC
     expect_up_to_date(story, "cp-1:a cp-2:a");
 }
 
+static void a_new_id_frees_a_cordoned_worker_before_an_earlier_group_needs_the_room(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(1, 1, NULL);
+    struct world *world = story->world;
+    world_add(world, &world_deployments, "pool", "{spec: {template: {spec: {version: " OLD_VERSION "}}}}");
+    world_patch(world, world_add_machine(world, "pool-1", OLD_VERSION),
+                "{metadata: {labels: {" LABEL_DEPLOYMENT_NAME ": pool}}}");
+    world_patch(world, world_add_machine(world, "pool-2", OLD_VERSION),
+                "{metadata: {labels: {" LABEL_DEPLOYMENT_NAME ": pool}}}");
+    story_script(story, "pool-1", SCRIPT_FAILS);
+    story_configure(story, MAINTAIN(JOB));
+    story_script(story, "pool-1", SCRIPT_WORKS);
+    story_forget_installs(story);
+    story_configure(story, "{maintenance: {id: b, maxUnavailable: 2, " JOB "}}");
+    expect_up_to_date(story, "cp-1:b pool-1:b md-1:b pool-2:b");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -425,6 +442,7 @@ int main(void)
         cmocka_unit_test(the_job_is_told_what_it_is_for),
         cmocka_unit_test(a_failed_machine_is_let_go_when_its_group_is_taken_off_the_list),
         cmocka_unit_test(a_refresh_that_may_still_run_holds_a_maintenance),
+        cmocka_unit_test(a_new_id_frees_a_cordoned_worker_before_an_earlier_group_needs_the_room),
     };
     return story_run_tests_twice(tests);
 }

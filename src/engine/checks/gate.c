@@ -4,6 +4,15 @@
 
 #define ROLE "control-plane Machine"
 
+static struct blocker *too_few(const struct subject *control_plane)
+{
+    const int count = (int)control_plane->nodes->len;
+    const int wanted = MAX(control_plane->group->replicas, 1);
+    return count < wanted ? SUBJECT_BLOCKER(control_plane, REASON_REPLICAS_DIFFER,
+                                            "the control plane has %d of its %d Machines", count, wanted)
+                          : NULL;
+}
+
 struct blocker *check_control_plane_healthy(const struct query *query)
 {
     const struct engine *engine = query->engine;
@@ -16,7 +25,11 @@ struct blocker *check_control_plane_healthy(const struct query *query)
     EACH (const struct node, node, snapshot_is_hosted(engine->snapshot) ? NULL : engine->nodes)
         if (!doubt && node->machine->control_plane)
             doubt = health_doubt(node->machine, ROLE, NULL);
-    return doubt;
+
+    /* A provider that is short of a Machine is about to make one, at the old version, as it is being paused. */
+    return doubt || own || engine->control_plane->group->paused || snapshot_is_hosted(engine->snapshot)
+               ? doubt
+               : too_few(engine->control_plane);
 }
 
 /* A rollout that has come later waits for a maintenance, so that must not wait for the rollout. */
@@ -72,11 +85,7 @@ struct blocker *check_control_plane_done(const struct query *query)
         if (blocker)
             return blocker;
     }
-    const int count = (int)control_plane->nodes->len;
-    const int wanted = MAX(control_plane->group->replicas, 1);
-    return count < wanted ? SUBJECT_BLOCKER(control_plane, REASON_REPLICAS_DIFFER,
-                                            "the control plane has %d of its %d Machines", count, wanted)
-                          : NULL;
+    return too_few(control_plane);
 }
 
 struct blocker *check_handed_over(const struct query *query)

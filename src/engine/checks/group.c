@@ -44,19 +44,16 @@ struct blocker *check_nobody_else(const struct query *query)
     return standing_order_is_due(query);
 }
 
-/* Once its request is gone the provider no longer follows a refresh, so one that timed out may still be running. An
- * upgrade comes to that Machine itself, but a maintenance would take down others beside it. */
+/* An upgrade comes to such a Machine of its own group first. A maintenance would take down others beside it. */
 struct blocker *check_no_lost_refresh(const struct query *query)
 {
-    EACH (const struct node, node, query->operation->goal.maintenance ? query->engine->nodes : NULL) {
-        const struct machine *machine = node->machine;
-        if (machine->snap_refreshing && !machine->snap_unchanged && !machine->snap_to && !machine->record.deleting)
-            return MACHINE_BLOCKER(machine, REASON_SNAP_REFRESHING,
-                                   "a snap refresh of Machine %s was never seen to end; once `snap changes` on its "
-                                   "node shows that it has, remove its annotation " K8SD_CHANGE_ID,
-                                   machine->record.name);
-    }
-    return NULL;
+    struct blocker *lost = NULL;
+    EACH (const struct node, node, query->engine->nodes)
+        if (!lost &&
+            (query->operation->goal.maintenance || (node->machine->control_plane && node->group != query->group &&
+                                                    !engine_skip(query->engine, query->operation).gate)))
+            lost = health_lost_refresh(node->machine);
+    return lost;
 }
 
 struct blocker *check_addons(const struct query *query)

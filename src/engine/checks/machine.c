@@ -32,6 +32,10 @@ struct blocker *check_can_start(const struct query *query)
                                   : NULL;
     if (unready)
         return unready;
+
+    /* Without its claim nothing tells where that refresh went. It may be a minor past what the Machine shows. */
+    if (!machine->claim && health_refresh_is_lost(machine) && version_text_at_least(machine->kubelet, goal->version))
+        return health_lost_refresh(machine);
     return machine->snap_to ? MACHINE_BLOCKER(machine, REASON_OTHER_UPGRADE, "it has an upgrade request of its own")
                             : NULL;
 }
@@ -87,7 +91,7 @@ struct blocker *check_quorum(const struct query *query)
             return SUBJECT_BLOCKER(query->group, REASON_MACHINE_PAUSED,
                                    "its provider is paused, so the health of etcd on its peers is unknown");
         struct blocker *doubt = health_doubt(peer, "its peer", NULL);
-        if (doubt)
+        if (doubt || (doubt = health_lost_refresh(peer)))
             return doubt;
     }
     return query->group ? count_differs(query->group, query->node->machine) : NULL;
@@ -130,8 +134,9 @@ struct blocker *check_live_node(const struct query *query)
 struct blocker *check_heartbeat(const struct query *query)
 {
     const struct node_view *view = query->view;
+    const char *noted = query->node->claim->heartbeat;
     if (view->read_error || !view->heartbeat || !view->heartbeat->renewed ||
-        !text_equal(view->heartbeat->renewed, query->node->claim->heartbeat))
+        (noted && !text_equal(view->heartbeat->renewed, noted)))
         return NULL;
     return MACHINE_BLOCKER(query->node->machine, REASON_AWAITING_HEARTBEAT, "waiting for a heartbeat from its node");
 }
