@@ -269,7 +269,8 @@ static void judge_start(struct node *node, const json_t *before)
     node->dealings.newcomers_evicted = 0;
     node->dealings.claimed_in_calm = !sim.faults;
     EACH (const struct node, other, sim.nodes)
-        if (other->group->replacing || other->status.frozen || install_running(other) || other->provider_ordered)
+        if (other->group->replacing || other->status.frozen || install_running(other) || other->provider_ordered ||
+            (other == node && other->shutdown.due_ms)) /* a reboot that has timed out is still to come */
             node->dealings.claimed_in_calm = false;
 
     if (node->group->control_plane)
@@ -429,6 +430,11 @@ static bool says_something(void)
     for (int i = 0; i < sim.group_count; i++)
         if (annotation_of(sim.groups[i].object->json, CAPSTAN_MESSAGE))
             return true;
+
+    /* A maintenance has no message but the condition's, and a kill loses the Events of its pass. */
+    if (annotation_of(sim.cluster->json, CAPSTAN_MAINTENANCE) &&
+        text_equal(nodes_condition(sim.cluster->json, "status"), "False"))
+        return true;
     return annotation_of(sim.cluster->json, CAPSTAN_MESSAGE) || capstan.last_event_ms;
 }
 

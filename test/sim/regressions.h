@@ -1,0 +1,12 @@
+/* Seeds whose histories once broke a rule. A change to the simulated world can give a seed another history, so each
+ * fault of Capstan's also has a unit test. */
+#pragma once
+
+#include <stdint.h>
+
+static const uint32_t regression_seeds[] = {
+    107204, 108343, 113161, 114755, 124434, 137559, 140069, 141948, 152692, 154188, 158439, 175695, 182933,
+    183007, 183144, 188452, 188662, 194729, 203956, 204032, 205531, 207691, 209695, 211626, 215033, 226178,
+    238736, 241589, 247436, 251080, 255137, 256305, 260244, 260520, 265153, 269947, 273905, 275992, 278536,
+    280021, 280234, 283856, 285808, 286553, 292632, 293287, 304340, 316498, 317498, 317512,
+};
