@@ -163,6 +163,7 @@ int serve_main(int argc, char **argv)
         .catalog_name = flags.catalog_name,
         .cluster_api_minor = flags.cluster_api_minor,
         .in_place_hooks = flags.in_place_hooks,
+        .cluster_metrics = flags.cluster_metrics,
         .serving = true,
         .secret_check_ms = flags.secret_check_ms,
     };

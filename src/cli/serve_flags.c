@@ -86,6 +86,8 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
           "For /healthz and /readyz (:9440); 0 for none", "ADDRESS" },
         { "diagnostics-address", 0, 0, G_OPTION_ARG_STRING, &flags->diagnostics_address,
           "For /metrics (:8080); 0 for none", "ADDRESS" },
+        { "cluster-metrics", 0, 0, G_OPTION_ARG_NONE, &flags->cluster_metrics,
+          "Also report one series for each managed Cluster", NULL },
         { "defaults-namespace", 0, 0, G_OPTION_ARG_STRING, &flags->catalog_namespace,
           "Holds the catalog and the Lease (the pod's)", "NAMESPACE" },
         { "helm-addons-configmap", 0, 0, G_OPTION_ARG_STRING, &flags->catalog_name, "The catalog (" DEFAULT_CATALOG ")",

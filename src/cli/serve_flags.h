@@ -20,6 +20,7 @@ typedef struct serve_flags {
     char *namespace;
     gboolean leader_elect;
     gboolean in_place_hooks;
+    gboolean cluster_metrics;
     int cluster_api_minor;
     int64_t secret_check_ms;
     enum log_format log_format;

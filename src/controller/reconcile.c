@@ -187,6 +187,8 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     reconcile_nodes(&r);
     reconcile_addons(&r);
     reconcile_conditions(&r);
+    if (r.pass.options->cluster_metrics)
+        memory_show_cluster(memory, cached, r.decided);
     tell_of_error(&r);
 
     const struct reconcile_result result = { .failed = r.error != NULL, .again_ms = r.again_ms };

@@ -12,6 +12,7 @@ struct options {
                                NULL in the command line, which cannot know */
     int cluster_api_minor;  /* 0 to detect it */
     bool in_place_hooks;
+    bool cluster_metrics;
     bool onlooker; /* the command line, which cannot see the nodes, and so leaves it to the server to call a timeout */
     bool serving;  /* not a command that prints */
     int64_t secret_check_ms; /* how often the copies of Secrets are checked; 0 for never */
