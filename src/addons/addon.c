@@ -64,11 +64,13 @@ static bool check_dependants_gone(struct task *task)
 
 static void uninstall(struct task *task)
 {
+    course_aim(task, NULL);
     if (task->proxy->record.deleting) {
         conclude_removing(task);
         return;
     }
-    if (!conflict_check(task, &task->proxy->release) || !due_check(task, NULL) || !check_dependants_gone(task))
+    if (!conflict_check(task, &task->proxy->release) || !due_check(task, NULL) || !check_dependants_gone(task) ||
+        !course_check_turn(task))
         return;
     proxy_delete(task);
     task->status->change = g_strdup("uninstall");
@@ -92,6 +94,7 @@ static void keep(struct task *task)
     const char *installed = task->proxy->release.version;
     g_free(task->status->wanted);
     task->status->wanted = g_strdup(installed);
+    course_aim(task, installed);
     if (!addon->names_version && chart_version_may_lower(addon->release.version, installed))
         task_warn_take(
             task, "AddonKept",
@@ -136,11 +139,14 @@ static void converge(struct task *task)
     /* Without its catalog, what the entry seems to ask for is no ground for a refusal either. */
     if (!desired_build(task, &desired)) {
         due_check_catalog(task);
-    } else if (desired_is_met(task, &desired)) {
+        return;
+    }
+    course_aim(task, desired.version);
+    if (desired_is_met(task, &desired)) {
         if (!due_lacks_catalog(task))
             proxy_record_entry(task);
         keep(task);
-    } else if (due_check(task, &desired)) {
+    } else if (due_check(task, &desired) && course_check_turn(task)) {
         change(task, &desired);
     } else {
         restore(task);
@@ -164,7 +170,8 @@ static void follow_entry(struct task *task)
                 task->status->name, proxy->record.name, proxy->release.version ? proxy->release.version : "unknown"));
         CONCLUDE(task, ADDON_DEPLOYING, REASON_ADDON_PROXY_DELETED,
                  "HelmChartProxy %s was deleted; waiting for CAAPH to uninstall it first", proxy->record.name);
-    } else if (!proxy || !proxy->revision || !due_follows_entry(task) || proof_never_ran(task)) {
+    } else if (!proxy || !proxy->revision || !due_follows_entry(task) || proof_never_ran(task) ||
+               course_lacks_catalog(task)) {
         converge(task);
     } else if (conflict_check(task, &proxy->release) && prerequisites_check_secrets(task, proxy->prerequisites)) {
         keep(task); /* whatever the catalog says by now */

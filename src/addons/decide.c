@@ -51,11 +51,13 @@ static struct task task_begin(struct round *round, const char *name, const struc
             task.awaited = g_hash_table_lookup(round->awaited, needed);
     g_ptr_array_add(task.all->addons, task.status);
     changes_new_chain(task.changes);
+    course_begin(&task);
     return task;
 }
 
 static void task_end(struct round *round, const struct task *task)
 {
+    course_end(task);
     const enum addon_state state = task->status->state;
     const char *awaited = state == ADDON_DEPLOYED ? task->awaited : task->status->name;
     task->status->values_now = task->proxy ? g_strdup(task->proxy->values) : NULL;
@@ -65,11 +67,13 @@ static void task_end(struct round *round, const struct task *task)
         return;
 
     struct blocker *blocker = blocker_prefix(blocker_copy(task->status->blocker), "addon %s: ", task->status->name);
-    const enum state verdict = task->holds || task->expected ? STATE_IN_PROGRESS : meanings[state].verdict;
+    const enum state verdict = task->held                      ? STATE_HELD
+                               : task->holds || task->expected ? STATE_IN_PROGRESS
+                                                               : meanings[state].verdict;
     verdict_raise(&task->all->verdict, verdict, blocker_copy(blocker));
     if (state == ADDON_REFUSED)
         blockers_add_take(task->all->refusals, blocker_copy(blocker));
-    if (meanings[state].holds_upgrades || task->holds)
+    if (meanings[state].holds_upgrades || task->holds || task->held)
         blockers_add_take(round->waiting, blocker_copy(blocker));
     task_notice_take(task, meanings[state].type, meanings[state].event, blocker);
 }
@@ -102,10 +106,13 @@ static void label_cluster(const struct task *base)
 static void decide_each(struct round *round)
 {
     const struct addon_facts *facts = round->base.facts;
+    round->base.all->courses = round->base.snapshot->placement ? courses_new() : NULL;
     EACH (const struct addon, addon, facts->resolution ? facts->resolution->addons : NULL) {
         const struct chart_proxy *proxy = addon_facts_peek_proxy(facts, round->base.cluster->record.name, addon->name);
         if (addon->enabled || proxy || problems_peek_error(addon->problems))
             decide_one(round, addon->name, addon, proxy);
+        else
+            course_of_absent(&round->base, addon);
     }
     addon_warn_of_catalog(&round->base);
     EACH (const struct chart_proxy, proxy, facts->proxies)

@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum {
-    LABEL_LIMIT = 63,
     URL_LIMIT = 2048,
 };
 
@@ -256,30 +255,15 @@ static json_t *read_secrets(struct field_reader *reader, const struct yaml_node 
     return secrets;
 }
 
-static bool is_label_value(const char *text)
-{
-    const size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.");
-    if (text[length] || length > LABEL_LIMIT)
-        return false;
-    return length == 0 || (g_ascii_isalnum(text[0]) && g_ascii_isalnum(text[length - 1]));
-}
-
-static bool is_label_key(const char *text)
-{
-    const char *slash = strchr(text, '/');
-    g_autofree char *prefix = slash ? g_strndup(text, (size_t)(slash - text)) : NULL;
-    const char *name = slash ? slash + 1 : text;
-    return (!prefix || text_is_dns_subdomain(prefix)) && *name && is_label_value(name);
-}
-
 static json_t *read_labels(struct field_reader *reader, const struct yaml_node *node)
 {
     if (!check_collection(reader, node, YAML_MAPPING, "{key: value}"))
         return NULL;
     json_t *labels = json_object();
     EACH (const struct yaml_node, key, node->keys) {
-        json_auto_t *name = read_checked(reader, key, is_label_key, "give a label's key, such as example.com/team");
-        json_auto_t *value = read_checked(reader, node->items->pdata[key_index], is_label_value,
+        json_auto_t *name =
+            read_checked(reader, key, text_is_label_key, "give a label's key, such as example.com/team");
+        json_auto_t *value = read_checked(reader, node->items->pdata[key_index], text_is_label_value,
                                           "a label's value is at most 63 letters, digits, '-', '_' and '.'");
         if (name && value)
             json_object_set(labels, json_string_value(name), value);

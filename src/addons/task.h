@@ -17,6 +17,8 @@ struct task {
     bool adopting;                   /* the proxy is still another tool's */
     bool holds;                      /* whether it is due cannot be told, which holds as if it were */
     bool expected;                   /* it falls due as the Cluster comes up, with no upgrade */
+    bool held;                       /* a rollout keeps it from its change, which holds too */
+    struct course *course;           /* NULL unless it has an entry, and a policy selects the Cluster */
     const char *awaited;             /* an addon that it depends on and that is not deployed, or NULL */
     struct addon_status *status;
     struct addons_status *all;
@@ -76,7 +78,7 @@ void desired_preview(const struct task *task, bool kept);
 
 /* due.c: whether it is time. */
 
-/* The one place that says whether a change may be applied now, and concludes if not. NULL is an uninstall. */
+/* Whether a change may be applied now, as far as the Cluster itself goes. It concludes if not. NULL is an uninstall. */
 bool due_check(struct task *task, const struct desired *desired);
 
 /* Whether the proxy has followed this very entry, at this Kubernetes version. */
@@ -85,6 +87,24 @@ bool due_follows_entry(const struct task *task);
 /* Whether the proxy was made with the catalog, which is not there now. The second concludes if so. */
 bool due_lacks_catalog(const struct task *task);
 bool due_check_catalog(struct task *task);
+
+/* course.c: its part in a rollout. Without a policy these do nothing. */
+
+void course_begin(struct task *task);
+
+/* Notes the chart version that it is to have, or NULL for none. Until then its course is unknown. */
+void course_aim(struct task *task, const char *version);
+
+/* Concludes unless it is this Cluster's turn for that. It is asked last, so that a slot is taken only to be used. */
+bool course_check_turn(struct task *task);
+
+void course_end(const struct task *task);
+
+/* For an addon that is disabled and gone. */
+void course_of_absent(const struct task *base, const struct addon *addon);
+
+/* Whether the policy follows the catalog, and the addon may not have all that the catalog says. */
+bool course_lacks_catalog(const struct task *task);
 
 /* proxy.c: the writes to the proxy. */
 

@@ -139,6 +139,22 @@ bool text_is_dns_subdomain(const char *text)
     return false;
 }
 
+bool text_is_label_value(const char *text)
+{
+    const size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.");
+    if (text[length] || length > 63)
+        return false;
+    return length == 0 || (g_ascii_isalnum(text[0]) && g_ascii_isalnum(text[length - 1]));
+}
+
+bool text_is_label_key(const char *text)
+{
+    const char *slash = strchr(text, '/');
+    g_autofree char *prefix = slash ? g_strndup(text, (size_t)(slash - text)) : NULL;
+    const char *name = slash ? slash + 1 : text;
+    return (!prefix || text_is_dns_subdomain(prefix)) && *name && text_is_label_value(name);
+}
+
 void text_set(char **slot, const char *format, ...)
 {
     va_list arguments;

@@ -10,6 +10,7 @@
 #include "capstan/capi/cluster.h"
 #include "capstan/capi/group.h"
 #include "capstan/capi/names.h"
+#include "capstan/capi/rollout_policy.h"
 
 #include <string.h>
 
@@ -70,7 +71,8 @@ typedef void informer_action(struct informer *informer, const struct resource *r
 
 static struct selector informer_selector(const struct informer *informer, const char *namespace)
 {
-    const bool cluster_scoped = informer->kind == KIND_CRD || informer->kind == KIND_EXTENSION_CONFIG;
+    const bool cluster_scoped = informer->kind == KIND_CRD || informer->kind == KIND_EXTENSION_CONFIG ||
+                                informer->kind == KIND_ROLLOUT_POLICY || informer->kind == KIND_NAMESPACE;
     return (struct selector){
         .namespace = cluster_scoped ? NULL : namespace,
         .labels = informer->kind == KIND_SECRET ? LABEL_COPY "=true" : NULL,
@@ -89,13 +91,23 @@ static void informer_follow(struct informer *informer, const struct resource *re
     informer->watch = watch_start(informer->cache->api, resource, &selector, informer->store, cache_listener(informer));
 }
 
+/* Without policies Capstan needs no permission for these. */
+static bool is_needed(struct cache *cache, const struct installation *installation, enum kind kind)
+{
+    if (kind != KIND_NAMESPACE)
+        return kind != KIND_ROLLOUT_POLICY || installation->rollouts;
+    g_autoptr(GPtrArray) policies = store_all(cache->informers[KIND_ROLLOUT_POLICY].store, NULL);
+    return policies_select_namespaces(policies);
+}
+
 static void follow_fixed_kinds(struct cache *cache, const struct installation *installation, informer_action *act)
 {
     const struct options *options = cache->options;
     const size_t count = outside_served(cache, options->catalog_namespace) ? INFORMER_COUNT : KIND_COUNT;
     for (size_t i = 0; i < count; i++) {
         const struct resource resource = kind_resource(cache->informers[i].kind, installation);
-        act(&cache->informers[i], &resource, i < KIND_COUNT ? options->namespace : options->catalog_namespace);
+        if (is_needed(cache, installation, cache->informers[i].kind))
+            act(&cache->informers[i], &resource, i < KIND_COUNT ? options->namespace : options->catalog_namespace);
     }
 }
 
@@ -167,7 +179,8 @@ static bool refresh_version(struct cache *cache, struct installation *installati
 static bool same_installation(const struct installation *a, const struct installation *b)
 {
     return a->known == b->known && a->v1beta2 == b->v1beta2 && a->minor == b->minor && a->provider == b->provider &&
-           a->step_hook_listed == b->step_hook_listed && a->in_place_hooks_listed == b->in_place_hooks_listed;
+           a->rollouts == b->rollouts && a->step_hook_listed == b->step_hook_listed &&
+           a->in_place_hooks_listed == b->in_place_hooks_listed;
 }
 
 static void publish(struct cache *cache, const struct installation *installation)
@@ -282,6 +295,7 @@ static void informer_list(struct informer *informer, const struct resource *reso
 
     const struct selector selector = informer_selector(informer, namespace);
     const bool dispensable = informer->kind == KIND_SECRET || informer->kind == KIND_CLUSTER_CLASS ||
+                             informer->kind == KIND_ROLLOUT_POLICY || informer->kind == KIND_NAMESPACE ||
                              informer == &cache->informers[INFORMER_CATALOG_CONFIG_MAPS];
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) records = api_list(cache->api, resource, &selector, &error);

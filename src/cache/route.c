@@ -5,7 +5,9 @@
 #include "capstan/base/text.h"
 #include "capstan/capi/addon_kinds.h"
 #include "capstan/capi/cluster.h"
+#include "capstan/capi/drain_rule.h"
 #include "capstan/capi/names.h"
+#include "capstan/capi/rollout_policy.h"
 
 #include <string.h>
 
@@ -15,6 +17,12 @@ static void enqueue(struct cache *cache, const char *namespace, const char *name
         return; /* every Cluster is queued when the cache turns warm */
     g_autofree char *key = g_strconcat(namespace, "/", name, NULL);
     queue_add(cache->work, key);
+}
+
+static void enqueue_rollouts(struct cache *cache)
+{
+    if (atomic_load(&cache->warm))
+        queue_add(cache->work, ROLLOUTS_KEY);
 }
 
 void cache_enqueue_known(struct cache *cache, const char *namespace, const char *name)
@@ -32,6 +40,8 @@ static void enqueue_each(struct cache *cache, const GPtrArray *clusters)
 
 void cache_enqueue_all(struct cache *cache, const char *namespace)
 {
+    if (!namespace)
+        enqueue_rollouts(cache);
     g_autoptr(GPtrArray) clusters = store_all(cache->informers[KIND_CLUSTER].store, namespace);
     enqueue_each(cache, clusters);
 }
@@ -92,9 +102,33 @@ static void route(const struct informer *informer, const struct record *record)
     }
 }
 
+/* Its status changes every second, and concerns no Cluster. */
+static void route_policy(struct cache *cache, const struct rollout_policy *before, const struct rollout_policy *after)
+{
+    enqueue_rollouts(cache);
+    if (before && after && before->generation == after->generation && text_equal(before->record.uid, after->record.uid))
+        return;
+    cache_request_discovery(cache);
+    cache_enqueue_all(cache, NULL);
+}
+
+static void route_namespace(struct cache *cache, const struct labelled *before, const struct labelled *after)
+{
+    if (after && !(before && json_equal(before->labels, after->labels)))
+        cache_enqueue_all(cache, after->record.name);
+}
+
 static void on_changed(void *context, const struct record *before, const struct record *after)
 {
     const struct informer *informer = context;
+    if (informer->kind == KIND_ROLLOUT_POLICY) {
+        route_policy(informer->cache, (const struct rollout_policy *)before, (const struct rollout_policy *)after);
+        return;
+    }
+    if (informer->kind == KIND_NAMESPACE) {
+        route_namespace(informer->cache, (const struct labelled *)before, (const struct labelled *)after);
+        return;
+    }
     if (informer->kind == KIND_CONFIG_MAP && !after)
         config_cache_forget(informer->cache->config_cache, before->namespace, before->name);
 

@@ -177,6 +177,7 @@ static void read_annotations(struct cluster *cluster, json_t *annotations)
     read_approve(cluster, json_peek_entry(annotations, CAPSTAN_APPROVE));
     read_skip(cluster, json_peek_entry(annotations, CAPSTAN_SKIP));
     cluster->skip_noted = dup_entry(annotations, CAPSTAN_SKIP_NOTED);
+    cluster->standing = standing_parse(json_peek_entry(annotations, CAPSTAN_ROLLOUT));
 
     const char *key;
     const json_t *value;
@@ -243,6 +244,7 @@ static void clear_cluster(struct record *record)
     g_free(cluster->skip_text);
     g_free(cluster->skip_error);
     g_free(cluster->skip_noted);
+    standing_free(cluster->standing);
 }
 
 static const char *const kept[] = {

@@ -4,8 +4,10 @@
 #include "capstan/capi/addon_kinds.h"
 #include "capstan/capi/cluster.h"
 #include "capstan/capi/cluster_class.h"
+#include "capstan/capi/drain_rule.h"
 #include "capstan/capi/group.h"
 #include "capstan/capi/machine.h"
+#include "capstan/capi/rollout_policy.h"
 #include "fields.h"
 
 #include <string.h>
@@ -101,6 +103,8 @@ struct resource kind_resource(enum kind kind, const struct installation *install
         [KIND_SECRET] = { "v1", "Secret", "secrets", &secret_metadata_type, true },
         [KIND_CRD] = { "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", &crd_type,
                        true },
+        [KIND_ROLLOUT_POLICY] = { POLICY_API_VERSION, POLICY_KIND, "rolloutpolicies", &rollout_policy_type, false },
+        [KIND_NAMESPACE] = { "v1", "Namespace", "namespaces", &labelled_type, true },
     };
     return resources[kind];
 }
@@ -147,9 +151,11 @@ void installation_read_schemas(struct installation *installation, const json_t *
 
 void installation_read_crds(struct installation *installation, const GPtrArray *crds)
 {
-    installation->provider = false;
-    EACH (const struct crd, crd, crds)
+    installation->provider = installation->rollouts = false;
+    EACH (const struct crd, crd, crds) {
         installation->provider |= crd->of_provider;
+        installation->rollouts |= text_equal(crd->record.name, POLICY_CRD);
+    }
 }
 
 void installation_read_extensions(struct installation *installation, const GPtrArray *configs)

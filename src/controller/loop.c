@@ -1,6 +1,7 @@
 /* The workers that take Clusters from the queue. */
 #include "capstan/base/metrics.h"
 #include "capstan/base/thread.h"
+#include "capstan/controller/rollouts.h"
 #include "memory.h"
 
 enum {
@@ -35,13 +36,16 @@ static void forget(struct reconciler *reconciler, const char *key)
     pthread_mutex_lock(&reconciler->lock);
     g_hash_table_remove(reconciler->memories, key);
     pthread_mutex_unlock(&reconciler->lock);
+    rollouts_forget(reconciler->actor.rollouts, key);
 }
 
 static void work_on(struct reconciler *reconciler, const char *key)
 {
     g_auto(GStrv) name = g_strsplit(key, "/", 2);
     const struct reconcile_result result =
-        reconcile_cluster(reconciler->cache, &reconciler->actor, memory_of(reconciler, key), name[0], name[1]);
+        g_str_equal(key, ROLLOUTS_KEY)
+            ? rollouts_reconcile(reconciler->actor.rollouts, &reconciler->actor)
+            : reconcile_cluster(reconciler->cache, &reconciler->actor, memory_of(reconciler, key), name[0], name[1]);
     if (result.gone)
         forget(reconciler, key);
     if (result.failed)
@@ -72,6 +76,7 @@ struct reconciler *reconciler_start(struct cache *cache, struct queue *work, str
         .actor = actor,
         .memories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)reconcile_memory_free),
     };
+    reconciler->actor.rollouts = rollouts_new(cache, work);
     pthread_mutex_init(&reconciler->lock, NULL);
     memory_declare_gauges();
     metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, 0);
@@ -86,6 +91,7 @@ void reconciler_stop(struct reconciler *reconciler)
     for (size_t i = 0; i < WORKER_COUNT; i++)
         pthread_join(reconciler->workers[i], NULL);
     g_hash_table_unref(reconciler->memories);
+    rollouts_free(reconciler->actor.rollouts);
     pthread_mutex_destroy(&reconciler->lock);
     g_free(reconciler);
 }

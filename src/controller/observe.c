@@ -107,6 +107,8 @@ void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
     snapshot->parts |= parts;
 
     g_autoptr(GError) error = NULL;
+    if (parts & PART_MACHINES)
+        observe_placement(pass, snapshot);
     if ((parts & PART_MACHINES) && !observe_machines(pass, snapshot, &error))
         snapshot->read_error = g_strdup(error->message);
     if (parts & PART_CLASS)

@@ -4,6 +4,7 @@
 #include "capstan/base/clock.h"
 #include "capstan/base/log.h"
 #include "capstan/controller/observe.h"
+#include "capstan/controller/rollouts.h"
 #include "capstan/engine/decide.h"
 #include "capstan/model/conditions.h"
 #include "memory.h"
@@ -16,6 +17,9 @@ struct reconciliation {
     struct snapshot *live; /* NULL until a decision wants it */
     struct verdict verdicts[CONDITION_COUNT];
     const struct verdict *decided[CONDITION_COUNT]; /* those of the above that this pass has come to */
+    GPtrArray *node_courses; /* this and the next: NULL until they are decided, and without a policy */
+    GPtrArray *addon_courses;
+    bool nodes_healthy;
     int64_t again_ms;
     GError *error; /* the first */
 };
@@ -109,6 +113,8 @@ static void reconcile_nodes(struct reconciliation *r)
     }
 
     note_verdict(r, CONDITION_NODES_UP_TO_DATE, &upgrade->versions);
+    r->node_courses = g_steal_pointer(&upgrade->courses);
+    r->nodes_healthy = upgrade->nodes_healthy;
     if (upgrade->versions.state != STATE_UNKNOWN)
         memory_count_upgrade(r->memory, upgrade);
     carry_out(r, TOPIC_UPGRADE, upgrade->changes);
@@ -134,8 +140,23 @@ static void reconcile_addons(struct reconciliation *r)
         }
     }
     note_verdict(r, CONDITION_ADDONS_READY, &addons->verdict);
+    r->addon_courses = g_steal_pointer(&addons->courses);
     memory_count_addons(r->memory, addons->addons);
     carry_out(r, TOPIC_ADDONS, addons->changes);
+}
+
+static void reconcile_standing(struct reconciliation *r)
+{
+    g_autoptr(GPtrArray) nodes = g_steal_pointer(&r->node_courses);
+    g_autoptr(GPtrArray) addons = g_steal_pointer(&r->addon_courses);
+    if (!r->actor->rollouts)
+        return;
+    GError *error = NULL;
+    g_autoptr(changes_t) changes = changes_new();
+    rollouts_report(r->actor->rollouts, &r->pass, r->cached, &(struct courses){ nodes, addons, r->nodes_healthy },
+                    changes, &error);
+    note_error(r, error);
+    apply(r, changes);
 }
 
 /* They are locked to the Cluster as cached. If this pass has changed it, or has lost a race and so decided in vain, the
@@ -186,6 +207,7 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     observe_parts(&r.pass, cached, PART_MACHINES | PART_CLASS);
     reconcile_nodes(&r);
     reconcile_addons(&r);
+    reconcile_standing(&r);
     reconcile_conditions(&r);
     if (r.pass.options->cluster_metrics)
         memory_show_cluster(memory, cached, r.decided);

@@ -334,8 +334,7 @@ static void advance(struct engine *engine, const struct occasion *occasion)
 {
     struct run run = { engine, occasion, find_or_add(engine, occasion), false };
     struct checkpoint *checkpoint = run.checkpoint;
-    if (has_failed(checkpoint) && !engine_retry_asked(engine, checkpoint->retry) &&
-        occasion_find_check(engine, occasion, checkpoint->check))
+    if (occasion_has_failed(engine, occasion))
         return;
     if (has_failed(checkpoint)) {
         forget_wait(checkpoint);

@@ -121,10 +121,11 @@ typedef struct engine {
     struct operation *maintenance;   /* or NULL */
     struct checkpoints *checkpoints; /* the Cluster's, once they are changed; until then NULL */
     struct skip skip;
-    struct blocker *not_understood;      /* the first stored record that is not, or NULL */
-    struct blocker *step_refusal;        /* why the topology's version cannot be installed in place, or NULL */
-    struct blocker *maintenance_refusal; /* why the one that is asked for cannot run, or NULL */
-    bool concluding;                     /* the topology's upgrade waits for nothing but its afterUpgrade checks */
+    struct blocker *not_understood;       /* the first stored record that is not, or NULL */
+    struct blocker *step_refusal;         /* why the topology's version cannot be installed in place, or NULL */
+    struct blocker *maintenance_refusal;  /* why the one that is asked for cannot run, or NULL */
+    bool concluding;                      /* the topology's upgrade waits for nothing but its afterUpgrade checks */
+    enum reason turned_back[TRACK_ADDON]; /* by what, work on each track was last kept from starting */
     bool dry_run;
     bool cordoning; /* the changes cordon a node, which the snapshot does not show yet */
 } engine_t;

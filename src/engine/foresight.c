@@ -76,6 +76,7 @@ static void foresee_start(struct upgrade_status *status, const struct engine *en
         shut = blocker_new(REASON_OUTSIDE_WINDOW,
                            "a window is open now; what has not started when it closes waits for the next");
     blockers_add_take(status->foreseen, shut);
+    blockers_add_take(status->foreseen, check_turn(&query));
 }
 
 /* The version that a Cluster has been given and that Cluster API has yet to take it to, or NULL. */
@@ -100,9 +101,10 @@ static void foresee_points(struct upgrade_status *status, const struct engine *e
     static const enum check_point order[] = { BEFORE_UPGRADE, BEFORE_MACHINE, AFTER_MACHINE, BEFORE_WORKERS,
                                               AFTER_UPGRADE };
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
-        const struct occasion occasion = operation
-                                             ? occasion_of_operation(engine, operation, order[i], NULL)
-                                             : (struct occasion){ order[i], version, version, .skip = engine->skip };
+        const struct occasion occasion =
+            operation ? occasion_of_operation(engine, operation, order[i], NULL)
+                      : (struct occasion){ order[i], version, version, .track = track_names[TRACK_KUBERNETES],
+                                           .skip = engine->skip };
         if (order[i] == BEFORE_UPGRADE && engine->dry_run)
             foresee_start(status, engine, &occasion);
         if (!(points & AT(order[i])))
@@ -126,7 +128,7 @@ void foresee(struct upgrade_status *status, const struct engine *engine)
 {
     const struct snapshot *snapshot = engine->snapshot;
     const struct cluster *cluster = snapshot->cluster;
-    if (!cluster->safeguards && !cluster->hold)
+    if (!cluster->safeguards && !cluster->hold && !snapshot->placement)
         return;
 
     if (version_ahead(engine) && snapshot->control_plane) {

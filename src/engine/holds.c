@@ -117,7 +117,7 @@ struct blocker *hold_for_safeguards(const struct snapshot *snapshot, enum check_
     const bool let_in = cluster->progress.step &&
                         !(point == BEFORE_WORKERS && snapshot->control_plane &&
                           version_text_equal(snapshot->control_plane->version, cluster->progress.step->value));
-    if (!(cluster->safeguards || cluster->safeguards_error || cluster->hold) || !cluster->topology_version || let_in)
+    if (!safeguards_apply(snapshot) || !cluster->topology_version || let_in)
         return NULL;
 
     g_autoptr(engine_t) engine = engine_new(snapshot, now_ms);

@@ -53,7 +53,8 @@ bool engine_manages(const struct snapshot *snapshot)
 {
     const struct cluster *cluster = snapshot->cluster;
     if (cluster->addons || cluster->upgrade || cluster->maintenance || cluster->maintenance_error ||
-        cluster->config_error || cluster->hold || has_request(&cluster->progress) ||
+        cluster->config_error || cluster->hold || cluster->standing ||
+        (snapshot->placement && snapshot->placement->policies) || has_request(&cluster->progress) ||
         concerns_us(snapshot, snapshot->control_plane))
         return true;
     EACH (const struct group, deployment, snapshot->deployments)

@@ -9,6 +9,14 @@ static void aim_at_topology(const struct engine *engine, struct occasion *occasi
         occasion->id = occasion->target;
 }
 
+const char *occasion_track_of(const struct operation *operation)
+{
+    const struct goal *goal = &operation->goal;
+    if (goal->scope == SCOPE_CATCH_UP)
+        return NULL;
+    return track_names[goal->maintenance ? TRACK_MAINTENANCE : goal->declared ? TRACK_KUBERNETES : TRACK_SNAP];
+}
+
 struct occasion occasion_of_operation(const struct engine *engine, const struct operation *operation,
                                       enum check_point point, struct node *node)
 {
@@ -17,6 +25,7 @@ struct occasion occasion_of_operation(const struct engine *engine, const struct 
         .id = operation->record->id,
         .target = operation->record->value,
         .node = node,
+        .track = occasion_track_of(operation),
         .skip = engine_skip(engine, operation),
         .maintenance = operation->goal.maintenance != NULL,
         .handing_over = operation->pace.hands_over && engine->control_plane && engine->control_plane->group->hand_over,
@@ -51,7 +60,8 @@ struct occasion occasion_of_topology(const struct engine *engine, enum check_poi
     const char *topology = engine->snapshot->cluster->topology_version;
     const char *version =
         point == BEFORE_WORKERS && control_plane && control_plane->version ? control_plane->version : topology;
-    struct occasion occasion = { point, version, version, .skip = engine->skip };
+    struct occasion occasion = { point, version, version, .track = track_names[TRACK_KUBERNETES],
+                                 .skip = engine->skip };
     aim_at_topology(engine, &occasion);
     return occasion;
 }
@@ -120,4 +130,11 @@ struct checkpoint *occasion_peek_checkpoint(const struct engine *engine, const s
             text_equal(checkpoint->point, check_point_names[occasion->point]))
             return checkpoint;
     return NULL;
+}
+
+bool occasion_has_failed(const struct engine *engine, const struct occasion *occasion)
+{
+    const struct checkpoint *checkpoint = occasion_peek_checkpoint(engine, occasion);
+    return checkpoint && reason_named(checkpoint->reason, REASON_NONE) == REASON_CHECK_FAILED &&
+           !engine_retry_asked(engine, checkpoint->retry) && occasion_find_check(engine, occasion, checkpoint->check);
 }

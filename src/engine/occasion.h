@@ -10,6 +10,7 @@ struct occasion {
     const char *target; /* what an approval names: a version, an option or a maintenance's id */
     const char *step;   /* a version on the way to that, which an approval may name too; or NULL */
     struct node *node;  /* at the two points that concern a Machine */
+    const char *track;  /* the one whose turn it has to wait for; or NULL */
     struct skip skip;
     bool maintenance;
     bool handing_over; /* a hand-over has begun, and is finished at any hour */
@@ -18,6 +19,9 @@ struct occasion {
 
 struct occasion occasion_of_operation(const struct engine *engine, const struct operation *operation,
                                       enum check_point point, struct node *node);
+
+/* The track of a rollout that it belongs to. NULL for a catch-up, which never waits for a turn. */
+const char *occasion_track_of(const struct operation *operation);
 
 /* AFTER_MACHINE, for a claimed Machine. */
 struct occasion occasion_of_claim(const struct engine *engine, struct node *node);
@@ -38,6 +42,9 @@ bool occasion_is_approved(const struct engine *engine, const struct occasion *oc
 
 /* How far its checks have come, as the changes leave that; or NULL. */
 struct checkpoint *occasion_peek_checkpoint(const struct engine *engine, const struct occasion *occasion);
+
+/* Whether one of its checks has failed, and waits for a retry. */
+bool occasion_has_failed(const struct engine *engine, const struct occasion *occasion);
 
 /* All of the Cluster's checks, or NULL. */
 const GPtrArray *engine_user_checks(const struct engine *engine);

@@ -19,6 +19,12 @@ static struct blocker *ask_before_checks(const struct engine *engine, const stru
                occasion);
 }
 
+bool safeguards_apply(const struct snapshot *snapshot)
+{
+    const struct cluster *cluster = snapshot->cluster;
+    return cluster->safeguards || cluster->safeguards_error || cluster->hold || snapshot->placement;
+}
+
 struct blocker *safeguards_ask(const struct engine *engine, const struct occasion *occasion)
 {
     struct blocker *blocker = ask_before_checks(engine, occasion);
@@ -39,6 +45,8 @@ static struct blocker *pass(struct engine *engine, const struct occasion *occasi
         blocker = ask(engine, POINT_CHECKED, occasion);
     if (blocker && blocker->until_ms > engine->now_ms)
         changes_again(engine->changes, blocker->until_ms - engine->now_ms);
+    if (blocker && occasion->track && occasion->point != AFTER_MACHINE)
+        engine->turned_back[track_kind_of(occasion->track)] = blocker->reason;
     return blocker;
 }
 
@@ -98,7 +106,7 @@ void safeguards_serve_hooks(struct engine *engine)
 {
     const struct cluster *cluster = engine->snapshot->cluster;
     if (!cluster->topology_version || !engine->control_plane || cluster->record.deleting || engine->not_understood ||
-        engine->dry_run || !(cluster->safeguards || cluster->safeguards_error || cluster->hold))
+        engine->dry_run || !safeguards_apply(engine->snapshot))
         return;
 
     const struct occasion end = occasion_of_topology(engine, AFTER_UPGRADE);
@@ -116,10 +124,11 @@ void safeguards_serve_hooks(struct engine *engine)
     if (engine->concluding)
         return;
 
-    /* The hook waits for the addons too, and a backup is best taken after that. */
+    /* The hook waits for the addons too, and both a backup and a slot are best taken after that. */
     const struct occasion occasion = occasion_of_topology(engine, point);
-    const bool backs_up = point == BEFORE_UPGRADE && occasion_has_checks(engine, &occasion);
-    g_autoptr(blocker_t) blocker = backs_up ? safeguards_await_addons(engine, NULL) : NULL;
+    const bool addons_first =
+        point == BEFORE_UPGRADE && (occasion_has_checks(engine, &occasion) || engine->snapshot->placement);
+    g_autoptr(blocker_t) blocker = addons_first ? safeguards_await_addons(engine, NULL) : NULL;
     if (!blocker && !(blocker = pass(engine, &occasion, point != AFTER_UPGRADE)))
         return;
 

@@ -1,7 +1,10 @@
-/* Passing an occasion: the operator's windows, hold and soak time, then the checks. */
+/* Passing an occasion: the operator's windows, hold, rollout and soak time, then the checks. */
 #pragma once
 
 #include "occasion.h"
+
+/* Whether the Cluster has any. */
+bool safeguards_apply(const struct snapshot *snapshot);
 
 /* Why it cannot be passed, going by what is stored; or NULL. */
 struct blocker *safeguards_ask(const struct engine *engine, const struct occasion *occasion);

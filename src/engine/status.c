@@ -2,6 +2,7 @@
 #include "status.h"
 
 #include "checks/check.h"
+#include "courses.h"
 #include "foresight.h"
 #include "report.h"
 #include "triggers/trigger.h"
@@ -248,6 +249,7 @@ struct upgrade_status *engine_status(const struct engine *engine, bool managed)
     weigh_health(status, engine);
     gather_warnings(status, engine);
     foresee(status, engine);
+    courses_of_nodes(status, engine);
     if (operation_is_active(engine->maintenance) || operation_has_failed(engine->maintenance))
         status->maintenance = snapshot->cluster->maintenance ? snapshot->cluster->maintenance->id
                                                              : snapshot->cluster->progress.maintenance->value;

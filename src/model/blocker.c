@@ -20,7 +20,13 @@ const char *reason_name(enum reason reason)
 
 bool reason_is_intended(enum reason reason)
 {
-    return reason == REASON_OUTSIDE_WINDOW || reason == REASON_ON_HOLD || reason == REASON_AWAITING_APPROVAL;
+    return reason == REASON_OUTSIDE_WINDOW || reason == REASON_ON_HOLD || reason == REASON_AWAITING_APPROVAL ||
+           (reason_awaits_turn(reason) && reason != REASON_INVALID_POLICY);
+}
+
+bool reason_awaits_turn(enum reason reason)
+{
+    return reason >= REASON_AWAITING_ROLLOUT && reason <= REASON_INVALID_POLICY;
 }
 
 enum reason reason_named(const char *name, enum reason fallback)

@@ -14,6 +14,8 @@ void snapshot_free(struct snapshot *snapshot)
     g_clear_pointer(&snapshot->machines, g_ptr_array_unref);
     g_clear_pointer(&snapshot->node_views, g_ptr_array_unref);
     g_clear_pointer(&snapshot->check_views, g_ptr_array_unref);
+    g_clear_pointer(&snapshot->policies, g_ptr_array_unref);
+    placement_free(snapshot->placement);
     blocker_free(snapshot->addons_waiting);
     if (snapshot->addons)
         snapshot->free_addons(snapshot->addons);

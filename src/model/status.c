@@ -101,6 +101,7 @@ void upgrade_status_free(struct upgrade_status *status)
     g_ptr_array_unref(status->groups);
     g_ptr_array_unref(status->other_machines);
     g_ptr_array_unref(status->approvals);
+    g_clear_pointer(&status->courses, g_ptr_array_unref);
     g_ptr_array_unref(status->foreseen);
     g_ptr_array_unref(status->waits);
     g_ptr_array_unref(status->refusals);
@@ -145,6 +146,7 @@ void addons_status_free(struct addons_status *status)
     blocker_free(status->waiting);
     g_ptr_array_unref(status->addons);
     g_ptr_array_unref(status->reads);
+    g_clear_pointer(&status->courses, g_ptr_array_unref);
     g_ptr_array_unref(status->refusals);
     g_ptr_array_unref(status->warnings);
     g_free(status);

@@ -33,6 +33,8 @@ size_t text_nearest(const char *text, const char *const *names, size_t *out_dist
 
 bool text_is_dns_label(const char *text);
 bool text_is_dns_subdomain(const char *text);
+bool text_is_label_key(const char *text);
+bool text_is_label_value(const char *text);
 
 /* Replaces an owned string. The arguments may refer to the old one. */
 void text_set(char **slot, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -10,6 +10,9 @@
 
 struct cache;
 
+/* The key of all RolloutPolicies together. No Cluster has it. */
+#define ROLLOUTS_KEY "/"
+
 /* The key ("namespace/name") of each Cluster that needs reconciling goes to `work`.
  * All three are borrowed until cache_stop. */
 struct cache *cache_new(struct api *api, const struct options *options, struct queue *work);

@@ -121,5 +121,11 @@ GPtrArray *config_map_owner_names(const struct config_map *map);
 /* Whether a Kubernetes label selector matches. A malformed one matches, as doubt must not pass for "no conflict". */
 bool selector_matches(const json_t *selector, const json_t *labels);
 
+/* Whether Kubernetes would take it. An error starts with the field, such as ".matchLabels". */
+bool selector_check(const json_t *selector, GError **error);
+
+/* Whether it asks for nothing, and so matches everything. Takes NULL. */
+bool selector_is_empty(const json_t *selector);
+
 /* Whether the selector can match nothing but objects that have this label. */
 bool selector_requires(const json_t *selector, const char *key, const char *value);

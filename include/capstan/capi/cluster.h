@@ -5,6 +5,7 @@
 #include "capstan/capi/option.h"
 #include "capstan/capi/progress.h"
 #include "capstan/capi/safeguards.h"
+#include "capstan/capi/standing.h"
 #include "capstan/capi/variable.h"
 
 enum own_condition {
@@ -70,6 +71,7 @@ struct cluster {
     char *skip_text;
     char *skip_error;
     char *skip_noted;
+    struct standing *standing; /* or NULL */
 };
 
 extern const struct record_type cluster_type;

@@ -18,6 +18,7 @@ struct installation {
     bool provider;              /* Canonical Kubernetes */
     bool step_hook_listed;      /* an ExtensionConfig lists our BeforeControlPlaneUpgrade */
     bool in_place_hooks_listed; /* ... and our CanUpdateMachine */
+    bool rollouts;              /* the CRD of RolloutPolicy */
 };
 
 enum kind {
@@ -31,6 +32,8 @@ enum kind {
     KIND_CONFIG_MAP, /* metadata only */
     KIND_SECRET,     /* metadata only, and watched only where labelled capstan/copy */
     KIND_CRD,        /* metadata only */
+    KIND_ROLLOUT_POLICY,
+    KIND_NAMESPACE, /* metadata only, and watched only once a policy selects by it */
     KIND_COUNT,
 };
 

@@ -55,6 +55,7 @@
 #define CAPSTAN_CATCH_UP "capstan/catch-up"         /* group: the upgrade of its Machines that joined behind */
 #define CAPSTAN_CHECKS "capstan/checks"             /* Cluster or Machine: how far the user's checks have come */
 #define CAPSTAN_WAITING "capstan/waiting"           /* Cluster: since when it waits for a window or a hold */
+#define CAPSTAN_ROLLOUT "capstan/rollout"           /* Cluster: how it stands in the rollouts of its policy */
 #define CAPSTAN_CORDONED "capstan/cordoned"         /* Node: the cordon is ours */
 
 /* Cluster API tests only for the presence of its pause, exemption and block-move, so the value can say whose it is. */

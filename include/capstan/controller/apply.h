@@ -6,10 +6,12 @@
 
 struct lease;
 struct recorder;
+struct rollouts;
 
 struct actor {
     struct recorder *recorder; /* or NULL for changes without Events */
     struct lease *lease;       /* asked before each write; NULL where no leader is needed */
+    struct rollouts *rollouts; /* what a Cluster's pass reports to, or NULL */
 };
 
 /* Writes in order, and sends the Events of the writes that succeed. A failure stops its chain. Returns the first. */

@@ -10,6 +10,12 @@ struct snapshot *observe(struct pass *pass, enum source source, GError **error);
 /* Adds the parts that the snapshot lacks, from the same source. What cannot be read is recorded in the part. */
 void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts);
 
+/* Every RolloutPolicy, in name order; none without their CRD. NULL on a read error. */
+GPtrArray *observe_policies(struct pass *pass, enum source source, GError **error);
+
+/* Sets the snapshot's policies and placement. */
+void observe_placement(struct pass *pass, struct snapshot *snapshot);
+
 /* Adds a view for each node_read, always live. `evictions` is what the views tell of refused ones, or NULL. */
 void observe_nodes(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads, GHashTable *evictions);
 

@@ -44,6 +44,13 @@
     X(CHECK_NOT_PASSED, CheckNotPassed) \
     X(CHECK_RUNNING, CheckRunning) \
     X(CHECK_FAILED, CheckFailed) \
+    /* Rollouts over a fleet */ \
+    X(AWAITING_ROLLOUT, AwaitingRollout) \
+    X(AWAITING_WAVE, AwaitingWave) \
+    X(AWAITING_SLOT, AwaitingSlot) \
+    X(ROLLOUT_PAUSED, RolloutPaused) \
+    X(ROLLOUT_HALTED, RolloutHalted) \
+    X(INVALID_POLICY, InvalidPolicy) \
     /* Operations */ \
     X(STARTING, Starting) \
     X(QUEUED, Queued) \
@@ -115,8 +122,11 @@ enum reason {
 const char *reason_name(enum reason reason);
 enum reason reason_named(const char *name, enum reason fallback);
 
-/* Whether it is a wait that the operator has asked for: a window, a hold or an approval. */
+/* Whether it is a wait that the operator has asked for: a window, a hold, an approval or its turn in a rollout. */
 bool reason_is_intended(enum reason reason);
+
+/* Whether it is a wait for its turn in a rollout, even under a policy that is wrong. */
+bool reason_awaits_turn(enum reason reason);
 
 typedef struct blocker {
     enum reason reason;

@@ -9,6 +9,7 @@
 #include "capstan/model/blocker.h"
 #include "capstan/model/check_view.h"
 #include "capstan/model/node_view.h"
+#include "capstan/model/turn.h"
 
 enum source {
     SOURCE_CACHE, /* from memory: no I/O */
@@ -43,6 +44,10 @@ typedef struct snapshot {
     GPtrArray *deployments;      /* in name order */
     GPtrArray *machines;         /* in name order */
     bool provider_lock;          /* Canonical Kubernetes' own orchestrator holds the control plane */
+
+    /* These come with PART_MACHINES, whatever `read_error` says. */
+    GPtrArray *policies;         /* every RolloutPolicy, in name order; NULL if they cannot be read */
+    struct placement *placement; /* NULL if none selects the Cluster */
 
     struct cluster_class *cluster_class; /* PART_CLASS; NULL if absent or unreadable, as it only feeds warnings */
     GPtrArray *node_views;               /* those that a decision has asked the reconciler for; or NULL */

@@ -101,6 +101,9 @@ typedef struct upgrade_status {
     const char *maintenance; /* the id of one that has yet to end, or NULL */
     GPtrArray *approvals;    /* that have not been given */
 
+    GPtrArray *courses; /* NULL unless a policy selects the Cluster, and its Machines could be read */
+    bool nodes_healthy; /* likewise */
+
     /* Of blockers. */
     GPtrArray *foreseen; /* the windows, holds, soak and checks that lie ahead, in order; only in a dry run */
     GPtrArray *waits;    /* of each operation that is held */
@@ -151,6 +154,7 @@ typedef struct addons_status {
     GPtrArray *refusals;     /* of blockers: each thing that is wrong, once */
     GPtrArray *warnings;     /* of blockers: those that no addon's own status repeats */
     GPtrArray *reads;        /* the prerequisites that are due, and whose Secrets the snapshot lacks */
+    GPtrArray *courses;      /* NULL unless a policy selects the Cluster, and its addons could be told */
 } addons_status_t;
 
 struct addons_status *addons_status_new(void);

@@ -70,4 +70,4 @@ check_function check_step_plausible, check_cluster_at_rest, check_no_maintenance
     check_none_left_behind, check_feature_gate;
 
 /* safeguards.c */
-check_function check_safeguards_valid, check_hold, check_window, check_soak, check_user_checks;
+check_function check_safeguards_valid, check_hold, check_window, check_turn, check_soak, check_user_checks;

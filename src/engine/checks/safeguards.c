@@ -1,4 +1,4 @@
-/* What the operator has said must hold: a window, no hold, the soak time and the checks. */
+/* What the operator has said must hold: a window, no hold, its turn, the soak time and the checks. */
 #include "check.h"
 
 static struct blocker *since_stored(const struct engine *engine, struct blocker *blocker)
@@ -44,6 +44,19 @@ struct blocker *check_window(const struct query *query)
                                               "outside its windows; the next window opens %s", opening);
     blocker->until_ms = until_ms;
     return since_stored(engine, blocker);
+}
+
+/* It follows the hold and the windows, so that a Cluster asks for a slot only when it can use one. A failure gives the
+ * slot up, so a check that has failed is let by, to be reported as that. */
+struct blocker *check_turn(const struct query *query)
+{
+    const struct snapshot *snapshot = query->engine->snapshot;
+    const struct occasion *occasion = query->occasion;
+    if (!snapshot->placement || !occasion->track || occasion->skip.rollout || occasion->handing_over ||
+        occasion_has_failed(query->engine, occasion))
+        return NULL;
+    const struct edition wanted = { .facets[FACET_VERSION] = (char *)occasion->target };
+    return turn_hold(snapshot->cluster, snapshot->placement, occasion->track, &wanted);
 }
 
 struct blocker *check_soak(const struct query *query)

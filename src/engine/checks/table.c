@@ -46,6 +46,7 @@ static const struct check checks[] = {
                                                                          0,                check_safeguards_valid },
     { "not on hold",                  POINT_START | POINT_END,           0,                check_hold },
     { "inside a window",              POINT_START,                       0,                check_window },
+    { "its turn in the rollout",      POINT_START,                       0,                check_turn },
     { "has soaked",                   POINT_SOAK,                        0,                check_soak },
     { "the user's checks",            POINT_CHECKED,                     0,                check_user_checks },
 

@@ -1,0 +1,102 @@
+/* An addon's part in a rollout. */
+#include "task.h"
+
+#include "capstan/base/each.h"
+#include "capstan/base/text.h"
+
+static char *track_of(const struct addon *addon)
+{
+    return g_strconcat(TRACK_ADDON_PREFIX, addon->name, NULL);
+}
+
+static const struct track *peek_stored(const struct task *task)
+{
+    g_autofree char *track = track_of(task->addon);
+    return standing_peek(task->cluster->standing, track);
+}
+
+static char *catalog_facet(const struct task *task)
+{
+    const struct placement *placement = task->snapshot->placement;
+    return placement && placement->follows_catalog && task->facts->resolution->catalog
+               ? entry_inputs(task->addon->entries[LAYER_CATALOG], NULL, NULL)
+               : NULL;
+}
+
+bool course_lacks_catalog(const struct task *task)
+{
+    g_autofree char *offered = catalog_facet(task);
+    const struct track *stored = offered ? peek_stored(task) : NULL;
+    return offered &&
+           !(stored && edition_is_empty(&stored->wants) && text_equal(offered, stored->runs.facets[FACET_CATALOG]));
+}
+
+void course_begin(struct task *task)
+{
+    g_autofree char *track = task->all->courses && task->addon ? track_of(task->addon) : NULL;
+    task->course = track ? courses_add(task->all->courses, track) : NULL;
+}
+
+void course_aim(struct task *task, const char *version)
+{
+    struct course *course = task->course;
+    if (!course)
+        return;
+    const char *config_map = task->cluster->record.index;
+    g_autofree char *hash = config_map ? entry_inputs(task->addon->entries[LAYER_CONFIG_MAP], NULL, NULL) : NULL;
+    edition_clear(&course->target);
+    course->target.facets[FACET_VERSION] = g_strdup(version);
+    course->target.facets[FACET_ENTRY] = hash ? g_strconcat(config_map, "/", hash, NULL) : NULL;
+    course->target.facets[FACET_CATALOG] = catalog_facet(task);
+    course->state = COURSE_GOING;
+}
+
+static bool is_first_install(const struct task *task)
+{
+    const struct release_proxy *release = proof_peek_release(task);
+    return !task->proxy ||
+           !(task->proxy->deployed || task->proxy->adopted || task->adopting || (release && release->installed));
+}
+
+static bool is_skipped(const struct task *task, const char *version)
+{
+    g_autofree char *change = g_strconcat(task->addon->name, "@", version ? version : "none", NULL);
+    return skip_for(task->cluster->skip, change).rollout || (version && skip_for(task->cluster->skip, version).rollout);
+}
+
+bool course_check_turn(struct task *task)
+{
+    const struct course *course = task->course;
+    if (!course || is_first_install(task) || is_skipped(task, course->target.facets[FACET_VERSION]))
+        return true;
+    struct blocker *blocker = turn_hold(task->cluster, task->snapshot->placement, course->track, &course->target);
+    task->held = blocker != NULL;
+    return !blocker || task_conclude_take(task, ADDON_WAITING, blocker);
+}
+
+void course_end(const struct task *task)
+{
+    static const enum course_state states[ADDON_STATE_COUNT] = {
+        [ADDON_DEPLOYED] = COURSE_REACHED, [ADDON_DEPLOYING] = COURSE_GOING, [ADDON_WAITING] = COURSE_PARKED,
+        [ADDON_FAILED] = COURSE_FAILED,    [ADDON_REMOVING] = COURSE_GOING,
+    };
+    struct course *course = task->course;
+    if (!course || course->state == COURSE_UNKNOWN)
+        return;
+    course->state = task->held ? COURSE_ASKING : task->holds ? COURSE_UNKNOWN : states[task->status->state];
+    course->moving = course->state == COURSE_GOING;
+    course->runs = proxy_deployed_version(task->proxy);
+    if (course->state > COURSE_REACHED && is_first_install(task))
+        course->state = COURSE_EXEMPT;
+}
+
+void course_of_absent(const struct task *base, const struct addon *addon)
+{
+    struct task task = *base;
+    task.addon = addon;
+    if (!task.all->courses || !peek_stored(&task))
+        return;
+    course_begin(&task);
+    course_aim(&task, NULL);
+    task.course->state = COURSE_REACHED;
+}
