@@ -6,7 +6,7 @@
 .PHONY: simulate
 
 SIMULATION_SOURCES := $(wildcard test/sim/*.c)
-SIMULATION_LIBS = -Wl,--wrap=clock_now_ms,--wrap=clock_monotonic_ms $(LIBRARY_LIBS) -lcmocka
+SIMULATION_LIBS = -Wl,--wrap=clock_now_ms,--wrap=clock_monotonic_ms,--wrap=yaml_to_json $(LIBRARY_LIBS) -lcmocka
 
 # The sanitizers make it many times slower, so it runs its thousands of histories without them.
 build/simulation_test: $(SIMULATION_SOURCES:%.c=build/obj/%.o) build/libcapstan.a

@@ -6,7 +6,7 @@
 json_t *json_peek(const json_t *root, const char *path)
 {
     for (;;) {
-        const size_t length = strcspn(path, ".");
+        const size_t length = (size_t)(strchrnul(path, '.') - path);
         json_t *member = json_object_getn(root, path, length);
         if (!member || path[length] == '\0')
             return member;

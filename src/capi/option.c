@@ -38,20 +38,27 @@ static const char *option_fault(const char *key, const char *value)
     return NULL;
 }
 
-bool option_parse(const char *text, struct option *out, GError **error)
+static bool refuse_option(const char *text, const char *fault, GError **error)
 {
     g_autofree char *quoted = text_one_line(text, QUOTE_LIMIT);
-    if (strlen(text) > OPTION_LIMIT)
-        return fail(error, ERROR_INVALID, "\"%s\" is over %d bytes long; " OPTION_FORMS, quoted, OPTION_LIMIT);
-    if (!strchr(text, '='))
-        return fail(error, ERROR_INVALID, "\"%s\" has no \"=\"; " OPTION_FORMS, quoted);
+    return fail(error, ERROR_INVALID, "\"%s\" %s; " OPTION_FORMS, quoted, fault);
+}
 
-    g_auto(GStrv) parts = g_strsplit(text, "=", 2);
-    const char *key = g_strstrip(parts[0]);
-    const char *value = g_strstrip(parts[1]);
+bool option_parse(const char *text, struct option *out, GError **error)
+{
+    if (strlen(text) > OPTION_LIMIT) {
+        g_autofree char *fault = g_strdup_printf("is over %d bytes long", OPTION_LIMIT);
+        return refuse_option(text, fault, error);
+    }
+    const char *equals = strchr(text, '=');
+    if (!equals)
+        return refuse_option(text, "has no \"=\"", error);
+
+    g_autofree char *key = g_strstrip(g_strndup(text, (size_t)(equals - text)));
+    g_autofree char *value = g_strstrip(g_strdup(equals + 1));
     const char *fault = option_fault(key, value);
     if (fault)
-        return fail(error, ERROR_INVALID, "\"%s\" %s; " OPTION_FORMS, quoted, fault);
+        return refuse_option(text, fault, error);
 
     *out = (struct option){ .text = g_strconcat(key, "=", value, NULL), .local_path = text_equal(key, "localPath") };
     out->names_minor = text_equal(key, "channel") && channel_minor(value, &out->minor);
