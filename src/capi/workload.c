@@ -20,6 +20,7 @@ static void read_node(struct record *record, const json_t *object)
     if (*text_or_empty(json_peek_text(object, "status.nodeInfo.bootID")))
         node->boot_id = json_dup_text(object, "status.nodeInfo.bootID");
     node->ready = condition_is(condition_peek(object, "Ready"), "True");
+    node->reported_ms = clock_parse(json_peek_entry(condition_peek(object, "Ready"), "lastHeartbeatTime"));
     node->unschedulable = json_is_true(json_peek(object, "spec.unschedulable"));
     node->cordoned_by_us = json_object_get(json_peek(object, "metadata.annotations"), CAPSTAN_CORDONED) != NULL;
 

@@ -6,10 +6,21 @@
 #include "health.h"
 #include "safeguards.h"
 
+/* A kubelet that starts renews its Lease at once, and reports its Node within about this. */
+#define REPORT_LAG_MS (2 * SECOND_MS)
+
 int64_t verify_soak_ms(const struct engine *engine)
 {
     const struct safeguards *safeguards = engine->snapshot->cluster->safeguards;
     return safeguards ? safeguards->soak_ms : 0;
+}
+
+/* One that starts while the API server is down leaves the old kubelet's renewal standing. Its own first would then pass
+ * for its second, before it has restarted the static pods. Both times are by the node's clock. */
+static bool lease_may_be_old(const struct node *node, const struct node_view *view)
+{
+    return node->machine->reported && view->node->reported_ms &&
+           clock_parse(view->heartbeat->renewed) < view->node->reported_ms - REPORT_LAG_MS;
 }
 
 /* What later passes compare with: the Lease as it stood once the node was ready at its goal or, while the node cannot
@@ -25,7 +36,7 @@ static void note_evidence(const struct engine *engine, const struct node *node, 
     /* After an outage a kubelet may renew its Lease before it reports its pods. */
     if (view->read_error || !view->node || !view->node->ready || !goal_reached(claim->version, view->node->kubelet))
         g_clear_pointer(&claim->heartbeat, g_free);
-    else if (!claim->heartbeat && view->heartbeat)
+    else if (!claim->heartbeat && view->heartbeat && !lease_may_be_old(node, view))
         claim->heartbeat = g_strdup(view->heartbeat->renewed);
 }
 

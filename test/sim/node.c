@@ -84,8 +84,10 @@ static void show(struct node *node, bool ready, int minor)
     node->shown_boot = boot;
     node->shown_ready = ready;
     node->shown_minor = minor;
+    json_t *conditions = ready_conditions(ready ? "True" : "Unknown");
+    json_object_set_new(json_array_get(conditions, 0), "lastHeartbeatTime", timestamp_new(schedule.now_ms));
     object_patch(node->object, "{s{s{ss so} so}}", "status", "nodeInfo", "kubeletVersion", version_of(minor), "bootID",
-                 json_sprintf("%d", boot), "conditions", ready_conditions(ready ? "True" : "Unknown"));
+                 json_sprintf("%d", boot), "conditions", conditions);
     machine_wake(node);
 }
 

@@ -270,6 +270,53 @@ static void a_health_check_that_no_longer_looks_holds_nothing(void **state)
     expect_waiting(world, REASON_JOB_STARTING, NULL);
 }
 
+static void a_new_machine_that_is_left_paused_is_touched_with_no_upgrade_open(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = world_new(1, 1, "{inPlace: {}}");
+    world_patch(world, machine(world, "md-1"), CONDITIONS("{type: Paused, status: 'True'}"));
+    settle(world);
+    expect_text(annotation(machine(world, "md-1"), CAPSTAN_WOKEN), NULL);
+    world_patch(world, machine(world, "md-1"), "{status: {nodeInfo: null}}");
+    settle(world);
+    assert_non_null(annotation(machine(world, "md-1"), CAPSTAN_WOKEN));
+}
+
+static void renew_at(struct world *world, const char *time)
+{
+    world_heartbeat(world, "cp-1");
+    world_patch(world, world_find(world, &heartbeat_resource, "cp-1"), "{spec: {renewTime: '2027-01-15T%sZ'}}", time);
+}
+
+static void a_kubelet_that_started_in_an_outage_owes_two_heartbeats(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = running_a_job(3, NEW_VERSION);
+    settle(world);
+    end_job(world, "cp-1", NEW_VERSION);
+    world_patch(world, machine(world, "cp-1"), CONDITIONS("{type: EtcdMemberHealthy, status: 'True'}"));
+    world_patch(world, world_find(world, &node_resource, "cp-1"),
+                "{status: {conditions: [{type: Ready, status: 'True', lastHeartbeatTime: '2027-01-15T08:00:19Z'}]}}");
+    renew_at(world, "08:00:00.500000"); /* the old kubelet's */
+    expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
+    renew_at(world, "08:00:20.500000");
+    expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
+    renew_at(world, "08:00:30.500000");
+    settle(world);
+    expect_text(annotation(machine(world, "cp-1"), CAPSTAN_LAST_UPGRADE), NEW_VERSION);
+}
+
+static void no_provider_is_paused_as_it_is_about_to_make_a_machine(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = running_a_job(1, NEW_VERSION);
+    settle(world);
+    end_job(world, "cp-1", NEW_VERSION);
+    world_patch(world, world->control_plane, "{spec: {replicas: 2}}");
+    expect_waiting(world, REASON_REPLICAS_DIFFER, "Plane/cp");
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), NULL);
+    world_add_machine(world, "cp-2", NEW_VERSION);
+    settle(world);
+    expect_text(annotation(world->control_plane, ANNOTATION_PAUSED), MARK_OURS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -284,6 +331,9 @@ int main(void)
         cmocka_unit_test(a_failed_job_shows_the_end_of_its_log_and_what_to_run),
         cmocka_unit_test(a_paused_provider_proves_nothing_of_etcd),
         cmocka_unit_test(a_health_check_that_no_longer_looks_holds_nothing),
+        cmocka_unit_test(a_new_machine_that_is_left_paused_is_touched_with_no_upgrade_open),
+        cmocka_unit_test(a_kubelet_that_started_in_an_outage_owes_two_heartbeats),
+        cmocka_unit_test(no_provider_is_paused_as_it_is_about_to_make_a_machine),
     };
     return cmocka_run_group_tests_name("health", tests, NULL, NULL);
 }

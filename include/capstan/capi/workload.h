@@ -12,7 +12,8 @@
 struct workload_node {
     struct record record;
     char *kubelet;
-    char *boot_id; /* or NULL */
+    char *boot_id;       /* or NULL */
+    int64_t reported_ms; /* when the kubelet last wrote that status, by its own clock; or 0 */
     bool ready;
     bool unschedulable;
     bool cordoned_by_us;
