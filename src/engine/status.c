@@ -46,7 +46,6 @@ static void weigh_subject(struct upgrade_status *status, const struct engine *en
         blockers_add_take(status->warnings, failure_of(subject));
         return;
     }
-    status->intended |= reason_is_intended(subject->blocker->reason);
     verdict_raise(&status->operations, engine_state_of(subject),
                   subject->group ? subject_quote(subject) : blocker_copy(subject->blocker));
 
@@ -58,6 +57,30 @@ static void weigh_subject(struct upgrade_status *status, const struct engine *en
         blockers_add_take(status->refusals, failure_of(subject));
     else if (operation_is_active(own) && subject->state == SUBJECT_HELD)
         blockers_add_take(status->waits, blocker_copy(subject->blocker));
+}
+
+/* Such a wait ends with another's, so it is as intended as that one. */
+static bool follows_from_another(enum reason reason)
+{
+    return reason == REASON_OTHER_UPGRADE || reason == REASON_MAINTENANCE_UNDER_WAY ||
+           reason == REASON_MACHINE_UPGRADING || reason == REASON_KUBELET_BEHIND ||
+           reason == REASON_WAITING_FOR_CLUSTER_API;
+}
+
+/* A window or a hold of one operation must not hide that another is stuck. */
+static bool is_intended(const struct engine *engine)
+{
+    bool intended = false;
+    for (guint i = 0; i <= engine->groups->len; i++) {
+        const struct subject *subject =
+            i < engine->groups->len ? g_ptr_array_index(engine->groups, i) : engine->cluster;
+        if (subject->state != SUBJECT_HELD || follows_from_another(subject->blocker->reason))
+            continue;
+        if (!reason_is_intended(subject->blocker->reason))
+            return false;
+        intended = true;
+    }
+    return intended;
 }
 
 static void weigh_operations(struct upgrade_status *status, const struct engine *engine)
@@ -79,7 +102,7 @@ static void weigh_operations(struct upgrade_status *status, const struct engine 
         if (!operation->trigger->annotates || operation->subject->owner)
             blockers_add_take(status->waits, blocker_copy(operation->awaited));
     }
-    status->intended &= status->operations.state == STATE_HELD && !cluster->paused;
+    status->intended = status->operations.state == STATE_HELD && !cluster->paused && is_intended(engine);
 
     if (cluster->paused && !engine->dry_run && status->operations.state != STATE_SETTLED &&
         status->operations.state != STATE_FAILED) {
@@ -109,6 +132,31 @@ static void raise_to(struct verdict *verdict, const struct verdict *other)
     verdict_raise(verdict, other->state, blocker_copy(other->blocker));
 }
 
+static bool passes_by_itself(enum reason reason)
+{
+    return reason == REASON_ADDON_DEPLOYING || reason == REASON_PREREQUISITES_PENDING ||
+           reason == REASON_ADDON_PROXY_DELETED || reason == REASON_DEPENDENCY_NOT_DEPLOYED;
+}
+
+/* Every hook of an upgrade waits for the addons. */
+static struct blocker *held_by_addons(const struct upgrade_status *status, const struct engine *engine)
+{
+    const struct snapshot *snapshot = engine->snapshot;
+    const struct cluster *cluster = snapshot->cluster;
+    if (!cluster->addons || engine->skip.addons || engine->dry_run || !snapshot_topology_pending(snapshot) ||
+        !snapshot->control_plane || cluster->progress.step)
+        return NULL;
+    const bool at_hook = snapshot_at_gate(snapshot)
+                             ? !status->gate || status->gate_skipped
+                             : !version_text_equal(snapshot->control_plane->version, cluster->topology_version) ||
+                                   (snapshot->installation.minor >= CAPI_STEP_HOOKS && topology_has_arrived(engine));
+    engine->changes->wants_addons |= at_hook && !snapshot->addons_judged;
+    const struct blocker *waiting = at_hook ? snapshot->addons_waiting : NULL;
+    return waiting && !passes_by_itself(waiting->reason)
+               ? blocker_prefix(blocker_copy(waiting), "the upgrade waits for its addons: ")
+               : NULL;
+}
+
 static void weigh_versions(struct upgrade_status *status, const struct engine *engine, const struct verdict *of_groups)
 {
     const struct snapshot *snapshot = engine->snapshot;
@@ -125,6 +173,8 @@ static void weigh_versions(struct upgrade_status *status, const struct engine *e
                       blocker_new(REASON_NO_CONTROL_PLANE, "waiting for the control plane to be initialized"));
     if (snapshot->cluster->paused && versions->state == STATE_IN_PROGRESS)
         verdict_raise(versions, STATE_HELD, blocker_new(REASON_CLUSTER_PAUSED, "the Cluster is paused"));
+    if (versions->state == STATE_IN_PROGRESS)
+        verdict_raise(versions, STATE_HELD, held_by_addons(status, engine));
 }
 
 static void weigh_health(struct upgrade_status *status, const struct engine *engine)

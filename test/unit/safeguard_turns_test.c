@@ -168,6 +168,15 @@ static void the_job_of_a_worker_keeps_off_the_nodes_that_may_go_down(void **stat
     expect_part(affinity, "\"values\":[\"md-1\"]");
 }
 
+static void an_intended_wait_does_not_hide_another_group_that_is_stuck(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = two_groups_on_hold("");
+    expect_rest(story, REASON_ON_HOLD, "on hold", 0);
+    story->world->installation.provider = true;
+    story_annotate(story, world_find(story->world, &world_deployments, "second"), K8SD_TO, OPTION);
+    expect_wait(story, REASON_ON_HOLD, "on hold");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +192,7 @@ int main(void)
         cmocka_unit_test(a_retry_takes_a_job_that_has_succeeded_late),
         cmocka_unit_test(a_crash_leaves_no_job_behind),
         cmocka_unit_test(the_job_of_a_worker_keeps_off_the_nodes_that_may_go_down),
+        cmocka_unit_test(an_intended_wait_does_not_hide_another_group_that_is_stuck),
     };
     return cmocka_run_group_tests_name("turns", tests, NULL, NULL);
 }

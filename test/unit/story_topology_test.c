@@ -136,6 +136,25 @@ static void the_gate_judges_a_hosted_control_plane_by_its_status(void **state G_
     expect_settled_at(story, NEXT_VERSION);
 }
 
+static void a_failed_addon_holds_the_upgrade_and_one_that_deploys_does_not(void **state G_GNUC_UNUSED)
+{
+    for (int failed = 0; failed < 2; failed++) {
+        g_autoptr(world_t) world = world_new(1, 1, "{}");
+        world_patch(world, world->cluster,
+                    "{spec: {topology: {version: " NEXT_VERSION
+                    ", variables: [{name: clusterConfig, value: {addons: {charts: {cni: {}}}}}]}}}");
+        g_autoptr(snapshot_t) snapshot = world_snapshot(world);
+        g_autoptr(upgrade_status_t) unjudged = engine_decide(snapshot, world->now_ms);
+        assert_true(unjudged->changes->wants_addons);
+
+        snapshot->addons_judged = true;
+        snapshot->addons_waiting = blocker_new(failed ? REASON_ADDON_FAILED : REASON_ADDON_DEPLOYING, "addon cni");
+        g_autoptr(upgrade_status_t) status = engine_decide(snapshot, world->now_ms);
+        assert_int_equal(status->versions.state, failed ? STATE_HELD : STATE_IN_PROGRESS);
+        assert_int_equal(status->versions.blocker->reason == REASON_ADDON_FAILED, failed);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +166,7 @@ int main(void)
         cmocka_unit_test(the_gate_waits_for_every_kubelet_to_be_new_and_ready),
         cmocka_unit_test(the_gate_opens_on_its_own_skip_alone),
         cmocka_unit_test(the_gate_judges_a_hosted_control_plane_by_its_status),
+        cmocka_unit_test(a_failed_addon_holds_the_upgrade_and_one_that_deploys_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
