@@ -1,6 +1,7 @@
 /* Random histories of an upgrade: the real controller pass and hook handlers, in a simulated world with faults.
  * HISTORIES=n and FROM=seed choose the histories. SEED=n runs one; TIMELINE=1 prints them, as SEED does. */
 #include "judge.h"
+#include "regressions.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -79,6 +80,17 @@ static void rules_hold_through_random_histories(void **state)
             fail_msg("the histories had no %s", sight_names[sight]);
 }
 
+static void rules_hold_in_the_histories_that_once_broke_them(void **state)
+{
+    (void)state;
+    struct tally tally = { 0 };
+    for (size_t i = 0; i < G_N_ELEMENTS(regression_seeds); i++) {
+        history_run(regression_seeds[i], false);
+        count_verdict(&tally, regression_seeds[i]);
+    }
+    assert_int_equal(tally.faulty, 0);
+}
+
 /* Or a seed that is reported could not be replayed. */
 static void a_history_depends_on_its_seed_alone(void **state)
 {
@@ -97,9 +109,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rules_hold_through_random_histories),
+        cmocka_unit_test(rules_hold_in_the_histories_that_once_broke_them),
         cmocka_unit_test(a_history_depends_on_its_seed_alone),
     };
     if (number_from("SEED", 0) || number_from("HISTORIES", 0))
-        cmocka_set_test_filter("rules_*");
+        cmocka_set_test_filter("*_random_histories");
     return cmocka_run_group_tests_name("simulation", tests, NULL, NULL);
 }
