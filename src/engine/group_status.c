@@ -72,7 +72,9 @@ static enum activity activity_of(const struct node *node, const struct measure *
     if (node->state == NODE_FAILED)
         return ACTIVITY_FAILED;
     if (node->claim && machine->claim)
-        return node->state == NODE_DRAINING ? ACTIVITY_DRAINING : ACTIVITY_UPGRADING;
+        return node->state == NODE_DRAINING ? ACTIVITY_DRAINING
+               : node->claim->maintenance   ? ACTIVITY_MAINTAINING
+                                            : ACTIVITY_UPGRADING;
     if (node->claim || node->state == NODE_PENDING) /* a claim that is only in the changes has not been made yet */
         return ACTIVITY_QUEUED;
     if (measure->hosted)
@@ -83,6 +85,8 @@ static enum activity activity_of(const struct node *node, const struct measure *
         return ACTIVITY_UPGRADING;
     if (unhealthy)
         return ACTIVITY_NOT_READY;
+    if (measure->operation && measure->operation->goal.maintenance)
+        return at_goal ? ACTIVITY_MAINTAINED : ACTIVITY_QUEUED;
     if (measure->operation || measure->option)
         return at_goal ? ACTIVITY_UPGRADED : ACTIVITY_QUEUED;
     return is_outdated(machine, measure->version) ? ACTIVITY_OUTDATED : ACTIVITY_READY;
@@ -202,7 +206,8 @@ void engine_status_add_group(struct upgrade_status *status, const struct engine 
         struct machine_status *machine = machine_status_new(engine, node, &measure);
         g_ptr_array_add(group->machines, machine);
         group->total += machine->activity != ACTIVITY_DELETING;
-        group->done += machine->activity == ACTIVITY_READY || machine->activity == ACTIVITY_UPGRADED;
+        group->done += machine->activity == ACTIVITY_READY || machine->activity == ACTIVITY_UPGRADED ||
+                       machine->activity == ACTIVITY_MAINTAINED;
     }
     if (!group->hosted && !at_work)
         group->total = MAX(group->total, subject->group->replicas);

@@ -15,9 +15,17 @@ const char *state_name(enum state state)
 const char *activity_name(enum activity activity)
 {
     static const char *const names[] = {
-        [ACTIVITY_READY] = "ready",       [ACTIVITY_NOT_READY] = "not-ready", [ACTIVITY_PROVISIONING] = "provisioning",
-        [ACTIVITY_DELETING] = "deleting", [ACTIVITY_OUTDATED] = "outdated",   [ACTIVITY_QUEUED] = "queued",
-        [ACTIVITY_DRAINING] = "draining", [ACTIVITY_UPGRADING] = "upgrading", [ACTIVITY_UPGRADED] = "upgraded",
+        [ACTIVITY_READY] = "ready",
+        [ACTIVITY_NOT_READY] = "not-ready",
+        [ACTIVITY_PROVISIONING] = "provisioning",
+        [ACTIVITY_DELETING] = "deleting",
+        [ACTIVITY_OUTDATED] = "outdated",
+        [ACTIVITY_QUEUED] = "queued",
+        [ACTIVITY_DRAINING] = "draining",
+        [ACTIVITY_UPGRADING] = "upgrading",
+        [ACTIVITY_UPGRADED] = "upgraded",
+        [ACTIVITY_MAINTAINING] = "maintaining",
+        [ACTIVITY_MAINTAINED] = "maintained",
         [ACTIVITY_FAILED] = "failed",
     };
     return names[activity];

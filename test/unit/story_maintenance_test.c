@@ -415,6 +415,22 @@ static void a_new_id_frees_a_cordoned_worker_before_an_earlier_group_needs_the_r
     expect_up_to_date(story, "cp-1:b pool-1:b md-1:b pool-2:b");
 }
 
+static void no_machine_is_called_upgraded(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(story_t) story = story_new(3, 0, NULL);
+    story_script(story, "cp-2", SCRIPT_HOLDS);
+    story_configure(story, MAINTAIN(JOB));
+    g_autoptr(snapshot_t) snapshot = world_snapshot(story->world);
+    g_autoptr(upgrade_status_t) status = engine_decide(snapshot, story->world->now_ms);
+    const struct group_status *group = g_ptr_array_index(status->groups, 0);
+    static const char *const activities[] = { "maintained", "maintaining", "queued" };
+    for (guint i = 0; i < G_N_ELEMENTS(activities); i++) {
+        const struct machine_status *each = g_ptr_array_index(group->machines, i);
+        expect_text(activity_name(each->activity), activities[i]);
+    }
+    assert_int_equal(group->done, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -443,6 +459,7 @@ int main(void)
         cmocka_unit_test(a_failed_machine_is_let_go_when_its_group_is_taken_off_the_list),
         cmocka_unit_test(a_refresh_that_may_still_run_holds_a_maintenance),
         cmocka_unit_test(a_new_id_frees_a_cordoned_worker_before_an_earlier_group_needs_the_room),
+        cmocka_unit_test(no_machine_is_called_upgraded),
     };
     return story_run_tests_twice(tests);
 }
