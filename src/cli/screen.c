@@ -129,6 +129,14 @@ void screen_add_wrapped(struct screen *screen, enum style style, const char *tex
     screen_end_line(screen);
 }
 
+void screen_add_fact(struct screen *screen, const char *label, enum style style, const char *word, const char *text)
+{
+    screen_add(screen, STYLE_DIM, "%-9s", label);
+    screen_add(screen, style, "%s", word);
+    screen_add(screen, STYLE_PLAIN, "%s", text && *word ? ": " : "");
+    screen_add_wrapped(screen, STYLE_PLAIN, text_or_empty(text));
+}
+
 static void add_run(struct screen *screen, enum style style, const char *glyph, int count)
 {
     g_autoptr(GString) run = g_string_new(NULL);

@@ -36,6 +36,9 @@ void screen_add(struct screen *screen, enum style style, const char *format, ...
 /* Finishes the line. On a terminal, what does not fit goes on below the column where it began. */
 void screen_add_wrapped(struct screen *screen, enum style style, const char *text);
 
+/* A whole line: "label    word: text". The word may be "", and the text NULL. */
+void screen_add_fact(struct screen *screen, const char *label, enum style style, const char *word, const char *text);
+
 void screen_end_line(struct screen *screen);
 void screen_add_bar(struct screen *screen, enum style style, int done, int total);
 const char *screen_arrow(const struct screen *screen);

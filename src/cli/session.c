@@ -20,14 +20,16 @@
 
 GOptionEntry *session_flags_table(struct session_flags *flags, unsigned sets)
 {
+    const bool policies = sets & FLAGS_POLICIES;
     const GOptionEntry list[] = {
         { "all-namespaces", 'A', 0, G_OPTION_ARG_NONE, &flags->all_namespaces, "The Clusters of every namespace",
           NULL },
-        { "selector", 'l', 0, G_OPTION_ARG_STRING, (void *)&flags->selector, "Only Clusters with these labels",
-          "SELECTOR" },
+        { "selector", 'l', 0, G_OPTION_ARG_STRING, (void *)&flags->selector,
+          policies ? "Only policies with these labels" : "Only Clusters with these labels", "SELECTOR" },
     };
     const GOptionEntry common[] = {
-        { "namespace", 'n', 0, G_OPTION_ARG_STRING, (void *)&flags->namespace, "The namespace (default: the context's)",
+        { "namespace", 'n', 0, G_OPTION_ARG_STRING, (void *)&flags->namespace,
+          policies ? "Count as a Capstan confined to this namespace does" : "The namespace (default: the context's)",
           "NAME" },
         { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&flags->output, "text or json", "FORMAT" },
         { "kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags->kubeconfig,

@@ -17,8 +17,9 @@ typedef struct session_flags {
 } session_flags_t;
 
 enum flag_set {
-    FLAGS_CATALOG = 1 << 0, /* for a command that reads addons */
-    FLAGS_LIST = 1 << 1,    /* for one that takes many Clusters: -A and -l */
+    FLAGS_CATALOG = 1 << 0,  /* for a command that reads addons */
+    FLAGS_LIST = 1 << 1,     /* for one that takes many Clusters: -A and -l */
+    FLAGS_POLICIES = 1 << 2, /* with FLAGS_LIST: -l selects policies, and all namespaces are the default */
 };
 
 /* The flags that all those commands take, and the given sets, for flags_parse. Free the table with g_free. */

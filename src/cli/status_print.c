@@ -57,14 +57,6 @@ static char *describe_gate(const struct upgrade_status *upgrade)
                        NULL);
 }
 
-static void add_fact(struct screen *screen, const char *label, enum style style, const char *word, const char *text)
-{
-    screen_add(screen, STYLE_DIM, "%-9s", label);
-    screen_add(screen, style, "%s", word);
-    screen_add(screen, STYLE_PLAIN, "%s", text && *word ? ": " : "");
-    screen_add_wrapped(screen, STYLE_PLAIN, text_or_empty(text));
-}
-
 static void append_time(GString *text, const char *word, int64_t time_ms)
 {
     g_autofree char *time = time_ms ? clock_format(time_ms) : NULL;
@@ -82,7 +74,7 @@ static void show_reason(struct screen *screen, const struct blocker *blocker)
         g_string_append_printf(text, ", %s", blocker->object);
     append_time(text, "since", blocker->since_ms);
     append_time(text, "until", blocker->until_ms);
-    add_fact(screen, "Reason", STYLE_PLAIN, "", text->str);
+    screen_add_fact(screen, "Reason", STYLE_PLAIN, "", text->str);
 }
 
 /* A hold shows even while there is nothing for it to stop. */
@@ -90,11 +82,11 @@ static void show_steering(struct screen *screen, const struct cluster_status *st
 {
     const char *hold = status->snapshot->cluster->hold;
     if (hold)
-        add_fact(screen, "Hold", STYLE_WARNING, "on", *hold ? hold : NULL);
+        screen_add_fact(screen, "Hold", STYLE_WARNING, "on", *hold ? hold : NULL);
     EACH (const struct approval, approval, status->upgrade->approvals) {
         g_autofree char *item = g_strconcat(approval->target, ":", approval->name, NULL);
-        add_fact(screen, "Approval", approval->awaited ? STYLE_WARNING : STYLE_PLAIN,
-                 approval->awaited ? "awaited" : "needed later", item);
+        screen_add_fact(screen, "Approval", approval->awaited ? STYLE_WARNING : STYLE_PLAIN,
+                        approval->awaited ? "awaited" : "needed later", item);
     }
 }
 
@@ -108,15 +100,17 @@ static void show_summary(struct screen *screen, const struct cluster_status *sta
     g_autofree char *gate = describe_gate(upgrade);
     g_autofree char *version =
         g_strjoin(" ", or_dash(upgrade->version), upgrade->target ? screen_arrow(screen) : NULL, upgrade->target, NULL);
-    add_fact(screen, "Cluster", STYLE_BOLD, name, cluster->paused ? "paused" : NULL);
-    add_fact(screen, "Version", STYLE_PLAIN, version, NULL);
-    add_fact(screen, "State", state_style(verdict->state), state_name(verdict->state), message_of(verdict->blocker));
+    screen_add_fact(screen, "Cluster", STYLE_BOLD, name, cluster->paused ? "paused" : NULL);
+    screen_add_fact(screen, "Version", STYLE_PLAIN, version, NULL);
+    screen_add_fact(screen, "State", state_style(verdict->state), state_name(verdict->state),
+                    message_of(verdict->blocker));
     show_reason(screen, verdict->blocker);
     show_steering(screen, status);
     if (upgrade->managed)
-        add_fact(screen, "Gate", open ? STYLE_GOOD : STYLE_WARNING, open ? "open" : "shut", gate);
+        screen_add_fact(screen, "Gate", open ? STYLE_GOOD : STYLE_WARNING, open ? "open" : "shut", gate);
     else
-        add_fact(screen, "Gate", STYLE_PLAIN, "none", "the Cluster has neither Capstan's variable nor a request");
+        screen_add_fact(screen, "Gate", STYLE_PLAIN, "none",
+                        "the Cluster has neither Capstan's variable nor a request");
 }
 
 char *addon_describe(const struct addon_status *addon)
