@@ -43,9 +43,15 @@ func (u upgradeTest) expectIntendedWait(parts ...string) {
 	u.T.Helper()
 	u.awaitCondition(u.c, nodesUpToDate, "False", "Held", parts...)
 	u.awaitUpgradesMetric("waiting", 1)
-	calls := u.awaitQuiet()
-	rig.Holds(u.T, 4*aWhile, "the wait is free", func() bool {
-		return len(u.calls()) == calls && strings.Contains(faultMetrics(u.T, u.Capstan), `capstan_upgrades{state="held"} 0`)
+
+	// What led here may have a late echo, such as a provider's status. A wait that polls never has so long a lull.
+	calls, since := 0, time.Now()
+	u.Await("the wait is free", func() bool {
+		now := len(u.calls())
+		if now != calls || !strings.Contains(faultMetrics(u.T, u.Capstan), `capstan_upgrades{state="held"} 0`) {
+			calls, since = now, time.Now()
+		}
+		return time.Since(since) > 5*aWhile
 	})
 }
 
