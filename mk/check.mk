@@ -14,7 +14,7 @@ build/asan/unit/%: build/asan/obj/test/unit/%.o $(UNIT_HELPERS) build/asan/libca
 	@$(CC) -pthread $(ASAN) $^ $(LIBRARY_LIBS) -lcmocka -o $@
 
 # They run side by side, in the order of these prerequisites, and each one's output stays together.
-test-unit: build/simulation_test build/asan/simulation_test $(UNIT_TESTS)
+test-unit: build/simulation_test build/asan/simulation_test build/fleet_test build/asan/fleet_test $(UNIT_TESTS)
 	@$(MAKE) --no-print-directory --keep-going --output-sync $(^:%=run/%)
 
 run/%:

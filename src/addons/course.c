@@ -74,12 +74,27 @@ bool course_check_turn(struct task *task)
     return !blocker || task_conclude_take(task, ADDON_WAITING, blocker);
 }
 
+static const enum course_state states[ADDON_STATE_COUNT] = {
+    [ADDON_DEPLOYED] = COURSE_REACHED, [ADDON_DEPLOYING] = COURSE_GOING, [ADDON_WAITING] = COURSE_PARKED,
+    [ADDON_FAILED] = COURSE_FAILED,    [ADDON_REMOVING] = COURSE_GOING,
+};
+
+/* How the proxy stands with the spec that it has. */
+static enum course_state judge_as_it_is(const struct task *task)
+{
+    g_autoptr(changes_t) unwanted = changes_new();
+    struct addon_status outcome = { .name = task->status->name };
+    struct task trial = *task;
+    trial.status = &outcome;
+    trial.changes = unwanted;
+    proof_judge(&trial);
+    blocker_free(outcome.blocker);
+    g_free(outcome.deployed);
+    return states[outcome.state];
+}
+
 void course_end(const struct task *task)
 {
-    static const enum course_state states[ADDON_STATE_COUNT] = {
-        [ADDON_DEPLOYED] = COURSE_REACHED, [ADDON_DEPLOYING] = COURSE_GOING, [ADDON_WAITING] = COURSE_PARKED,
-        [ADDON_FAILED] = COURSE_FAILED,    [ADDON_REMOVING] = COURSE_GOING,
-    };
     struct course *course = task->course;
     if (!course || course->state == COURSE_UNKNOWN)
         return;
@@ -88,6 +103,11 @@ void course_end(const struct task *task)
     course->runs = proxy_deployed_version(task->proxy);
     if (course->state > COURSE_REACHED && is_first_install(task))
         course->state = COURSE_EXEMPT;
+    else if ((course->state == COURSE_ASKING || course->state == COURSE_PARKED) && task->proxy->revision)
+        course->earlier = judge_as_it_is(task);
+    if (course->earlier == COURSE_REACHED)
+        text_set(&course->runs, "%s", task->proxy->release.version);
+    task->changes->needs_live |= task->snapshot->source == SOURCE_CACHE && course_frees_slot(course, task->cluster);
 }
 
 void course_of_absent(const struct task *base, const struct addon *addon)

@@ -64,6 +64,7 @@ struct track *track_copy(const struct track *track)
     copy->runs = edition_copy(&track->runs);
     copy->before = edition_copy(&track->before);
     copy->wants = edition_copy(&track->wants);
+    copy->leaves = edition_copy(&track->leaves);
     copy->failed = edition_copy(&track->failed);
     return copy;
 }
@@ -76,6 +77,7 @@ static void track_free(struct track *track)
     edition_clear(&track->runs);
     edition_clear(&track->before);
     edition_clear(&track->wants);
+    edition_clear(&track->leaves);
     edition_clear(&track->failed);
     g_free(track);
 }
@@ -138,6 +140,7 @@ static struct track *read_track(const char *name, const json_t *object)
         .started = json_is_true(json_object_get(object, "started")),
         .reason = read_text(object, "reason"),
         .message = read_text(object, "message"),
+        .leaves = read_edition(object, "leaves"),
         .failed = read_edition(object, "failed"),
         .withdrawn_ms = clock_parse(json_peek_entry(object, "withdrawn")),
     };
@@ -181,7 +184,7 @@ static json_t *write_time(int64_t epoch_ms)
 static json_t *write_track(const struct track *track)
 {
     // clang-format off
-    return json_pack("{so* so* so* so* so* so* ss* ss* so* so*}",
+    return json_pack("{so* so* so* so* so* so* ss* ss* so* so* so*}",
                      "runs", write_edition(&track->runs),
                      "before", write_edition(&track->before),
                      "healthy", write_time(track->healthy_ms),
@@ -190,6 +193,7 @@ static json_t *write_track(const struct track *track)
                      "started", track->started ? json_true() : NULL,
                      "reason", track->reason,
                      "message", track->message,
+                     "leaves", write_edition(&track->leaves),
                      "failed", write_edition(&track->failed),
                      "withdrawn", write_time(track->withdrawn_ms));
     // clang-format on

@@ -134,6 +134,7 @@ static void follow(struct course *course, const struct engine *engine, enum trac
     const struct work work = work_on(engine, kind);
     course->state = open_state(engine, kind, &work);
     course->moving = work.under_way;
+    course->earlier = work.under_way ? COURSE_GOING : COURSE_UNKNOWN;
     if (engine->control_plane)
         followers[kind](course, engine, &work);
     else
@@ -147,9 +148,7 @@ static void follow(struct course *course, const struct engine *engine, enum trac
     if (engine->not_understood)
         course->state = COURSE_UNKNOWN;
 
-    /* The cache may not show yet that a Machine has just started. */
-    engine->changes->needs_live |= course->state == COURSE_PARKED && stored && stored->admitted && !cluster->paused &&
-                                   engine->snapshot->source == SOURCE_CACHE;
+    engine->changes->needs_live |= engine->snapshot->source == SOURCE_CACHE && course_frees_slot(course, cluster);
 }
 
 /* Machines that come and go say nothing about a change. */

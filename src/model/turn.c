@@ -107,6 +107,13 @@ struct blocker *turn_hold(const struct cluster *cluster, const struct placement 
     return blocker;
 }
 
+bool course_frees_slot(const struct course *course, const struct cluster *cluster)
+{
+    const struct track *stored = standing_peek(cluster->standing, course->track);
+    return stored && stored->admitted && !cluster->paused && course->state != COURSE_UNKNOWN &&
+           (course->state == COURSE_PARKED || !edition_equal(&stored->wants, &course->target));
+}
+
 static void course_free(struct course *course)
 {
     g_free(course->track);

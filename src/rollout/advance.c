@@ -39,10 +39,29 @@ static void arrive(struct track *track, const struct edition *edition)
     }
 }
 
-static void note_failure(struct track *track)
+static void note_failure(struct track *track, const struct edition *edition)
 {
-    edition_assign(&track->failed, &track->wants);
+    edition_assign(&track->failed, edition);
     track->withdrawn_ms = 0;
+}
+
+/* Git may ask for the next change while one is under way. That one keeps its slot, and its outcome counts. */
+static void follow_earlier(struct track *track, const struct course *course)
+{
+    if (track->admitted && !edition_equal(&track->wants, &course->target))
+        edition_assign(&track->leaves, &track->wants);
+    const bool waits = course->state == COURSE_ASKING || course->state == COURSE_PARKED;
+    if (edition_is_empty(&track->leaves) || (waits && course->earlier == COURSE_GOING))
+        return;
+
+    /* It may have been admitted and never have started. */
+    const bool installed = text_equal(course->runs, track->leaves.facets[FACET_VERSION]) &&
+                           !text_equal(course->runs, track->runs.facets[FACET_VERSION]);
+    if (waits && course->earlier == COURSE_REACHED && installed)
+        arrive(track, &track->leaves);
+    else if (waits && course->earlier == COURSE_FAILED)
+        note_failure(track, &track->leaves);
+    edition_clear(&track->leaves);
 }
 
 /* A change that has started ends only once the nodes are healthy with it, so one that breaks them keeps its slot. */
@@ -58,10 +77,10 @@ static void follow(struct track *track, const struct course *course, bool nodes_
         want(track, &(struct edition){ 0 });
     } else if (open || !edition_equal(&track->runs, &course->target)) {
         want(track, &course->target);
-        track->started |= course->moving;
+        track->started |= course->moving && edition_is_empty(&track->leaves);
         track->admitted &= course->state != COURSE_PARKED && course->state != COURSE_FAILED;
         if (course->state == COURSE_FAILED && track->started)
-            note_failure(track);
+            note_failure(track, &track->wants);
     }
     if (course->state != COURSE_ASKING)
         forget_answer(track);
@@ -71,9 +90,10 @@ static void follow(struct track *track, const struct course *course, bool nodes_
 static void follow_health(struct track *track, const struct course *course, bool nodes_healthy, int64_t now_ms)
 {
     const bool open = !edition_is_empty(&track->wants);
-    if (!nodes_healthy || edition_is_empty(&track->runs) || (open ? track->started : course->state != COURSE_REACHED))
+    const bool disturbed = open ? track->started || course->earlier > COURSE_REACHED : course->state != COURSE_REACHED;
+    if (!nodes_healthy || edition_is_empty(&track->runs) || disturbed)
         track->healthy_ms = 0;
-    else if (!open && !track->healthy_ms)
+    else if (!track->healthy_ms && (!open || course->earlier == COURSE_REACHED))
         track->healthy_ms = now_ms;
 }
 
@@ -129,6 +149,7 @@ struct standing *standing_advance(const struct cluster *cluster, const struct co
     EACH (struct track, track, standing->tracks) {
         const struct course *course = courses->nodes ? courses_peek(courses, track->name) : NULL;
         if (course) {
+            follow_earlier(track, course);
             follow(track, course, courses->nodes_healthy);
             follow_health(track, course, courses->nodes_healthy, now_ms);
         }

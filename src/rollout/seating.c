@@ -104,6 +104,16 @@ static void count_shortfall(const struct position *at, enum facet facet, struct 
     }
 }
 
+static void count_leaving(const struct position *at, enum facet facet)
+{
+    const char *leaves = at->track->leaves.facets[facet];
+    if (!leaves || text_equal(leaves, at->track->runs.facets[facet]))
+        return;
+    count(at, facet, leaves, TALLY_SLOTS, 0);
+    if (!text_equal(leaves, at->track->wants.facets[facet]))
+        count(at, facet, leaves, TALLY_GOING, 0);
+}
+
 static bool is_reserved(const struct seating *seating, const struct track *track)
 {
     return seating->reserved && g_strv_contains((const char *const *)seating->reserved, track->name);
@@ -113,7 +123,7 @@ static bool is_reserved(const struct seating *seating, const struct track *track
 static bool has_slot(const struct seating *seating, const struct track *track, const struct course *course)
 {
     const struct track *stored = standing_peek(seating->report->snapshot->cluster->standing, track->name);
-    return track->admitted || (course && course->moving) ||
+    return track->admitted || (course && course->moving && edition_is_empty(&track->leaves)) ||
            (stored && stored->admitted && edition_equal(&stored->wants, &track->wants)) || is_reserved(seating, track);
 }
 
@@ -127,6 +137,7 @@ static void seat_track(const struct seating *seating, int wave, const struct tra
         count_membership(&at, facet);
         count_proof(&at, facet);
         count_shortfall(&at, facet, &request);
+        count_leaving(&at, facet);
     }
 
     if (!course || course->state != COURSE_ASKING || track->admitted || edition_is_empty(&track->wants) ||

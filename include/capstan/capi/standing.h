@@ -46,6 +46,7 @@ struct track {
     bool started;         /* it has had one, or has moved without */
     char *reason;         /* this and the next: why it has none, if it has asked */
     char *message;
+    struct edition leaves; /* what it is still installing, though it is asked for another by now. That keeps its slot */
 
     struct edition failed; /* the facets on which it has failed, and has not succeeded since */
     int64_t withdrawn_ms;  /* since when it is no longer asked for one of those, or 0 */

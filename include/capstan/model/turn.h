@@ -42,7 +42,14 @@ struct course {
     struct edition target; /* empty if nothing is asked */
     char *runs;            /* the version that it comes from, if that shows */
     bool moving;           /* something is being changed at this moment */
+
+    /* While it asks or is parked: how it stands with what it was given before, which may be under way or have failed.
+     */
+    enum course_state earlier;
 };
+
+/* Whether a slot would be given up for this course. Only a live read may say that nothing has just started. */
+bool course_frees_slot(const struct course *course, const struct cluster *cluster);
 
 /* An empty array that owns its courses, and a new one in it. */
 GPtrArray *courses_new(void);
