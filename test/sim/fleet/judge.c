@@ -146,8 +146,7 @@ static void judge_slot_wait(const struct member *waiting)
 {
     int taken = 0;
     EACH_MEMBER (member)
-        taken += !member->deleted_ms && member->wave == waiting->wave && member->asked == waiting->asked &&
-                 member->failed != waiting->asked &&
+        taken += !member->deleted_ms && member->wave == waiting->wave && member->failed != waiting->asked &&
                  (member->installing == waiting->asked || member->unproved == waiting->asked);
     fleet.sights[SIGHT_AWAITED_SLOT]++;
     if (taken < slots_of(waiting->wave, false))
