@@ -17,10 +17,12 @@ func main() {
 		fmt.Printf("Starting etcd, two kube-apiservers, Cluster API %s and CAAPH %s on loopback.\n",
 			rig.CAPI114.Core.Version(t), rig.CAPI114.CAAPH.Version(t))
 		fmt.Println("They are real. Machines, their providers and snapd are played by stand-ins.")
-		e := rig.New(t, rig.Options{Namespace: "demo"})
+		rig.Shared().InstallRolloutPolicies()
+		e := rig.New(t, rig.Options{Namespace: "demo", Unconfined: true})
 
 		story.Topology(e, os.Stdout)
 		story.Annotation(e, os.Stdout)
+		story.Fleet(e.Neighbour(rig.Options{Namespace: "fleet", OwnReleases: true}), os.Stdout)
 		fmt.Printf("Capstan's resident memory: %.1f MB now, %.1f MB at its peak.\n",
 			megabytes(e.Capstan.MemoryKB(t, "VmRSS")), megabytes(e.Capstan.MemoryKB(t, "VmHWM")))
 

@@ -18,6 +18,7 @@ const (
 	Settings     = "capstan/in-place-settings"
 	Skip         = "capstan/skip"
 	Message      = "capstan/message"
+	Rollout      = "capstan/rollout"
 	ReasonLabel  = "capstan/reason" // on an Event
 )
 

@@ -40,17 +40,20 @@ type Capstan struct {
 	ended   bool // the test has ended the process, or seen it end
 }
 
-// NewCapstan prepares a Capstan for this namespace alone, without starting or registering it. The test fails
-// if it ends unasked, stops uncleanly or a sanitizer reports.
+// NewCapstan prepares a Capstan for this namespace alone, unless the Env is Unconfined, and neither starts nor
+// registers it. The test fails if it ends unasked, stops uncleanly or a sanitizer reports.
 func (e *Env) NewCapstan(args ...string) *Capstan {
 	e.T.Helper()
 	port := FreePort()
 	c := &Capstan{env: e, Command: []string{Binary()}, Dir: Issue("capstan").Write(e.T, TempDir(e.T)), account: fmt.Sprint("capstan-", port),
 		WebhookAddr: loopback(port), HealthAddr: loopback(FreePort()), MetricsAddr: loopback(FreePort())}
 	c.Args = append([]string{"--kubeconfig", filepath.Join(c.Dir, "kubeconfig"),
-		"--namespace", e.Namespace, "--defaults-namespace", e.Namespace,
+		"--defaults-namespace", e.Namespace,
 		"--webhook-host", "127.0.0.1", "--webhook-port", strconv.Itoa(port), "--webhook-cert-dir", c.Dir,
 		"--health-addr", c.HealthAddr, "--diagnostics-address", c.MetricsAddr}, args...)
+	if !e.options.Unconfined {
+		c.Args = append([]string{"--namespace", e.Namespace}, c.Args...)
+	}
 	c.Token = c.createAccount()
 	c.grantPermissions()
 	c.UseServer(e.Management.URL)

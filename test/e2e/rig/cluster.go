@@ -28,6 +28,8 @@ type ClusterSpec struct {
 	Edit func(Object)
 }
 
+func (spec ClusterSpec) version() string { return cmp.Or(spec.Version, "v1.33.1") }
+
 // Cluster is a handle on a Cluster. Its methods read live.
 type Cluster struct {
 	env  *Env
@@ -41,15 +43,18 @@ func (e *Env) Cluster(name string) *Cluster { return &Cluster{e, name} }
 func (e *Env) CreateCluster(spec ClusterSpec) *Cluster {
 	e.T.Helper()
 	c := e.ApplyCluster(spec)
-	c.AwaitSettled(cmp.Or(spec.Version, "v1.33.1"))
+	c.AwaitSettled(spec.version())
 	return c
 }
 
 // ApplyCluster creates a Cluster, with its own templates and ClusterClass, all named after it.
 func (e *Env) ApplyCluster(spec ClusterSpec) *Cluster {
 	e.T.Helper()
-	spec.Name, spec.Version = cmp.Or(spec.Name, "c"), cmp.Or(spec.Version, "v1.33.1")
+	spec.Name, spec.Version = cmp.Or(spec.Name, "c"), spec.version()
 	spec.VariableName = cmp.Or(spec.VariableName, "clusterConfig")
+	if e.options.OwnReleases {
+		e.Cluster(spec.Name).serveOwnReleases()
+	}
 	objects := e.classlessObjects(spec)
 	if !spec.Classless {
 		objects = e.topologyObjects(spec)

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -15,6 +16,10 @@ type Options struct {
 	Args       []string    // further flags for `capstan serve`
 	NoCapstan  bool        // leave it to the test: e.Capstan = e.NewCapstan(), then Start and Register
 
+	// Unconfined has Capstan serve every namespace, so no other may run in that management cluster meanwhile.
+	Unconfined bool
+	// OwnReleases gives each Cluster Helm releases of its own, so that several can install one EmptyChart.
+	OwnReleases bool
 	// OwnWorkload gives the test a workload API server that holds no other test's Nodes, and that it may kill.
 	OwnWorkload bool
 	// UnreadyNodes has new Nodes join NotReady, as they do before a CNI is installed.
@@ -37,8 +42,9 @@ type Env struct {
 	Snap           *Snap
 	*Recorder
 
-	options Options
-	image   atomic.Value // see BootOldImage
+	options   Options
+	image     atomic.Value // see BootOldImage
+	endpoints sync.Map     // a Cluster's name → its API server's URL, if that is not WorkloadServer's
 }
 
 // New sets an Env up, and takes it down at cleanup.
@@ -64,6 +70,15 @@ func New(t T, options Options) *Env {
 		}
 	}
 	return e
+}
+
+// Neighbour sets up another Env in the same management cluster, for this one's unconfined Capstan to serve too.
+func (e *Env) Neighbour(options Options) *Env {
+	options.Management, options.NoCapstan = e.Management, true
+	neighbour, capstan := New(e.T, options), *e.Capstan
+	capstan.env = neighbour
+	capstan.Register()
+	return neighbour
 }
 
 func (s Scope) createNamespace() {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -104,6 +105,7 @@ type Request struct {
 	RequestURI string
 	UserAgent  string
 	User       struct{ Username string }
+	Received   time.Time `json:"requestReceivedTimestamp"`
 }
 
 // IsWrite tells a write from a read.

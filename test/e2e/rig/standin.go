@@ -84,20 +84,25 @@ func (e *Env) provideInfrastructure() error {
 		each(unready(e.Cached(InfraMachine)), e.provisionMachine))
 }
 
+func (e *Env) workloadKubeconfig(server string) string {
+	return AdminKubeconfig(server, "default", e.Namespace, "audited")
+}
+
 // provisionCluster writes the kubeconfig first: Cluster API waits 30 s after one failed attempt to connect.
 func (e *Env) provisionCluster(infra Object) error {
 	cluster := infra.Owner(ClusterKind)
 	if cluster == "" {
 		return nil
 	}
-	server := sure(url.Parse(e.WorkloadServer.URL))
+	endpoint, _ := e.endpoints.LoadOrStore(cluster, e.WorkloadServer.URL)
+	server := sure(url.Parse(endpoint.(string)))
 	if err := errors.Join(
 		e.ensure(Parse(`
 apiVersion: v1
 kind: Secret
 metadata: {name: %[1]s-kubeconfig, labels: {cluster.x-k8s.io/cluster-name: %[1]s}}
 type: cluster.x-k8s.io/secret
-stringData: {value: %[2]q}`, cluster, AdminKubeconfig(server.String(), "default", e.Namespace, "audited"))),
+stringData: {value: %[2]q}`, cluster, e.workloadKubeconfig(server.String()))),
 		e.API.Patch(infra, Parse("spec: {controlPlaneEndpoint: {host: %s, port: %s}}", server.Hostname(), server.Port())),
 	); err != nil {
 		return err

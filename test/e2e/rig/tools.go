@@ -163,3 +163,6 @@ func (m Manager) binary(t T) string {
 		return cmd
 	})
 }
+
+// HasTool tells whether Tool would find the program.
+func HasTool(t T, name string) bool { return findTool(t, name) != "" }

@@ -1,4 +1,4 @@
-// Package story holds the demo's two stories. Each tells what it observes, and fails if that is not what Capstan
+// Package story holds the demo's three stories. Each tells what it observes, and fails if that is not what Capstan
 // promises, so the tests run them too.
 package story
 
@@ -150,10 +150,12 @@ func Annotation(e *rig.Env, out io.Writer) {
 	t.showCommand("status")
 }
 
-func (t teller) showCommand(args ...string) {
-	result := t.CLI(args...)
-	if result.Code != 0 {
-		t.T.Fatalf("capstan %s: %s", strings.Join(args, " "), result.Stderr)
-	}
-	t.say("$ capstan %s\n   %s\n", strings.Join(args, " "), strings.ReplaceAll(strings.TrimSpace(result.Stdout), "\n", "\n   "))
+// showCommand shows and returns what a subcommand prints.
+func (t teller) showCommand(args ...string) string {
+	return t.showOutput("capstan "+strings.Join(args, " "), t.CLI(args...).OK(t.T))
+}
+
+func (t teller) showOutput(command, output string) string {
+	t.say("$ %s\n   %s\n", command, strings.ReplaceAll(strings.TrimSpace(output), "\n", "\n   "))
+	return output
 }
