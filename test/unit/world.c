@@ -5,6 +5,8 @@
 #include "capstan/base/text.h"
 #include "capstan/base/yaml.h"
 #include "capstan/capi/names.h"
+#include "capstan/rollout/ledger.h"
+#include "capstan/rollout/publish.h"
 
 #include <string.h>
 
@@ -229,7 +231,22 @@ struct world *world_new(int control_planes, int workers, const char *upgrade)
 void world_free(struct world *world)
 {
     g_ptr_array_unref(world->objects);
+    g_clear_pointer(&world->ledger, ledger_free);
+    g_clear_pointer(&world->policies, g_ptr_array_unref);
     g_free(world);
+}
+
+void world_set_policy(struct world *world, const char *members)
+{
+    g_autofree char *yaml =
+        g_strconcat("{metadata: {name: edge}, spec: {clusterSelector: {}, waves: [{name: all}], ", members, "}}", NULL);
+    json_auto_t *policy = parse(yaml);
+    g_clear_pointer(&world->ledger, ledger_free);
+    g_clear_pointer(&world->policies, g_ptr_array_unref);
+    world->policies = records_new();
+    g_ptr_array_add(world->policies, record_new(&rollout_policy_type, policy));
+    world->ledger = ledger_new(false);
+    ledger_restart(world->ledger, world->policies, NULL);
 }
 
 static GPtrArray *list(struct world *world, const struct resource *resource, const char *node)
@@ -291,6 +308,8 @@ struct snapshot *world_snapshot(struct world *world)
         .deployments = list(world, &world_deployments, NULL),
         .machines = list(world, &world_machines, NULL),
     };
+    snapshot->policies = world->policies ? g_ptr_array_ref(world->policies) : NULL;
+    snapshot->placement = placement_new(snapshot->cluster, snapshot->policies, NULL);
     snapshot->node_views = view_nodes(world, snapshot->machines);
     return snapshot;
 }
@@ -396,6 +415,17 @@ static struct upgrade_status *decide(struct world *world, struct snapshot *snaps
     }
 }
 
+static void keep_standing(struct world *world, const struct snapshot *snapshot, const struct upgrade_status *upgrade)
+{
+    const struct courses courses = { upgrade->courses, NULL, upgrade->nodes_healthy };
+    g_autoptr(standing_t) standing = standing_advance(snapshot->cluster, &courses, world->now_ms);
+    g_autoptr(changes_t) changes = changes_new();
+    ledger_report(world->ledger, &(struct report){ snapshot, &courses, standing }, world->now_ms);
+    publish_standing(changes, snapshot, standing, world->now_ms);
+    EACH (const struct write, write, changes->writes)
+        world_write(world, write);
+}
+
 char *world_settle(struct world *world)
 {
     GString *events = g_string_new(NULL);
@@ -416,6 +446,8 @@ char *world_settle(struct world *world)
                 note_event(world, events, event);
         EACH (const struct event, notice, upgrade->changes->notices)
             note_event(world, events, notice);
+        if (world->ledger && !(world->killed_after_each_write && before != world->revision))
+            keep_standing(world, snapshot, upgrade);
     }
     return g_string_free(events, false);
 }

@@ -34,6 +34,8 @@ typedef struct world {
     bool evictions_refused;
     bool killed_after_each_write; /* world_settle drops what is left of a decision, and decides again */
     struct world_listener listener;
+    GPtrArray *policies; /* this and the next: NULL until world_set_policy */
+    struct ledger *ledger;
 
     /* Of world_settle's last decision. */
     int64_t again_ms;
@@ -71,6 +73,9 @@ void world_heartbeat(struct world *world, const char *name);
 
 /* The snap controller's last write of a success, with the node ready at this version. */
 void world_finish_snap(struct world *world, const char *name, const char *kubelet);
+
+/* Puts the Cluster under a RolloutPolicy with one wave, and these further members in YAML. A new leader takes over. */
+void world_set_policy(struct world *world, const char *members);
 
 struct snapshot *world_snapshot(struct world *world);
 
