@@ -113,6 +113,9 @@ enum version_order version_text_order(const char *kubelet, const char *wanted)
 
     const char *have = kubelet + strcspn(kubelet, "+-");
     const char *want = wanted + strcspn(wanted, "+-");
+    if (!*have && !*want)
+        return VERSION_REACHED; /* nearly always, and a decision asks many times for each Machine */
+
     const bool names_patch = strchr(wanted, '.') != g_strrstr_len(wanted, want - wanted, ".");
     if (is_prerelease(have) != is_prerelease(want) && names_patch)
         return is_prerelease(have) ? VERSION_BEHIND : VERSION_REACHED;
