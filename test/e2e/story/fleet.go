@@ -72,6 +72,7 @@ func (t teller) rollOutGoodChart() {
 	observer := t.askFor("1.1.0")
 	t.AwaitPolicy("edge", "Progressing", "2 of 6 done", "soaks until")
 	soaking := time.Now()
+	t.expectShown(t.showCommand("rollout", "edge"), "addon cni 1.1.0", "soaks until")
 	t.showWaiting("wave canary", "RolloutPolicy edge")
 
 	t.heading("10. The demo cuts the hour short. The rest follow, two at a time.")
@@ -93,6 +94,7 @@ func (t teller) haltBadChart() {
 	observer := t.askFor("1.2.0")
 	t.AwaitPolicy("edge", "Halted", "addon cni 1.2.0", "failed on")
 	t.showPolicies("Halted", "addon cni 1.2.0")
+	t.expectShown(t.showCommand("rollout", "edge"), "addon cni 1.2.0", observer.Started()[0])
 	t.showWaiting("has halted addon cni 1.2.0")
 
 	t.heading("12. The edit is reverted. The canaries go back at once, and the rest were never touched.")
@@ -105,7 +107,7 @@ func (t teller) haltBadChart() {
 	t.showPolicies("Settled")
 }
 
-func (t teller) expectShown(output string, parts []string) {
+func (t teller) expectShown(output string, parts ...string) {
 	if !rig.Mentions(output, parts...) {
 		t.T.Fatalf("that output lacks one of %q", parts)
 	}
@@ -114,7 +116,7 @@ func (t teller) expectShown(output string, parts []string) {
 // showPolicies does nothing without kubectl, which the demo does not need otherwise.
 func (t teller) showPolicies(parts ...string) {
 	if rig.HasTool(t.T, "kubectl") {
-		t.expectShown(t.showOutput("kubectl get rolloutpolicies", t.Kubectl("get", "rolloutpolicies").OK(t.T)), parts)
+		t.expectShown(t.showOutput("kubectl get rolloutpolicies", t.Kubectl("get", "rolloutpolicies").OK(t.T)), parts...)
 	}
 }
 
