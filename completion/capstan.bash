@@ -1,7 +1,7 @@
 # Bash completion for capstan. Commands and flags are read from its help, so they are those of the binary at hand.
 # shellcheck shell=bash
 
-# Offers a Cluster or an approval, if the command's usage has one in the place of the word that is being typed.
+# Offers a Cluster, an approval or a policy, if the command's usage has one in the place of the word that is being typed.
 _capstan_names() {
     local program=$1 command=$2 help word i words=() flags=() arguments=() usage=()
     help=$("$program" "$command" --help)
@@ -31,7 +31,9 @@ _capstan_names() {
         *) arguments+=("$word") ;;
         esac
     done
-    if [[ ${usage[${#arguments[@]}]-} =~ CLUSTER|APPROVAL ]]; then
+    word=${usage[${#arguments[@]}]-}
+    [[ $word == *POLICY* ]] && flags+=(--policies)
+    if [[ $word =~ CLUSTER|APPROVAL|POLICY ]]; then
         "$program" __names "${flags[@]}" "${arguments[@]}" </dev/null | grep -x '[a-z0-9.-]*'
     fi
 }

@@ -7,6 +7,7 @@
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
+#include "capstan/capi/rollout_policy.h"
 
 #define FULL_VERSION "^v?[0-9]+\\.[0-9]+\\.[0-9]+([-+][0-9A-Za-z.+-]+)?$"
 
@@ -33,7 +34,7 @@ static enum input_kind kind_of(const struct yaml_node *node)
     const char *api_version = yaml_node_peek_text(yaml_node_peek(node, "apiVersion"));
     if (object_is(node, "Cluster") && (!api_version || g_str_has_prefix(api_version, "cluster.x-k8s.io/")))
         return INPUT_CLUSTER;
-    return object_is(node, "ConfigMap") ? INPUT_CONFIG_MAP : INPUT_OTHER;
+    return object_is(node, "ConfigMap") ? INPUT_CONFIG_MAP : object_is(node, POLICY_KIND) ? INPUT_POLICY : INPUT_OTHER;
 }
 
 static void add_object(struct input *input, const char *file, const struct yaml_node *node, const char *namespace)
@@ -47,7 +48,9 @@ static void add_object(struct input *input, const char *file, const struct yaml_
         .line = node->line,
         .json = yaml_node_to_json(node),
         .name = g_strdup(yaml_node_peek_text(yaml_node_peek(metadata, "name"))),
-        .namespace = g_strdup(*own_namespace ? own_namespace : namespace),
+        .namespace = g_strdup(kind_of(node) == INPUT_POLICY ? ""
+                              : *own_namespace              ? own_namespace
+                                                            : namespace),
         .unplaced = !*own_namespace,
     };
     const struct input_object *twin = input_peek(input, object->kind, object->namespace, object->name);
@@ -66,7 +69,7 @@ static bool check_kind(const char *file, const struct yaml_node *node, GError **
 {
     const char *kind = text_or_empty(yaml_node_peek_text(yaml_node_peek(node, "kind")));
     return !manifest_kind_is_misspelt(kind) ||
-           fail(error, ERROR_INVALID, "%s:%d: there is no kind \"%.100s\"; write ConfigMap or Cluster", file,
+           fail(error, ERROR_INVALID, "%s:%d: there is no kind \"%.100s\"; write " MANIFEST_KINDS, file,
                 manifest_line_of(node, "kind"), kind);
 }
 
@@ -181,6 +184,10 @@ static bool check_object(const struct input_object *object, GError **error)
                     object->twin->file, object->twin->line);
     if (object->kind == INPUT_CLUSTER)
         return check_cluster(object, error);
+    if (object->kind == INPUT_POLICY) {
+        g_autofree char *problem = manifest_check_policy(object->json);
+        return !problem || fail(error, ERROR_INVALID, "%s", problem);
+    }
     return check_members(object->json, "apiVersion,kind,metadata,data,binaryData,immutable", error) &&
            check_mapping(object->json, "data", error);
 }
@@ -188,7 +195,7 @@ static bool check_object(const struct input_object *object, GError **error)
 static char *describe(const struct input_object *object)
 {
     const char *kind = json_peek_entry(object->json, "kind");
-    const bool placed = object->name && (object->kind != INPUT_OTHER || !object->unplaced);
+    const bool placed = object->name && *object->namespace && (object->kind != INPUT_OTHER || !object->unplaced);
     return g_strdup_printf("%s:%d: %.100s%s%.100s%s%.300s", object->file, object->line,
                            kind ? kind : "a document without a kind", object->name ? " " : "",
                            placed ? object->namespace : "", placed ? "/" : "", text_or_empty(object->name));
@@ -206,7 +213,8 @@ bool input_use(struct input_object *object, GError **error)
 static const char *const why_unused[] = {
     [INPUT_CLUSTER] = "it is not among the Clusters that were asked for",
     [INPUT_CONFIG_MAP] = "it is not the catalog, and no Cluster in this plan names it",
-    [INPUT_OTHER] = "a plan reads only Cluster API's Clusters, and ConfigMaps",
+    [INPUT_POLICY] = "the CRD " POLICY_CRD " is not installed",
+    [INPUT_OTHER] = "a plan reads only Cluster API's Clusters, ConfigMaps and RolloutPolicies",
 };
 
 void input_show_unused(struct screen *screen, const struct input *input)

@@ -6,6 +6,7 @@
 enum input_kind {
     INPUT_CLUSTER,
     INPUT_CONFIG_MAP,
+    INPUT_POLICY,
     INPUT_OTHER,
 };
 
@@ -15,7 +16,7 @@ struct input_object {
     int line;
     json_t *json;
     char *name;                      /* or NULL */
-    char *namespace;                 /* the one that an apply would put it in */
+    char *namespace;                 /* the one that an apply would put it in; "" for a policy */
     bool unplaced;                   /* ... as it names none */
     const struct input_object *twin; /* an earlier one of the same kind and name that differs, or NULL */
     bool used;

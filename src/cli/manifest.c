@@ -2,7 +2,9 @@
 
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
+#include "capstan/base/json.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/rollout_policy.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -145,9 +147,43 @@ int manifest_line_of(const struct yaml_node *node, const char *path)
     return line;
 }
 
+/* The API server takes a field that is null for one that is absent. */
+static void drop_nulls(json_t *value)
+{
+    const char *key;
+    json_t *member;
+    void *next;
+    json_object_foreach_safe (value, next, key, member) {
+        if (json_is_null(member))
+            json_object_del(value, key);
+        else
+            drop_nulls(member);
+    }
+    size_t i;
+    json_array_foreach (value, i, member)
+        drop_nulls(member);
+}
+
+char *manifest_check_policy(json_t *object)
+{
+    if (!text_equal(json_peek_entry(object, "apiVersion"), POLICY_API_VERSION))
+        return g_strdup("apiVersion must be " POLICY_API_VERSION);
+    if (!text_is_dns_subdomain(json_peek_text(object, "metadata.name")))
+        return g_strdup("metadata.name must be a name of lower-case letters, digits, hyphens and dots");
+    const char *key;
+    const json_t *value;
+    json_object_foreach (object, key, value)
+        if (!text_list_has("apiVersion,kind,metadata,spec,status", key))
+            return g_strdup_printf("%.100s is an unknown field; check its spelling and indentation", key);
+
+    drop_nulls(object);
+    g_autoptr(record_t) policy = record_new(&rollout_policy_type, object);
+    return g_strdup(((const struct rollout_policy *)policy)->error);
+}
+
 bool manifest_kind_is_misspelt(const char *kind)
 {
-    static const char *const kinds[] = { "ConfigMap", "Cluster", NULL };
+    static const char *const kinds[] = { "ConfigMap", "Cluster", POLICY_KIND, NULL };
     size_t distance = 0;
     text_nearest(kind, kinds, &distance);
     return !g_str_is_ascii(kind) || (distance <= 1 && !g_strv_contains(kinds, kind));

@@ -25,5 +25,10 @@ bool object_is(const struct yaml_node *object, const char *kind);
 /* The line of the deepest part that is there of a path such as upgrade.checks[1].when. */
 int manifest_line_of(const struct yaml_node *node, const char *path);
 
-/* Other kinds than ConfigMap and Cluster are passed over, so a slip in this one word would hide everything below it. */
+/* What is wrong with a RolloutPolicy, beginning with the path of the field; or NULL. It drops fields that are null. */
+char *manifest_check_policy(json_t *object);
+
+#define MANIFEST_KINDS "ConfigMap, Cluster or RolloutPolicy"
+
+/* Other kinds than those are passed over, so a slip in this one word would hide everything below it. */
 bool manifest_kind_is_misspelt(const char *kind);

@@ -9,14 +9,15 @@
 
 #include <stdlib.h>
 
-static bool add_clusters(struct screen *screen, const struct session *session, GError **error)
+static bool add_names(struct screen *screen, const struct session *session, bool policies, GError **error)
 {
-    const struct resource resource = kind_resource(KIND_CLUSTER, &session->installation);
-    const struct selector selector = { .namespace = session->namespace };
-    g_autoptr(GPtrArray) clusters = api_list(session->api, &resource, &selector, error);
-    EACH (const struct record, cluster, clusters)
-        screen_add_wrapped(screen, STYLE_PLAIN, cluster->name);
-    return clusters != NULL;
+    const struct resource resource =
+        kind_resource(policies ? KIND_ROLLOUT_POLICY : KIND_CLUSTER, &session->installation);
+    const struct selector selector = { .namespace = policies ? NULL : session->namespace };
+    g_autoptr(GPtrArray) records = api_list(session->api, &resource, &selector, error);
+    EACH (const struct record, record, records)
+        screen_add_wrapped(screen, STYLE_PLAIN, record->name);
+    return records != NULL;
 }
 
 static bool add_approvals(struct screen *screen, const struct session *session, const char *name, GError **error)
@@ -40,7 +41,12 @@ int names_main(int argc, char **argv)
     };
     g_auto(session_flags_t) flags = { 0 };
     g_autofree GOptionEntry *table = session_flags_table(&flags, 0);
-    if (!flags_parse(&usage, table, NULL, &argc, &argv) || !session_flags_check(&flags, argv[1]))
+    gboolean policies = false;
+    const GOptionEntry own[] = {
+        { "policies", 0, 0, G_OPTION_ARG_NONE, &policies, "The names of the RolloutPolicies instead", NULL },
+        { 0 },
+    };
+    if (!flags_parse(&usage, own, table, &argc, &argv) || !session_flags_check(&flags, argv[1]))
         return EXIT_USAGE;
 
     g_autoptr(session_t) session = session_open(&flags);
@@ -48,7 +54,7 @@ int names_main(int argc, char **argv)
         return EXIT_FAILURE;
     g_auto(screen_t) screen = screen_new();
     g_autoptr(GError) error = NULL;
-    if (!(argv[1] ? add_approvals(&screen, session, argv[1], &error) : add_clusters(&screen, session, &error)))
+    if (!(argv[1] ? add_approvals(&screen, session, argv[1], &error) : add_names(&screen, session, policies, &error)))
         return complain(EXIT_FAILURE, "%s", error->message);
     return screen_print(&screen) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -95,7 +95,7 @@ static int run(const struct session *session, const struct session_flags *flags,
         return EXIT_FAILURE;
     if (paths && !uses_any(input)) /* a wrong path or namespace must not pass for a harmless edit */
         return complain(EXIT_FAILURE,
-                        "nothing in the files was used; give the Clusters, their ConfigMaps or the catalog");
+                        "nothing in the files was used; give the Clusters, their ConfigMaps, the catalog or a policy");
     EACH (const struct plan, plan, plans)
         if (plan->notes[NOTE_REFUSAL]->len > 0)
             return EXIT_FAILURE;
@@ -122,8 +122,8 @@ int plan_main(int argc, char **argv)
     gboolean diff = false;
     const GOptionEntry own[] = {
         { "to", 0, 0, G_OPTION_ARG_STRING, (void *)&asked, "A Kubernetes version, or a snap option", "TARGET" },
-        { "filename", 'f', 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&paths,
-          "A file or folder of Clusters and ConfigMaps; - is stdin", "PATH" },
+        { "filename", 'f', 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&paths, "A file or folder of manifests; - is stdin",
+          "PATH" },
         { "diff", 0, 0, G_OPTION_ARG_NONE, &diff, "Show how each addon's values would change", NULL },
         { 0 },
     };

@@ -3,7 +3,6 @@
 #include "plan_private.h"
 
 #include "capstan/addons/facts.h"
-#include "capstan/controller/observe.h"
 
 #include <string.h>
 
@@ -85,7 +84,7 @@ static void add_addons(struct plan *plan)
     const struct snapshot *snapshot = plan->proposal.snapshot;
     const bool hooks_hold =
         !plan->proposal.unregistered && snapshot_topology_pending(snapshot) && !snapshot_skip(snapshot).addons;
-    g_autoptr(addons_status_t) status = observe_addons_verdict(plan->proposal.snapshot);
+    g_autoptr(addons_status_t) status = decide_addons_in_turn(plan);
     add_notes(plan, NOTE_WARNING, status->warnings);
     add_notes(plan, NOTE_REFUSAL, status->refusals);
 
@@ -265,6 +264,7 @@ struct plan *plan_new_take(const struct proposal *proposal)
         return plan;
     add_addons(plan);
     add_upgrades(plan);
+    explain_turns(plan);
     if (proposal->given && plan->notes[NOTE_REFUSAL]->len == 0)
         refuse_wrong_settings(plan);
 

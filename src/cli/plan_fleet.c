@@ -1,12 +1,6 @@
 /* The plans of many Clusters. Those that change alike are shown once, and so is each note. */
 #include "plan_private.h"
 
-#include <string.h>
-
-enum {
-    LINE_WIDTH = 100,
-};
-
 /* The Clusters of which the same is said. */
 struct alike {
     char *text;
@@ -47,23 +41,11 @@ static GPtrArray *group_by_changes(const GPtrArray *plans, const struct screen *
     return groups;
 }
 
-static char *name_of(const struct plan *plan)
-{
-    const struct record *cluster = &plan->proposal.snapshot->cluster->record;
-    return g_strconcat(cluster->namespace, "/", cluster->name, NULL);
-}
-
 static void show_clusters(struct screen *screen, const GPtrArray *plans)
 {
     screen_end_line(screen);
     screen_add(screen, STYLE_BOLD, "%u Cluster%s:", plans->len, plans->len == 1 ? "" : "s");
-    EACH (const struct plan, plan, plans) {
-        g_autofree char *name = name_of(plan);
-        if (screen->column + strlen(name) + 2 > (screen->width ? screen->width : LINE_WIDTH))
-            screen_end_line(screen);
-        screen_add(screen, STYLE_BOLD, " %s%s", name, plan_index + 1 < plans->len ? "," : "");
-    }
-    screen_end_line(screen);
+    plans_show_names(screen, STYLE_BOLD, plans, 0);
 }
 
 static void show_notes(struct screen *screen, const GPtrArray *plans, enum note type)
@@ -91,7 +73,9 @@ void plans_show(struct screen *screen, const GPtrArray *plans)
                plans->len == 1 ? "" : "s", changing, refused);
     screen_end_line(screen);
 
-    g_autoptr(GPtrArray) groups = group_by_changes(plans, screen);
+    plans_show_order(screen, plans);
+    g_autoptr(GPtrArray) ordered = plans_in_order(plans);
+    g_autoptr(GPtrArray) groups = group_by_changes(ordered, screen);
     EACH (const struct alike, group, groups) {
         show_clusters(screen, group->plans);
         g_string_append(screen->text, group->text);
@@ -108,13 +92,7 @@ json_t *plans_to_json(const GPtrArray *plans)
 
     json_t *alike = json_array();
     g_autoptr(GPtrArray) groups = group_by_changes(plans, &(struct screen){ 0 });
-    EACH (const struct alike, group, groups) {
-        json_t *names = json_array();
-        EACH (const struct plan, plan, group->plans) {
-            g_autofree char *name = name_of(plan);
-            json_array_append_new(names, json_safe_text(name));
-        }
-        json_array_append_new(alike, json_pack("{so}", "clusters", names));
-    }
-    return json_pack("{so so}", "items", items, "groups", alike);
+    EACH (const struct alike, group, groups)
+        json_array_append_new(alike, json_pack("{so}", "clusters", plans_names_to_json(group->plans)));
+    return json_pack("{so so so}", "items", items, "groups", alike, "order", plans_order_to_json(plans));
 }

@@ -1,5 +1,10 @@
 /* A plan as text for people, and as JSON for scripts. docs/cli.md fixes the JSON's shape. */
 #include "plan_private.h"
+#include "rollout_print.h"
+
+enum {
+    LINE_WIDTH = 100,
+};
 
 static const struct {
     const char *name;
@@ -150,6 +155,35 @@ void plan_show(struct screen *screen, const struct plan *plan, const char *comma
     show_conclusion(screen, plan, command);
 }
 
+static char *name_of(const struct plan *plan)
+{
+    const struct record *cluster = &plan->proposal.snapshot->cluster->record;
+    return g_strconcat(cluster->namespace, "/", cluster->name, NULL);
+}
+
+void plans_show_names(struct screen *screen, enum style style, const GPtrArray *plans, size_t indent)
+{
+    EACH (const struct plan, plan, plans) {
+        g_autofree char *name = name_of(plan);
+        if (screen->column + strlen(name) + 2 > (screen->width ? screen->width : LINE_WIDTH)) {
+            screen_end_line(screen);
+            screen_add(screen, STYLE_PLAIN, "%*s", (int)indent, "");
+        }
+        screen_add(screen, style, " %s%s", name, plan_index + 1 < plans->len ? "," : "");
+    }
+    screen_end_line(screen);
+}
+
+json_t *plans_names_to_json(const GPtrArray *plans)
+{
+    json_t *names = json_array();
+    EACH (const struct plan, plan, plans) {
+        g_autofree char *name = name_of(plan);
+        json_array_append_new(names, json_safe_text(name));
+    }
+    return names;
+}
+
 static json_t *diff_to_json(const GPtrArray *diff)
 {
     json_t *lines = diff ? json_array() : json_null();
@@ -188,11 +222,12 @@ json_t *plan_to_json(const struct plan *plan)
     json_t *steps = json_array();
     EACH (const struct section, section, plan->sections)
         json_array_append_new(steps, section_to_json(section));
-    return json_pack("{so so so so so so so so so sb}", "namespace", json_safe_text(cluster->namespace), "name",
-                     json_safe_text(cluster->name), "target", json_safe_text(plan->target), "steps", steps, "waits",
-                     blocker_messages_to_json(plan->notes[NOTE_WAIT]), "warnings",
-                     blocker_messages_to_json(plan->notes[NOTE_WARNING]), "refusals",
-                     blocker_messages_to_json(plan->notes[NOTE_REFUSAL]), "blockers",
-                     notes_to_json(plan, NOTE_WAIT, NOTE_COUNT), "foreseen",
-                     notes_to_json(plan, NOTE_FORESEEN, NOTE_WAIT), "new", plan->proposal.is_new);
+    json_t *json = json_pack("{so so so so so so so so so sb}", "namespace", json_safe_text(cluster->namespace), "name",
+                             json_safe_text(cluster->name), "target", json_safe_text(plan->target), "steps", steps,
+                             "waits", blocker_messages_to_json(plan->notes[NOTE_WAIT]), "warnings",
+                             blocker_messages_to_json(plan->notes[NOTE_WARNING]), "refusals",
+                             blocker_messages_to_json(plan->notes[NOTE_REFUSAL]), "blockers",
+                             notes_to_json(plan, NOTE_WAIT, NOTE_COUNT), "foreseen",
+                             notes_to_json(plan, NOTE_FORESEEN, NOTE_WAIT), "new", plan->proposal.is_new);
+    return rollout_add_place(json, plan->proposal.snapshot);
 }

@@ -44,6 +44,23 @@ void add_topology(struct plan *plan, const struct upgrade_status *dry_run);
 /* plan_topology.c: the same without a topology, where each group goes to its own version. */
 void add_own_versions(struct plan *plan, const struct upgrade_status *dry_run);
 
+/* plan_turn.c: the addons as they are decided once the Cluster's turn has come. It notes what that waits for. */
+struct addons_status *decide_addons_in_turn(struct plan *plan);
+
+/* plan_turn.c: names the wave in the notes, and refuses what a wrong policy would hold for good. */
+void explain_turns(struct plan *plan);
+
+/* plan_order.c: the same plans by policy, then wave. Those of Clusters in none come last. */
+GPtrArray *plans_in_order(const GPtrArray *plans);
+
+/* plan_order.c: every wave of each policy that has one of the Clusters. */
+void plans_show_order(struct screen *screen, const GPtrArray *plans);
+json_t *plans_order_to_json(const GPtrArray *plans);
+
+/* plan_print.c: finishes the line with the Clusters' names, wrapped even in a pipe. */
+void plans_show_names(struct screen *screen, enum style style, const GPtrArray *plans, size_t indent);
+json_t *plans_names_to_json(const GPtrArray *plans);
+
 /* plan_print.c: what would change, in words that name nothing of one Cluster alone. It prints nothing for no change. */
 void plan_show_changes(struct screen *screen, const struct plan *plan);
 void plan_show_note(struct screen *screen, enum note type, const char *message);

@@ -9,6 +9,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/drain_rule.h"
 #include "capstan/capi/names.h"
 
 enum {
@@ -29,8 +30,9 @@ typedef struct planner {
     struct queue *work; /* nothing is watched, so it stays empty */
     struct cache *cache;
     GPtrArray *candidates;
-    GHashTable *live; /* the given Clusters that exist */
-    json_t *classes;  /* by path: those that were asked for, with null for one that could not be read */
+    GHashTable *live;    /* the given Clusters that exist */
+    GPtrArray *policies; /* all that there would be; NULL unless the files have one */
+    json_t *classes;     /* by path: those that were asked for, with null for one that could not be read */
 } planner_t;
 
 static void candidate_free(struct candidate *candidate)
@@ -46,6 +48,7 @@ static void planner_clear(struct planner *planner)
     queue_free(planner->work);
     g_ptr_array_unref(planner->candidates);
     g_hash_table_unref(planner->live);
+    g_clear_pointer(&planner->policies, g_ptr_array_unref);
     json_decref(planner->classes);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(planner_t, planner_clear)
@@ -165,6 +168,44 @@ static bool suppose_config_maps(struct planner *planner, GError **error)
     return suppose_catalog(planner, error);
 }
 
+/* A given policy takes the place of the live one of its name. */
+static bool suppose_policies(struct planner *planner, GError **error)
+{
+    const struct input *input = planner->request->input;
+    g_autoptr(GPtrArray) policies = records_new();
+    EACH (struct input_object, object, planner->session->installation.rollouts ? input->objects : NULL) {
+        if (object->kind != INPUT_POLICY)
+            continue;
+        if (!input_use(object, error))
+            return false;
+        json_object_del(json_object_get(object->json, "metadata"), "namespace");
+        g_ptr_array_add(policies, record_new(&rollout_policy_type, object->json));
+    }
+    if (policies->len == 0)
+        return true;
+
+    g_auto(pass_t) pass = session_pass(planner->session, NULL);
+    g_autoptr(GPtrArray) live = observe_policies(&pass, SOURCE_LIVE, error);
+    EACH (const struct record, policy, live)
+        if (!input_peek(input, INPUT_POLICY, "", policy->name))
+            g_ptr_array_add(policies, record_ref(policy));
+    records_sort_by_name(policies);
+    g_ptr_array_unref(store_replace(cache_peek_store(planner->cache, KIND_ROLLOUT_POLICY, NULL), policies));
+    planner->policies = g_steal_pointer(&policies);
+    return live != NULL;
+}
+
+/* A live read has placed the Cluster by the live policies. */
+static void place_anew(const struct planner *planner, struct pass *pass, struct snapshot *snapshot)
+{
+    g_autoptr(record_t) namespace = policies_select_namespaces(planner->policies)
+                                        ? pass_get(pass, SOURCE_LIVE, KIND_NAMESPACE, NULL, pass->namespace, NULL)
+                                        : NULL;
+    placement_free(snapshot->placement);
+    snapshot->placement = placement_new(snapshot->cluster, planner->policies,
+                                        namespace ? ((const struct labelled *)namespace)->labels : NULL);
+}
+
 /* For one Cluster, where nothing else of the input is used: a ConfigMap of the name that it gives, from any namespace,
  * or the only one. NULL if there is no such. */
 static struct input_object *peek_stand_in(const struct input *input, const char *name)
@@ -173,7 +214,7 @@ static struct input_object *peek_stand_in(const struct input *input, const char 
     struct input_object *last = NULL;
     size_t count = 0;
     EACH (struct input_object, object, input->objects) {
-        if (object->used)
+        if (object->used && object->kind != INPUT_POLICY)
             return NULL;
         if (object->kind != INPUT_CONFIG_MAP)
             continue;
@@ -205,6 +246,8 @@ static struct snapshot *observe_one(struct planner *planner, const struct cluste
     pass.cache = NULL;
     snapshot->source = SOURCE_LIVE;
     observe_parts(&pass, snapshot, PART_MACHINES | PART_CLASS);
+    if (planner->policies)
+        place_anew(planner, &pass, snapshot);
     observe_addons(&pass, snapshot, stand_in ? stand_in->json : NULL);
 
     const char *read_error = snapshot->read_error ? snapshot->read_error : snapshot->addons->read_error;
@@ -259,7 +302,8 @@ static int compare_candidates(const void *a, const void *b)
 
 static bool fill_cache(struct planner *planner, GError **error)
 {
-    if (!read_live(planner, error) || !add_new(planner, error) || !suppose_config_maps(planner, error))
+    if (!read_live(planner, error) || !add_new(planner, error) || !suppose_config_maps(planner, error) ||
+        !suppose_policies(planner, error))
         return false;
     g_ptr_array_sort(planner->candidates, compare_candidates);
     g_autoptr(GPtrArray) clusters = g_ptr_array_new();

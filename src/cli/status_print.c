@@ -1,5 +1,7 @@
 #include "status_print.h"
 
+#include "rollout_print.h"
+
 #include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
@@ -90,6 +92,20 @@ static void show_steering(struct screen *screen, const struct cluster_status *st
     }
 }
 
+static void show_policy(struct screen *screen, const struct snapshot *snapshot)
+{
+    int wave;
+    const struct rollout_policy *policy = rollout_peek_policy(snapshot, &wave);
+    g_autofree char *place =
+        policy ? g_strdup_printf("wave %s (%d of %d)", policy->waves[wave].name, wave + 1, policy->wave_count) : NULL;
+    if (policy)
+        screen_add_fact(screen, "Policy", STYLE_PLAIN, policy->record.name, place);
+    else if (snapshot->placement && snapshot->placement->problem)
+        screen_add_fact(screen, "Policy", STYLE_BAD, "invalid", snapshot->placement->problem->message);
+    else if (snapshot->placement)
+        screen_add_fact(screen, "Policy", STYLE_PLAIN, "unknown", "one selects it, but the policies cannot be read");
+}
+
 static void show_summary(struct screen *screen, const struct cluster_status *status)
 {
     const struct cluster *cluster = status->snapshot->cluster;
@@ -106,6 +122,7 @@ static void show_summary(struct screen *screen, const struct cluster_status *sta
                     message_of(verdict->blocker));
     show_reason(screen, verdict->blocker);
     show_steering(screen, status);
+    show_policy(screen, status->snapshot);
     if (upgrade->managed)
         screen_add_fact(screen, "Gate", open ? STYLE_GOOD : STYLE_WARNING, open ? "open" : "shut", gate);
     else
@@ -367,7 +384,7 @@ json_t *status_to_json(const struct cluster_status *status)
     json_object_update_new(json, json_pack("{so so so}", "hold", json_safe_text(cluster->hold), "maintenance",
                                            json_safe_text(upgrade->maintenance), "approvals",
                                            approvals_to_json(upgrade->approvals)));
-    return with_blocker(json, "message", status->verdict.blocker);
+    return with_blocker(rollout_add_place(json, status->snapshot), "message", status->verdict.blocker);
 }
 
 json_t *statuses_to_json(const GPtrArray *statuses)

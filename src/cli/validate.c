@@ -4,13 +4,14 @@
 
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/rollout_policy.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 static const struct usage usage = {
     .arguments = "FILE|FOLDER...",
-    .summary = "Check addon ConfigMaps and Clusters offline, with the checks that the server runs.\n"
+    .summary = "Check addon ConfigMaps, Clusters and RolloutPolicies offline, with the checks that the server runs.\n"
                "Each problem is a line \"file:line: addon: problem; fix\". Any error makes the exit status 1.",
     .examples = "  capstan validate addons.yaml cluster.yaml\n"
                 "  capstan validate --strict clusters/\n"
@@ -63,9 +64,11 @@ static void sort_object(struct validation *check, const struct manifest *file, c
         add_origin(check->config_maps, file, object);
     else if (object_is(object, "MachineDeployment") && of_cluster_api)
         add_origin(check->deployments, file, object);
+    else if (object_is(object, POLICY_KIND))
+        add_origin(check->policies, file, object);
     else if (kind && manifest_kind_is_misspelt(kind))
         findings_add(check->findings, file->name, manifest_line_of(object, "kind"), false, kind,
-                     "no such kind; write ConfigMap or Cluster");
+                     "no such kind; write " MANIFEST_KINDS);
     else if (!kind)
         findings_add(check->findings, file->name, object->line, false, NULL,
                      "this has no kind; put entries under the data of a ConfigMap, or name a catalog with --catalog");
@@ -160,12 +163,14 @@ static int validate(const char *catalog, char **paths, bool strict)
     g_autoptr(GPtrArray) config_maps = g_ptr_array_new_with_free_func(origin_free);
     g_autoptr(GPtrArray) clusters = g_ptr_array_new_with_free_func(origin_free);
     g_autoptr(GPtrArray) deployments = g_ptr_array_new_with_free_func(origin_free);
+    g_autoptr(GPtrArray) policies = g_ptr_array_new_with_free_func(origin_free);
     g_autoptr(findings_t) findings = findings_new();
     struct validation check = {
         .files = files,
         .config_maps = config_maps,
         .clusters = clusters,
         .deployments = deployments,
+        .policies = policies,
         .findings = findings,
     };
 
@@ -177,8 +182,9 @@ static int validate(const char *catalog, char **paths, bool strict)
         if (!text_equal(*path, "--"))
             read_argument(&check, *path, catalog);
     const bool catalog_alone = catalog && files->len == 1;
-    if (!catalog_alone && config_maps->len == catalogs && clusters->len == 0 && findings_count(findings, false) == 0)
-        return complain(EXIT_FAILURE, "the files hold no ConfigMap and no Cluster");
+    if (!catalog_alone && config_maps->len == catalogs && clusters->len == 0 && policies->len == 0 &&
+        findings_count(findings, false) == 0)
+        return complain(EXIT_FAILURE, "the files hold no " MANIFEST_KINDS);
     EACH (struct origin, map, config_maps)
         if (!check.catalog && is_catalog(map))
             check.catalog = map;
@@ -186,6 +192,7 @@ static int validate(const char *catalog, char **paths, bool strict)
     validate_catalog(&check);
     EACH (const struct origin, cluster, clusters)
         validate_cluster(&check, cluster);
+    validate_policies(&check);
     return conclude(&check, validate_config_maps(&check), strict);
 }
 

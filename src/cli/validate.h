@@ -21,6 +21,7 @@ struct validation {
     GPtrArray *config_maps;
     GPtrArray *clusters;
     GPtrArray *deployments; /* MachineDeployments */
+    GPtrArray *policies;
     struct origin *catalog; /* one of config_maps, or NULL */
     struct findings *findings;
     size_t checked;
@@ -43,6 +44,8 @@ void validate_cluster(struct validation *check, const struct origin *origin);
 
 /* The capstan/ annotations of an object that is no Cluster. */
 void validate_other_annotations(struct validation *check, const struct origin *origin);
+
+void validate_policies(struct validation *check);
 
 void validate_catalog(struct validation *check);
 
