@@ -7,6 +7,26 @@
 
 #include <string.h>
 
+enum {
+    READ_BY_NAME_LIMIT = 8,
+};
+
+/* Whether the Clusters name more than a few ConfigMaps whose contents no file gives. */
+static bool lacks_many_configs(struct cache *cache)
+{
+    g_autoptr(GHashTable) lacking = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) clusters = store_all(cache_peek_store(cache, KIND_CLUSTER, NULL), NULL);
+    EACH (const struct record, cluster, clusters) {
+        if (!cluster->index)
+            continue;
+        g_autoptr(config_t) given =
+            config_cache_get_supposed(cache_peek_configs(cache), cluster->namespace, cluster->index, false);
+        if (!given)
+            g_hash_table_add(lacking, g_strconcat(cluster->namespace, "/", cluster->index, NULL));
+    }
+    return g_hash_table_size(lacking) > READ_BY_NAME_LIMIT;
+}
+
 /* The cache holds only the metadata of ConfigMaps. Most of those that Clusters name carry a label, so one list brings
  * their contents. What it misses, even by failing, is read by name later. */
 static void learn_owned_configs(struct cache *cache)
@@ -25,7 +45,8 @@ bool status_cache_fill(const struct session *session, struct cache *cache, GErro
 {
     if (!cache_list(cache, &session->installation, error))
         return false;
-    learn_owned_configs(cache);
+    if (lacks_many_configs(cache))
+        learn_owned_configs(cache);
     return true;
 }
 

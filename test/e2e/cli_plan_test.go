@@ -38,7 +38,7 @@ func TestPlanOfAnOptionIsWhatTheServerDoes(t *testing.T) {
 	expectInOrder(t, cli.run(0, "plan", "c", "--to", " "+channel133), "1. Control plane", "upgrade c-cp-0", "skip c-cp-1 it is released",
 		"upgrade c-cp-2", "2. Gate", "3. MachineDeployment", "upgrade "+u.workers()[0], "kubectl annotate cluster c")
 	plan := cli.json(0, "plan", "c", "--to", channel133)
-	expectKeys(t, plan, "blockers foreseen name namespace new refusals steps target unused waits warnings")
+	expectKeys(t, plan, "blockers foreseen name namespace new policy refusals steps target unused waits warnings wave")
 	expectKeys(t, plan.Items("steps")[0], "items name summary type")
 	expectKeys(t, plan.Items("steps")[0].Items("items")[0], "action detail diff name")
 

@@ -78,7 +78,7 @@ func TestPlanPreviewsACommit(t *testing.T) {
 		"Not used:", "secret.yaml:1: Secret token", "Not used:", "ConfigMap "+e.Namespace+"/unrelated")
 	expectInOrder(t, text, diff...)
 	json := cli.json(0, append(preview, catalog)...)
-	expectKeys(t, json, "groups items unused")
+	expectKeys(t, json, "groups items order unused")
 	expectKeys(t, json.Items("unused")[0], "file kind line message name namespace")
 	if len(json.Items("items")) != 4 || len(json.Items("groups")) != 3 || !json.Items("items")[3].Bool("new") {
 		t.Errorf("the JSON says %v", json)

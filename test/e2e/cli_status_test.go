@@ -46,7 +46,7 @@ func TestStatusFollowsAnAnnotatedUpgrade(t *testing.T) {
 
 	status := cli.json(0, "status", "c")
 	group := status.Items("groups")[0]
-	expectKeys(t, status, "addons approvals blocker gate groups hold maintenance managed message name namespace otherMachines paused reason state target topologyVersion version warnings")
+	expectKeys(t, status, "addons approvals blocker gate groups hold maintenance managed message name namespace otherMachines paused policy reason state target topologyVersion version warnings wave")
 	expectKeys(t, group, "blocker controlPlane done hosted kind machines message name reason state target total upgradedByProvider")
 	expectKeys(t, group.Items("machines")[0], "ahead blocker detail kubeletVersion name nodeReady reason specVersion state")
 	expectKeys(t, status.Map("gate"), "blocker open reason")

@@ -213,3 +213,38 @@ func TestValidateJudgesAClusterByItsOwnSettings(t *testing.T) {
 	validateExpect(t, validateText(t, shared("windows: [{start: '1:00'}]")), 0, "warning: windows is ignored; did you mean upgrade.windows?")
 	validateExpect(t, validateText(t, cluster("capstan/pause: x", ""), "--strict"), 1, "capstan/pause is unknown, and is ignored; remove it")
 }
+
+func TestValidateChecksRolloutPolicies(t *testing.T) {
+	t.Parallel()
+	policy := func(name, spec string) string {
+		return "apiVersion: capstan.cluster.x-k8s.io/v1alpha1\nkind: RolloutPolicy\nmetadata: {name: " + name + "}\nspec:\n" + spec + "\n---\n"
+	}
+	cluster := func(name, labels string) string {
+		return "{kind: Cluster, metadata: {name: " + name + ", labels: {" + labels + "}}}\n---\n"
+	}
+	const canary = "  clusterSelector: {matchLabels: {fleet: edge}}\n  waves:\n  - {name: canary, selector: {matchLabels: {ring: canary}}, soak: 1h}"
+	const everything = "  clusterSelector: {}\n  waves: [{name: all}]"
+	edge := policy("edge", canary+"\n  - name: main\n    selector:")
+	first, rest := cluster("a", "fleet: edge, ring: canary"), cluster("b", "fleet: edge")
+
+	validateExpect(t, validateText(t, edge, "--strict"), 0)
+	validateExpect(t, validateText(t, edge+first+rest+cluster("c", ""), "--strict"), 0)
+	validateExpect(t, validateText(t, policy("edge", canary+"\n  - name: main\n    maxConcurrent: 0")), 1, "in.yaml:9: edge: spec.waves[1].maxConcurrent is 0; give")
+	validateExpect(t, validateText(t, strings.Replace(edge, "1h", "1d", 1)), 1, "in.yaml:7: edge: spec.waves[0].soak")
+	validateExpect(t, validateText(t, policy("edge", canary+"\n  pasued: true")), 1, "in.yaml:8: edge: spec.pasued")
+	validateExpect(t, validateText(t, policy("edge", canary+"\npaused: true")), 1, "in.yaml:8: edge: paused is an unknown field")
+	validateExpect(t, validateText(t, policy("edge", "")), 1, "in.yaml:4: edge: spec")
+	validateExpect(t, validateText(t, policy("Edge", canary)), 1, "in.yaml:3: Edge: metadata.name must be")
+	validateExpect(t, validateText(t, strings.Replace(edge, "v1alpha1", "v1", 1)), 1, "in.yaml:1: edge: apiVersion must be capstan.cluster.x-k8s.io/v1alpha1")
+	validateExpect(t, validateText(t, strings.Replace(edge, "RolloutPolicy", "Rolloutpolicy", 1)), 1, "in.yaml:2: Rolloutpolicy: no such kind")
+
+	validateExpect(t, validateText(t, edge+rest), 0, "in.yaml:7: edge: warning: wave canary selects no Cluster in the files")
+	validateExpect(t, validateText(t, edge+cluster("c", "")), 0, "in.yaml:5: edge: warning: spec.clusterSelector selects no Cluster")
+	validateExpect(t, validateText(t, policy("edge", canary)+first+rest), 0, "in.yaml:11: b: warning: it is in no wave of RolloutPolicy edge")
+	validateExpect(t, validateText(t, policy("edge", canary)+policy("all", everything)+first), 1, "a: the RolloutPolicies edge and all both select it;")
+	team := func(name string) string {
+		return policy(name, everything+"\n  namespaceSelector: {matchLabels: {team: "+name+"}}")
+	}
+	validateExpect(t, validateText(t, team("red")+team("blue")+first, "--strict"), 0)
+	validateExpect(t, validateText(t, team("red")+policy("edge", canary)+first), 0, "a: warning: the RolloutPolicies red and edge both select it, if")
+}

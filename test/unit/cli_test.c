@@ -11,7 +11,7 @@
 #include "capstan/capi/names.h"
 #include "capstan/controller/observe.h"
 #include "capstan/engine/holds.h"
-#include "expect.h"
+#include "expect_screen.h"
 
 #define JOB "{inPlace: {job: {image: upgrader}}}"
 #define BUILT_IN "{inPlace: {kubeadm: {}}}"
@@ -57,13 +57,6 @@ static struct snapshot *snapshot_of(struct world *world)
     return snapshot;
 }
 
-/* With each run of white space as one space. */
-static char *squeezed(const struct screen *screen)
-{
-    g_autoptr(GRegex) spaces = g_regex_new("\\s+", 0, 0, NULL);
-    return g_regex_replace_literal(spaces, screen->text->str, -1, 0, " ", 0, NULL);
-}
-
 /* It leaves the world as it is. */
 static struct plan *plan_of(struct world *world, const char *to, bool unregistered)
 {
@@ -96,21 +89,6 @@ static char *plan_text(struct world *world, const char *to, bool unregistered)
     g_auto(screen_t) screen = { .text = g_string_new(NULL) };
     plan_show(&screen, plan, NULL);
     return squeezed(&screen);
-}
-
-/* The parts, with "|" between, follow one another. One that starts with "!" is nowhere. */
-static void expect_parts(const char *text, const char *parts)
-{
-    g_auto(GStrv) each = g_strsplit(parts, "|", -1);
-    const char *rest = text;
-    for (char **part = each; *part; part++) {
-        const bool wanted = **part != '!';
-        const char *found = wanted ? strstr(rest, *part) : strstr(text, *part + 1);
-        if (wanted != (found != NULL))
-            fail_msg("\"%s\" does not hold of: %s", *part, text);
-        if (found)
-            rest = found + strlen(*part);
-    }
 }
 
 static void expect_plan(struct world *world, const char *to, const char *parts)
