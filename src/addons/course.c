@@ -4,23 +4,37 @@
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
 
-static char *track_of(const struct addon *addon)
+#define NO_CONFIG_MAP "(none)"
+
+static const char *name_of(const struct task *task)
 {
-    return g_strconcat(TRACK_ADDON_PREFIX, addon->name, NULL);
+    return task->addon ? task->addon->name : task->proxy->addon;
 }
 
 static const struct track *peek_stored(const struct task *task)
 {
-    g_autofree char *track = track_of(task->addon);
+    g_autofree char *track = g_strconcat(TRACK_ADDON_PREFIX, name_of(task), NULL);
     return standing_peek(task->cluster->standing, track);
 }
 
 static char *catalog_facet(const struct task *task)
 {
     const struct placement *placement = task->snapshot->placement;
-    return placement && placement->follows_catalog && task->facts->resolution->catalog
-               ? entry_inputs(task->addon->entries[LAYER_CATALOG], NULL, NULL)
-               : NULL;
+    const struct resolution *resolution = task->facts->resolution;
+    if (!placement || !placement->follows_catalog || !resolution || !resolution->catalog)
+        return NULL;
+    return entry_inputs(config_peek(resolution->catalog, name_of(task)), NULL, NULL);
+}
+
+const char *course_kubernetes_held_at(const struct task *task)
+{
+    const struct cluster *cluster = task->cluster;
+    const struct track *stored = standing_peek(cluster->standing, track_names[TRACK_KUBERNETES]);
+    const struct edition wanted = { .facets[FACET_VERSION] = cluster->topology_version };
+    if (!stored || snapshot_skip(task->snapshot).rollout)
+        return NULL;
+    g_autoptr(blocker_t) hold = turn_hold(cluster, task->snapshot->placement, stored->name, &wanted);
+    return hold ? stored->runs.facets[FACET_VERSION] : NULL;
 }
 
 bool course_lacks_catalog(const struct task *task)
@@ -33,7 +47,7 @@ bool course_lacks_catalog(const struct task *task)
 
 void course_begin(struct task *task)
 {
-    g_autofree char *track = task->all->courses && task->addon ? track_of(task->addon) : NULL;
+    g_autofree char *track = task->all->courses ? g_strconcat(TRACK_ADDON_PREFIX, name_of(task), NULL) : NULL;
     task->course = track ? courses_add(task->all->courses, track) : NULL;
 }
 
@@ -42,11 +56,11 @@ void course_aim(struct task *task, const char *version)
     struct course *course = task->course;
     if (!course)
         return;
-    const char *config_map = task->cluster->record.index;
-    g_autofree char *hash = config_map ? entry_inputs(task->addon->entries[LAYER_CONFIG_MAP], NULL, NULL) : NULL;
+    const char *config_map = task->cluster->record.index ? task->cluster->record.index : NO_CONFIG_MAP;
+    g_autofree char *hash = entry_inputs(task->addon ? task->addon->entries[LAYER_CONFIG_MAP] : NULL, NULL, NULL);
     edition_clear(&course->target);
     course->target.facets[FACET_VERSION] = g_strdup(version);
-    course->target.facets[FACET_ENTRY] = hash ? g_strconcat(config_map, "/", hash, NULL) : NULL;
+    course->target.facets[FACET_ENTRY] = g_strconcat(config_map, "/", hash, NULL);
     course->target.facets[FACET_CATALOG] = catalog_facet(task);
     course->state = COURSE_GOING;
 }
@@ -93,9 +107,22 @@ static enum course_state judge_as_it_is(const struct task *task)
     return states[outcome.state];
 }
 
-void course_end(const struct task *task)
+/* It keeps its track, so that the entry's return is a change like any other. */
+static void end_orphan(struct task *task)
+{
+    if (task->proxy->revision && judge_as_it_is(task) != COURSE_REACHED)
+        return;
+    course_aim(task, task->proxy->release.version);
+    task->course->state = COURSE_REACHED;
+}
+
+void course_end(struct task *task)
 {
     struct course *course = task->course;
+    if (course && task->status->state == ADDON_ORPHANED) {
+        end_orphan(task);
+        return;
+    }
     if (!course || course->state == COURSE_UNKNOWN)
         return;
     course->state = task->held ? COURSE_ASKING : task->holds ? COURSE_UNKNOWN : states[task->status->state];

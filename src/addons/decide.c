@@ -55,7 +55,7 @@ static struct task task_begin(struct round *round, const char *name, const struc
     return task;
 }
 
-static void task_end(struct round *round, const struct task *task)
+static void task_end(struct round *round, struct task *task)
 {
     course_end(task);
     const enum addon_state state = task->status->state;

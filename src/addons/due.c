@@ -154,6 +154,11 @@ bool due_follows_entry(const struct task *task)
 {
     if (text_equal(task->proxy->inputs, task->addon->inputs))
         return true;
+
+    /* A new Kubernetes version brings the catalog's edits with it, so those wait for its turn. */
+    const char *held_at = course_kubernetes_held_at(task);
+    if (held_at && followed_entry_at(task, held_at))
+        return true;
     g_autofree char *now = task->cluster->topology_version ? NULL : addons_kubernetes_version(task->snapshot);
     struct version version;
     for (int ahead = 1; ahead <= MINORS_AHEAD && version_parse(now, &version); ahead++) {

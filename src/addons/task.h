@@ -18,7 +18,7 @@ struct task {
     bool holds;                      /* whether it is due cannot be told, which holds as if it were */
     bool expected;                   /* it falls due as the Cluster comes up, with no upgrade */
     bool held;                       /* a rollout keeps it from its change, which holds too */
-    struct course *course;           /* NULL unless it has an entry, and a policy selects the Cluster */
+    struct course *course;           /* NULL unless a policy selects the Cluster */
     const char *awaited;             /* an addon that it depends on and that is not deployed, or NULL */
     struct addon_status *status;
     struct addons_status *all;
@@ -98,10 +98,13 @@ void course_aim(struct task *task, const char *version);
 /* Concludes unless it is this Cluster's turn for that. It is asked last, so that a slot is taken only to be used. */
 bool course_check_turn(struct task *task);
 
-void course_end(const struct task *task);
+void course_end(struct task *task);
 
 /* For an addon that is disabled and gone. */
 void course_of_absent(const struct task *base, const struct addon *addon);
+
+/* The Kubernetes version that the Cluster runs, while the rollout holds it from its topology's; or NULL. */
+const char *course_kubernetes_held_at(const struct task *task);
 
 /* Whether the policy follows the catalog, and the addon may not have all that the catalog says. */
 bool course_lacks_catalog(const struct task *task);

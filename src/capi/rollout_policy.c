@@ -174,3 +174,11 @@ bool policies_select_namespaces(const GPtrArray *policies)
             return true;
     return false;
 }
+
+bool policies_ask_of_namespace(const GPtrArray *policies, const json_t *labels)
+{
+    EACH (const struct rollout_policy, policy, policies)
+        if (policy->namespace_selector && selector_matches(policy->cluster_selector, labels))
+            return true;
+    return false;
+}

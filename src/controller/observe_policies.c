@@ -28,7 +28,7 @@ void observe_placement(struct pass *pass, struct snapshot *snapshot)
     g_autoptr(GError) error = NULL;
     snapshot->policies = observe_policies(pass, snapshot->source, &error);
     g_autoptr(record_t) namespace =
-        policies_select_namespaces(snapshot->policies)
+        policies_ask_of_namespace(snapshot->policies, snapshot->cluster->labels)
             ? pass_get(pass, snapshot->source, KIND_NAMESPACE, NULL, pass->namespace, &error)
             : NULL;
 

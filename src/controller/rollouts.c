@@ -106,6 +106,9 @@ static bool keep_ledger(struct rollouts *rollouts, struct pass *pass, const GPtr
     if (current && (complete || clock_monotonic_ms() < rollouts->listed_ms + RELIST_INTERVAL_MS))
         return true;
 
+    if (current)
+        log_warning(NULL,
+                    "rollouts wait until every Cluster has been placed in its wave; see the Clusters' conditions");
     g_autoptr(GPtrArray) clusters = policies->len > 0 ? list_clusters(pass, error) : records_new();
     if (!clusters)
         return false;

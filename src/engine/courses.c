@@ -151,19 +151,18 @@ static void follow(struct course *course, const struct engine *engine, enum trac
     engine->changes->needs_live |= engine->snapshot->source == SOURCE_CACHE && course_frees_slot(course, cluster);
 }
 
-/* Machines that come and go say nothing about a change. */
+/* Machines that come and go say nothing about a change. A pause freezes the status of the rest. */
 static bool nodes_are_healthy(const struct engine *engine)
 {
     bool any = snapshot_is_hosted(engine->snapshot);
     EACH (const struct node, node, engine->nodes) {
         if (!node->machine->node || node->machine->record.deleting)
             continue;
-        g_autoptr(blocker_t) problem = health_problem(node->machine, "Machine");
-        if (problem)
+        if (!health_proved(node->machine, NULL))
             return false;
         any = true;
     }
-    return any && engine->snapshot->cluster->control_plane_initialized;
+    return any && engine->snapshot->cluster->control_plane_initialized && !engine->snapshot->cluster->paused;
 }
 
 void courses_of_nodes(struct upgrade_status *status, const struct engine *engine)

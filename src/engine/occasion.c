@@ -20,6 +20,7 @@ const char *occasion_track_of(const struct operation *operation)
 struct occasion occasion_of_operation(const struct engine *engine, const struct operation *operation,
                                       enum check_point point, struct node *node)
 {
+    const struct hand_over *hand_over = engine->control_plane ? engine->control_plane->group->hand_over : NULL;
     struct occasion occasion = {
         .point = point,
         .id = operation->record->id,
@@ -28,7 +29,8 @@ struct occasion occasion_of_operation(const struct engine *engine, const struct 
         .track = occasion_track_of(operation),
         .skip = engine_skip(engine, operation),
         .maintenance = operation->goal.maintenance != NULL,
-        .handing_over = operation->pace.hands_over && engine->control_plane && engine->control_plane->group->hand_over,
+        .handing_over =
+            operation->pace.hands_over && hand_over && text_equal(hand_over->version, operation->goal.version),
     };
     if (operation->goal.declared && operation->goal.scope != SCOPE_CATCH_UP &&
         engine->snapshot->cluster->topology_version)

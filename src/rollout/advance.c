@@ -72,12 +72,13 @@ static void follow(struct track *track, const struct course *course, bool nodes_
     if (edition_is_empty(&course->target) && track_kind_of(track->name) != TRACK_ADDON) {
         want(track, &course->target);
     } else if (course->state == COURSE_EXEMPT ||
-               (course->state == COURSE_REACHED && (nodes_healthy || !same || !track->started))) {
+               (course->state == COURSE_REACHED && (nodes_healthy || !same || !(track->started || track->admitted)))) {
         arrive(track, &course->target);
         want(track, &(struct edition){ 0 });
     } else if (open || !edition_equal(&track->runs, &course->target)) {
         want(track, &course->target);
         track->started |= course->moving && edition_is_empty(&track->leaves);
+        track->started |= track->admitted && (course->state == COURSE_FAILED || course->state == COURSE_REACHED);
         track->admitted &= course->state != COURSE_PARKED && course->state != COURSE_FAILED;
         if (course->state == COURSE_FAILED && track->started)
             note_failure(track, &track->wants);

@@ -13,6 +13,7 @@ static void line_free(struct line *line)
 
 static void change_free(struct change *change)
 {
+    g_ptr_array_unref(change->origins);
     g_free(change->value);
     g_free(change);
 }
@@ -46,9 +47,14 @@ void book_free(struct book *book)
     g_free(book);
 }
 
+char *line_key(const char *track, enum facet facet, const char *source)
+{
+    return g_strdup_printf("%s\n%d\n%s", track, facet, text_or_empty(source));
+}
+
 struct line *book_line(struct book *book, const char *track, enum facet facet, const char *source)
 {
-    g_autofree char *key = g_strdup_printf("%s\n%d\n%s", track, facet, text_or_empty(source));
+    g_autofree char *key = line_key(track, facet, source);
     struct line *line = g_hash_table_lookup(book->lines, key);
     if (line)
         return line;
@@ -71,6 +77,7 @@ struct change *book_change(struct book *book, struct line *line, const char *val
 
     change = g_malloc0(sizeof *change + (size_t)book->policy->wave_count * sizeof *change->waves);
     change->line = line;
+    change->origins = g_ptr_array_new_with_free_func(g_free);
     change->value = g_strdup(value);
     g_hash_table_insert(line->changes, change->value, change);
     return change;
@@ -79,7 +86,7 @@ struct change *book_change(struct book *book, struct line *line, const char *val
 struct waitlist *book_waitlist(struct book *book, const struct request *request)
 {
     g_autoptr(GString) key = g_string_new(NULL);
-    g_string_printf(key, "%d", request->wave);
+    g_string_printf(key, "%d %d %d", request->wave, request->lowers, request->admitted);
     for (enum facet facet = 0; facet < FACET_COUNT; facet++) {
         const struct change *change = request->changes[facet];
         if (change)

@@ -45,7 +45,8 @@ struct change {
     struct line *line;
     char *value;
     int seats;
-    int asked; /* the Clusters that are still short of it */
+    int asked;          /* the Clusters that are still short of it */
+    GPtrArray *origins; /* the keys of the lines that Clusters have left for it, by naming another ConfigMap */
     struct roll waves[][TALLY_COUNT];
 };
 
@@ -68,6 +69,8 @@ struct request {
     int wave;
     struct change *changes[FACET_COUNT]; /* NULL for a facet that is not new to it */
     bool retries[FACET_COUNT];           /* it has failed on that one itself */
+    bool lowers;                         /* the version is below the one that it runs */
+    bool admitted;                       /* it has a slot, and has yet to move */
 };
 
 /* The Clusters that ask the same. */
@@ -91,6 +94,11 @@ struct book {
 
 struct book *book_new(const struct rollout_policy *policy, bool confined);
 void book_free(struct book *book); /* once every seat is given up */
+
+/* Not a Cluster's track: its line has a value for each list of addons that Clusters have read in one ConfigMap. */
+#define TRACK_ROSTER "roster"
+
+char *line_key(const char *track, enum facet facet, const char *source);
 
 /* These make what is not there yet. It stays for as long as it has a seat, so one must be taken at once. */
 struct line *book_line(struct book *book, const char *track, enum facet facet, const char *source);

@@ -2,6 +2,7 @@
 
 #include "capstan/addons/resolution.h"
 #include "capstan/base/clock.h"
+#include "capstan/base/each.h"
 #include "capstan/base/text.h"
 #include "capstan/base/version.h"
 #include "capstan/capi/option.h"
@@ -39,18 +40,38 @@ struct blocker *gate_empty_wave(const struct book *book, int wave)
     return NULL;
 }
 
+/* The Clusters of a wave that are on the change's line, or on one that others have left for it. */
+static int users_in(const struct book *book, const struct change *change, int wave)
+{
+    int users = change->line->waves[wave].members.count;
+    EACH (const char, key, change->origins) {
+        const struct line *origin = g_hash_table_lookup(book->lines, key);
+        users += origin ? origin->waves[wave].members.count : 0;
+    }
+    return users;
+}
+
+/* Until all that use its ConfigMap have read a new entry, it is not known which waves have that addon. */
+static bool is_being_read(const struct book *book, const struct change *change)
+{
+    g_autofree char *key = change->line->source ? line_key(TRACK_ROSTER, FACET_ENTRY, change->line->source) : NULL;
+    const struct line *rosters = key ? g_hash_table_lookup(book->lines, key) : NULL;
+    return rosters && g_hash_table_size(rosters->changes) > 1;
+}
+
 bool change_is_rolled_out(const struct book *book, const struct change *change)
 {
+    const int wave_count = book->policy->wave_count;
     int waves = 0;
     int users = 0;
-    for (int wave = 0; wave < book->policy->wave_count; wave++) {
-        waves += change->line->waves[wave].members.count > 0;
-        users += change->line->waves[wave].members.count;
+    for (int wave = 0; wave < wave_count; wave++) {
+        waves += users_in(book, change, wave) > 0;
+        users += users_in(book, change, wave);
     }
-    if (change->line->facet == FACET_VERSION || waves > 1)
+    if (change->line->facet == FACET_VERSION || waves > 1 || is_being_read(book, change))
         return true;
-    g_autoptr(blocker_t) doubt = users > 1 ? gate_empty_wave(book, book->policy->wave_count - 1) : NULL;
-    return doubt != NULL;
+    g_autoptr(blocker_t) doubt = users > 1 ? gate_empty_wave(book, wave_count - 1) : NULL;
+    return doubt || (users > 1 && wave_count == 1);
 }
 
 bool change_is_halted(const struct book *book, const struct change *change)
@@ -60,43 +81,56 @@ bool change_is_halted(const struct book *book, const struct change *change)
 }
 
 /* Of snap options only two channels that name their minors have an order. */
-static bool is_later(const struct change *other, const struct change *change)
+bool version_is_later(const char *track, const char *version, const char *than)
 {
     int order = 0;
-    switch (change->line->facet == FACET_VERSION ? track_kind_of(change->line->track) : TRACK_MAINTENANCE) {
+    switch (track_kind_of(track)) {
     case TRACK_KUBERNETES:
-        return version_text_order(other->value, change->value) == VERSION_REACHED;
+        return version_text_order(version, than) == VERSION_REACHED && !version_text_equal(version, than);
     case TRACK_ADDON:
-        return chart_version_compare(other->value, change->value, &order) && order >= 0;
+        return chart_version_compare(version, than, &order) && order > 0;
     case TRACK_SNAP: {
-        g_autofree char *minor = option_version(other->value);
-        g_autofree char *wanted = option_version(change->value);
-        return version_text_at_least(minor, wanted) && !version_text_same(minor, wanted);
+        g_autofree char *minor = version ? option_version(version) : NULL;
+        g_autofree char *other = than ? option_version(than) : NULL;
+        return version_text_at_least(minor, other) && !version_text_same(minor, other);
     }
     default:
         return false;
     }
 }
 
-/* Since when a Cluster of the wave has run the change, or a later version, in good health; or 0. */
-static int64_t healthy_since_ms(const struct change *change, int wave)
+struct evidence {
+    bool runs;          /* some Cluster of the wave does */
+    int64_t healthy_ms; /* since when one has in good health, or 0 */
+};
+
+/* A later version is no evidence for a downgrade, or one that nobody has tried would be proved from the start. */
+static struct evidence evidence_for(const struct change *change, int wave, bool lowers)
 {
-    int64_t since_ms = 0;
-    EACH_VALUE (const struct change, other, change->line->changes) {
+    const struct line *line = change->line;
+    struct evidence evidence = { 0 };
+    EACH_VALUE (const struct change, other, line->changes) {
+        if (other != change &&
+            (lowers || line->facet != FACET_VERSION || !version_is_later(line->track, other->value, change->value)))
+            continue;
         const struct seat *longest = roll_first(&other->waves[wave][TALLY_HEALTHY]);
-        if (longest && (!since_ms || longest->rank < since_ms) && (other == change || is_later(other, change)))
-            since_ms = longest->rank;
+        evidence.runs |= other->waves[wave][TALLY_DONE].count > 0;
+        if (longest && (!evidence.healthy_ms || longest->rank < evidence.healthy_ms))
+            evidence.healthy_ms = longest->rank;
     }
-    return since_ms;
+    return evidence;
 }
 
 /* Why a wave has not proved the change, as the end of a sentence about the wave; or NULL. */
-static struct blocker *lack_of_proof(const struct book *book, const struct change *change, int wave, int64_t now_ms)
+static struct blocker *lack_of_proof(const struct book *book, const struct change *change, int wave, bool lowers,
+                                     int64_t now_ms)
 {
     const struct line *line = change->line;
     const struct roll *tallies = change->waves[wave];
     const int members = line->waves[wave].members.count;
-    if (members == 0)
+    if (is_being_read(book, change))
+        return blocker_new(REASON_AWAITING_WAVE, "where not every Cluster has read the ConfigMap yet");
+    if (users_in(book, change, wave) == 0)
         return NULL;
 
     static const struct {
@@ -117,10 +151,12 @@ static struct blocker *lack_of_proof(const struct book *book, const struct chang
     if (line->facet != FACET_VERSION && tallies[TALLY_DONE].count < members)
         return blocker_new(REASON_AWAITING_WAVE, "where not every Cluster has taken it");
 
-    const int64_t since_ms = healthy_since_ms(change, wave);
-    const int64_t until_ms = since_ms + book->policy->waves[wave].soak_ms;
-    if (!since_ms)
-        return blocker_new(REASON_AWAITING_WAVE, "where no Cluster runs it in good health");
+    const struct evidence evidence = evidence_for(change, wave, lowers);
+    const int64_t until_ms = evidence.healthy_ms + book->policy->waves[wave].soak_ms;
+    if (!evidence.healthy_ms)
+        return blocker_new(REASON_AWAITING_WAVE, evidence.runs ? "where no Cluster runs it in good health"
+                                                               : "where no Cluster is asked for it; ask one there, or "
+                                                                 "let a Cluster by with capstan/skip");
     if (now_ms >= until_ms)
         return NULL;
     g_autofree char *end = clock_format(until_ms / SECOND_MS * SECOND_MS);
@@ -143,7 +179,7 @@ static struct blocker *hold_for_waves(const struct book *book, const struct requ
     for (int wave = 0; wave < request->wave; wave++) {
         for (enum facet facet = 0; facet < FACET_COUNT; facet++) {
             const struct change *change = peek_gated(book, request, facet);
-            g_autoptr(blocker_t) lack = change ? lack_of_proof(book, change, wave, now_ms) : NULL;
+            g_autoptr(blocker_t) lack = change ? lack_of_proof(book, change, wave, request->lowers, now_ms) : NULL;
             if (!lack)
                 continue;
             if (out_detail)
@@ -178,7 +214,7 @@ struct blocker *gate_hold(const struct book *book, const struct request *request
     if (book->policy->paused)
         return POLICY_BLOCKER(book, REASON_ROLLOUT_PAUSED, POLICY_KIND " %s is paused", name);
     struct blocker *empty = gate_empty_wave(book, request->wave);
-    return empty ? empty : hold_for_waves(book, request, now_ms, out_detail);
+    return empty || request->admitted ? empty : hold_for_waves(book, request, now_ms, out_detail);
 }
 
 int gate_free_slots(const struct book *book, const struct request *request)

@@ -11,9 +11,13 @@ struct blocker *gate_hold(const struct book *book, const struct request *request
 int gate_free_slots(const struct book *book, const struct request *request);
 struct blocker *gate_no_slot(const struct book *book, const struct request *request);
 
-/* Whether a change is one that the waves are for. An entry that only one wave uses is not. */
+/* Whether a change is one that the waves are for. An entry that only one of several waves uses is not. */
 bool change_is_rolled_out(const struct book *book, const struct change *change);
 bool change_is_halted(const struct book *book, const struct change *change);
+
+/* Whether both are versions on this track, and the first is the later. */
+bool version_is_later(const char *track, const char *version, const char *than);
+
 char *change_title(const struct change *change);
 
 /* The first wave that selects no Cluster, of those that matter to this one; as a blocker, or NULL. */

@@ -167,7 +167,8 @@ static struct blocker *why_not_admit(const struct seat *seat, int64_t now_ms)
 {
     const struct request *request = &seat->waitlist->request;
     struct blocker *hold = gate_hold(seat->book, request, now_ms, NULL);
-    if (hold || seat->has_slot || g_sequence_iter_get_position(seat->place) < gate_free_slots(seat->book, request))
+    if (hold || request->admitted || seat->has_slot ||
+        g_sequence_iter_get_position(seat->place) < gate_free_slots(seat->book, request))
         return hold;
     return gate_no_slot(seat->book, request);
 }
@@ -183,10 +184,10 @@ static void reserve(struct account *account, const struct record *cluster, const
     account->reserved[count + 1] = NULL;
 }
 
-/* Returns whether any is an admission. */
-static bool answer(struct account *account, const struct report *report, int64_t now_ms)
+/* Returns whether it gives or takes back a slot. */
+static bool answer(struct account *account, const struct report *report, struct receipt *receipt, int64_t now_ms)
 {
-    bool admits = false;
+    bool changed = false;
     EACH (const struct seat, seat, account->seats) {
         if (!seat->waitlist)
             continue;
@@ -198,13 +199,15 @@ static bool answer(struct account *account, const struct report *report, int64_t
         g_free(track->message);
         track->reason = hold ? g_strdup(reason_name(hold->reason)) : NULL;
         track->message = hold ? g_strdup(hold->message) : NULL;
-        if (hold)
+        if (track->admitted == !hold)
             continue;
-        track->admitted = track->started = admits = true;
-        track->healthy_ms = 0;
-        reserve(account, &report->snapshot->cluster->record, track->name);
+        track->admitted = !hold;
+        changed = true;
+        receipt->admits |= track->admitted;
+        if (track->admitted)
+            reserve(account, &report->snapshot->cluster->record, track->name);
     }
-    return admits;
+    return changed;
 }
 
 struct receipt ledger_report(struct ledger *ledger, const struct report *report, int64_t now_ms)
@@ -225,8 +228,7 @@ struct receipt ledger_report(struct ledger *ledger, const struct report *report,
     if (!text_equal(account->reserved_at, cluster->resource_version))
         g_clear_pointer(&account->reserved, g_strfreev);
     reseat(ledger, account, report);
-    receipt.admits = ledger_is_complete(ledger) && answer(account, report, now_ms);
-    if (receipt.admits)
+    if (ledger_is_complete(ledger) && answer(account, report, &receipt, now_ms))
         reseat(ledger, account, report);
     receipt.changed |= note_seats(account);
     return receipt;
@@ -236,9 +238,9 @@ static int64_t review_waitlist(const struct book *book, struct waitlist *waitlis
 {
     g_autoptr(blocker_t) hold = gate_hold(book, &waitlist->request, now_ms, NULL);
     const char *answer = hold ? hold->message : "";
-    int woken = !text_equal(waitlist->told, answer) ? G_MAXINT
-                : hold                              ? 0
-                                                    : MIN(gate_free_slots(book, &waitlist->request), WOKEN_AT_ONCE);
+    int woken = !text_equal(waitlist->told, answer)  ? G_MAXINT
+                : hold || waitlist->request.admitted ? 0
+                                                     : MIN(gate_free_slots(book, &waitlist->request), WOKEN_AT_ONCE);
     text_set(&waitlist->told, "%s", answer);
     for (const struct seat *seat = roll_first(&waitlist->asking); seat && woken-- > 0; seat = seat_next(seat))
         g_ptr_array_add(keys, g_strdup(seat->key));

@@ -1,7 +1,9 @@
 #include "seating.h"
 
+#include "capstan/addons/facts.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
+#include "gate.h"
 
 static struct seat *sit(const struct seating *seating, struct seat model, bool named)
 {
@@ -20,11 +22,15 @@ struct position {
     bool has_slot;
 };
 
-static struct line *line_of(const struct position *at, enum facet facet, const char *value)
+static char *source_of(const struct position *at, const char *entry)
 {
     const char *namespace = at->seating->report->snapshot->cluster->record.namespace;
-    g_autofree char *source =
-        facet == FACET_ENTRY ? g_strdup_printf("%s/%.*s", namespace, (int)strcspn(value, "/"), value) : NULL;
+    return g_strdup_printf("%s/%.*s", namespace, (int)strcspn(entry, "/"), entry);
+}
+
+static struct line *line_of(const struct position *at, enum facet facet, const char *value)
+{
+    g_autofree char *source = facet == FACET_ENTRY ? source_of(at, value) : NULL;
     return book_line(at->seating->book, at->track->name, facet, source);
 }
 
@@ -78,6 +84,17 @@ static void count_proof(const struct position *at, enum facet facet)
         count(at, facet, track->before.facets[facet], TALLY_HEALTHY, track->healthy_ms);
 }
 
+/* Git's edits arrive in any order, so the first to name a new ConfigMap shares it with nobody yet. */
+static void note_origin(const struct position *at, struct change *change)
+{
+    const char *runs = at->track->runs.facets[FACET_ENTRY];
+    g_autofree char *source = runs ? source_of(at, runs) : NULL;
+    g_autofree char *key = source ? line_key(at->track->name, FACET_ENTRY, source) : NULL;
+    if (key && !text_equal(key, change->line->key) &&
+        !g_ptr_array_find_with_equal_func(change->origins, key, g_str_equal, NULL))
+        g_ptr_array_add(change->origins, g_steal_pointer(&key));
+}
+
 static void count_shortfall(const struct position *at, enum facet facet, struct request *request)
 {
     const struct track *track = at->track;
@@ -98,7 +115,11 @@ static void count_shortfall(const struct position *at, enum facet facet, struct 
         count(at, facet, wants, TALLY_SLOTS, 0);
     if (facet != FACET_VERSION && !differs(track, FACET_VERSION))
         count(at, facet, wants, TALLY_ALONE, 0);
-    if (track_finds_new(track, &track->wants, facet)) {
+    if (facet == FACET_ENTRY)
+        note_origin(at, change);
+
+    /* Leaving out an entry that is the Cluster's alone lets all that ask for one version share a waitlist. */
+    if (track_finds_new(track, &track->wants, facet) && change_is_rolled_out(at->seating->book, change)) {
         request->changes[facet] = change;
         request->retries[facet] = retries;
     }
@@ -140,16 +161,34 @@ static void seat_track(const struct seating *seating, int wave, const struct tra
         count_leaving(&at, facet);
     }
 
-    if (!course || course->state != COURSE_ASKING || track->admitted || edition_is_empty(&track->wants) ||
-        snapshot->placement->problem || snapshot->cluster->paused ||
-        (snapshot->cluster->standing && !snapshot->cluster->standing->stored.understood))
+    /* One that has a slot and has not moved yet, for a backup or an approval say, is still subject to a halt. */
+    const struct standing *stored = snapshot->cluster->standing;
+    const bool asks = track->admitted ? !track->started : course && course->state == COURSE_ASKING;
+    if (!asks || edition_is_empty(&track->wants) || snapshot->placement->problem || snapshot->cluster->paused ||
+        (stored && !stored->stored.understood))
         return;
+    request.admitted = track->admitted;
+    request.lowers =
+        version_is_later(track->name, track->runs.facets[FACET_VERSION], track->wants.facets[FACET_VERSION]);
     struct waitlist *waitlist = book_waitlist(seating->book, &request);
     const struct seat model = { .roll = &waitlist->asking,
                                 .waitlist = waitlist,
                                 .rank = !track->started,
                                 .has_slot = is_reserved(seating, track) };
     sit(seating, model, true)->note = g_strdup(track->name);
+}
+
+static void count_roster(const struct seating *seating, int wave)
+{
+    const struct snapshot *snapshot = seating->report->snapshot;
+    const struct resolution *resolution = snapshot->addons ? snapshot->addons->resolution : NULL;
+    if (!resolution || !resolution->config_map || !snapshot->cluster->record.index)
+        return;
+    g_autoptr(GString) roster = g_string_new(snapshot->cluster->record.index);
+    EACH (const struct entry, entry, resolution->config_map->entries)
+        g_string_append_printf(roster, "/%s", entry->name);
+    count(&(struct position){ .seating = seating, .wave = wave, .track = &(struct track){ .name = TRACK_ROSTER } },
+          FACET_ENTRY, roster->str, TALLY_DONE, 0);
 }
 
 void seating_take(const struct seating *seating)
@@ -165,6 +204,7 @@ void seating_take(const struct seating *seating)
         return;
 
     sit(seating, (struct seat){ .roll = &book->members[wave] }, false);
+    count_roster(seating, wave);
     for (enum track_kind kind = 0; kind < TRACK_ADDON; kind++)
         if (!standing_peek(seating->report->standing, track_names[kind]))
             seat_track(seating, wave, &(struct track){ .name = (char *)track_names[kind] });

@@ -5,6 +5,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/names.h"
 #include "capstan/rollout/advance.h"
 #include "gate.h"
 
@@ -49,7 +50,7 @@ static void find_requests(const struct book *book, GHashTable *rows)
         const struct request *request = &((struct waitlist *)g_hash_table_lookup(book->waitlists, key->data))->request;
         for (enum facet facet = 0; facet < FACET_COUNT; facet++) {
             struct row *row = g_hash_table_lookup(rows, request->changes[facet]);
-            if (row && (!row->asking || request->wave < row->asking->wave))
+            if (row && !request->admitted && (!row->asking || request->wave < row->asking->wave))
                 row->asking = request;
         }
     }
@@ -108,6 +109,9 @@ static struct blocker *explain_halt(const struct book *book, const struct change
     struct blocker *blocker = blocker_new(REASON_ROLLOUT_HALTED, "halted, since it failed on %s", first);
     if (others > 0)
         blocker_append(blocker, " and %d more", others);
+    if (failed > 0 && track_kind_of(change->line->track) == TRACK_KUBERNETES)
+        return blocker_append(blocker, "; retry there. To revert it or ask for a fixed version, Cluster API wants each "
+                                       "Cluster annotated " ANNOTATION_UNCHECKED_VERSION);
     return blocker_append(blocker,
                           failed > 0 ? "; retry there, revert it, or ask for a fixed version"
                                      : "; a failure counts for %d minutes after its revert",

@@ -18,6 +18,8 @@ typedef struct desk {
     GPtrArray *policies;
     json_t *records; /* each Cluster's capstan/rollout */
     int revision;
+    bool write_is_lost;     /* a report is not stored, and the next has the same resourceVersion */
+    const char *config_map; /* the data of the ConfigMap "shared" as the Cluster reads it, in YAML; or NULL */
     int64_t now_ms;
     char *answer;
 } desk_t;
@@ -54,12 +56,17 @@ static const char *report(struct desk *desk, const char *name, const char *track
                           const char *target)
 {
     g_autofree char *ring = g_strndup(name, strlen(name) - 1);
-    json_auto_t *object = json_pack("{s{ss ss so s{ss} s{sO*}}}", "metadata", "namespace", "ns", "name", name,
-                                    "resourceVersion", json_sprintf("%d", ++desk->revision), "labels", "ring", ring,
-                                    "annotations", CAPSTAN_ROLLOUT, json_object_get(desk->records, name));
+    json_auto_t *object =
+        json_pack("{s{ss ss so s{ss} s{sO*}}}", "metadata", "namespace", "ns", "name", name, "resourceVersion",
+                  json_sprintf("%d", desk->write_is_lost ? 0 : ++desk->revision), "labels", "ring", ring, "annotations",
+                  CAPSTAN_ROLLOUT, json_object_get(desk->records, name));
     g_autoptr(record_t) cluster = record_new(&cluster_type, object);
     struct snapshot snapshot = { .cluster = (struct cluster *)cluster, .policies = desk->policies };
     snapshot.placement = placement_new(snapshot.cluster, desk->policies, NULL);
+    json_auto_t *data = desk->config_map ? scene_parse(desk->config_map) : NULL;
+    g_autoptr(config_t) config = data ? config_parse(data, false) : NULL;
+    snapshot.addons = &(struct addon_facts){ .resolution = &(struct resolution){ .config_map = config } };
+    cluster->index = g_strdup("shared");
 
     g_autoptr(GPtrArray) nodes = courses_new();
     g_autoptr(GPtrArray) addons = courses_new();
@@ -74,7 +81,8 @@ static const char *report(struct desk *desk, const char *name, const char *track
     ledger_report(desk->ledger, &(struct report){ &snapshot, &courses, standing }, desk->now_ms);
     placement_free(snapshot.placement);
     g_autofree char *text = standing_format(standing);
-    json_object_set_new(desk->records, name, json_string(text));
+    if (!desk->write_is_lost)
+        json_object_set_new(desk->records, name, json_string(text));
     const struct track *after = standing_peek(standing, track);
     text_set(&desk->answer, "%s", after->admitted ? "admitted" : text_or_empty(after->reason));
     return desk->answer;
@@ -150,6 +158,77 @@ static void an_edit_waits_only_if_several_waves_share_the_entry(void **state)
     expect_status(&desk, 0, "Progressing", "ConfigMap ns/shared: wave main, 1 of 2 done; waiting for wave canary");
     RUNS("canary2", "addon/cni", "1.0.0 shared/b");
     ASKS("main1", "addon/cni", "1.0.0 shared/b", "admitted");
+}
+
+static void another_config_map_is_an_edit_of_the_one_before(void **state)
+{
+    (void)state;
+    g_auto(desk_t) desk = desk_for(false, TWO_WAVES, NULL);
+    RUNS("canary1", "addon/cni", "1.0.0 v1/a");
+    RUNS("main1", "addon/cni", "1.0.0 v1/a");
+    ASKS("main1", "addon/cni", "1.0.0 v2/b", "AwaitingWave");
+    expect_status(&desk, 0, "Progressing", "where no Cluster is asked for it");
+    RUNS("canary1", "addon/cni", "1.0.0 v2/b");
+    ASKS("main1", "addon/cni", "1.0.0 v2/b", "admitted");
+}
+
+static void a_wave_is_not_passed_over_for_an_entry_that_it_has_yet_to_read(void **state)
+{
+    (void)state;
+    g_auto(desk_t) desk = desk_for(false, TWO_WAVES, NULL);
+    desk.config_map = "{}";
+    RUNS("canary1", "kubernetes", "v1.33.0");
+    desk.config_map = "cni: 'Adopt: true'";
+    ASKS("main1", "addon/cni", "2.0.0 shared/a", "AwaitingWave");
+    RUNS("canary1", "kubernetes", "v1.33.0");
+    ASKS("main1", "addon/cni", "2.0.0 shared/a", "admitted");
+}
+
+static void a_single_wave_paces_an_edit(void **state)
+{
+    (void)state;
+    g_auto(desk_t) desk = desk_for(false, "clusterSelector: {}, waves: [{name: all, maxConcurrent: 1}]", NULL);
+    RUNS("main1", "addon/cni", "1.0.0 shared/a");
+    RUNS("main2", "addon/cni", "1.0.0 shared/a");
+    ASKS("main1", "addon/cni", "1.0.0 shared/b", "admitted");
+    ASKS("main2", "addon/cni", "1.0.0 shared/b", "AwaitingSlot");
+}
+
+static void a_later_version_proves_no_downgrade(void **state)
+{
+    (void)state;
+    g_auto(desk_t) desk = desk_for(false, TWO_WAVES, NULL);
+    RUNS("canary1", "addon/cni", "1.19.0");
+    RUNS("main1", "addon/cni", "1.19.0");
+    ASKS("main1", "addon/cni", "1.9.0", "AwaitingWave");
+    RUNS("canary1", "addon/cni", "1.9.0");
+    ASKS("main1", "addon/cni", "1.9.0", "admitted");
+}
+
+static void a_slot_stays_taken_while_its_write_may_land(void **state)
+{
+    (void)state;
+    g_auto(desk_t) desk = desk_for(false, TWO_WAVES, NULL);
+    RUNS("canary1", "kubernetes", "v1.34.0");
+    desk.write_is_lost = true;
+    ASKS("main2", "kubernetes", "v1.34.0", "admitted");
+    report(&desk, "main2", "kubernetes", COURSE_PARKED, "v1.34.0");
+    desk.write_is_lost = false;
+    ASKS("main1", "kubernetes", "v1.34.0", "AwaitingSlot");
+    report(&desk, "main2", "kubernetes", COURSE_PARKED, "v1.34.0");
+    ASKS("main1", "kubernetes", "v1.34.0", "admitted");
+}
+
+static void a_halt_takes_back_a_slot_that_has_not_been_used(void **state)
+{
+    (void)state;
+    g_auto(desk_t) desk = desk_for(false, "clusterSelector: {}, waves: [{name: all}]", NULL);
+    ASKS("main1", "kubernetes", "v1.34.0", "admitted");
+    ASKS("main2", "kubernetes", "v1.34.0", "admitted");
+    expect_text(report(&desk, "main2", "kubernetes", COURSE_GOING, "v1.34.0"), "admitted");
+    report(&desk, "main1", "kubernetes", COURSE_FAILED, "v1.34.0");
+    expect_text(report(&desk, "main2", "kubernetes", COURSE_GOING, "v1.34.0"), "RolloutHalted");
+    expect_status(&desk, 0, "Halted", ANNOTATION_UNCHECKED_VERSION);
 }
 
 static void a_failure_halts_its_own_change_and_outlasts_its_revert(void **state)
@@ -311,6 +390,12 @@ int main(void)
         cmocka_unit_test(the_maintenance_before_the_last_is_proved_too),
         cmocka_unit_test(only_a_wave_without_the_addon_is_passed_over),
         cmocka_unit_test(an_edit_waits_only_if_several_waves_share_the_entry),
+        cmocka_unit_test(another_config_map_is_an_edit_of_the_one_before),
+        cmocka_unit_test(a_wave_is_not_passed_over_for_an_entry_that_it_has_yet_to_read),
+        cmocka_unit_test(a_single_wave_paces_an_edit),
+        cmocka_unit_test(a_later_version_proves_no_downgrade),
+        cmocka_unit_test(a_slot_stays_taken_while_its_write_may_land),
+        cmocka_unit_test(a_halt_takes_back_a_slot_that_has_not_been_used),
         cmocka_unit_test(a_failure_halts_its_own_change_and_outlasts_its_revert),
         cmocka_unit_test(a_refusal_before_its_turn_halts_nothing),
         cmocka_unit_test(a_canary_that_cannot_be_read_holds_the_later_waves),

@@ -119,6 +119,24 @@ static void what_is_under_way_goes_on_under_a_new_policy(void **state)
     expect_done(story, way);
 }
 
+static void a_pause_stops_what_only_waits_for_an_approval(void **state)
+{
+    const enum way_name way = way_of(state);
+    if (way == BY_CATCH_UP)
+        return;
+    g_autoptr(story_t) story = under_policy(way, "checks: [" APPROVAL("beforeUpgrade") "]", "");
+    guarded_ask(story);
+    expect_track(story, way, "wants admitted");
+    world_set_policy(story->world, "paused: true");
+    guarded_play(story);
+    guarded_approve(story, "sign-off");
+    expect_work(story, "");
+
+    world_set_policy(story->world, "");
+    guarded_play(story);
+    expect_done(story, way);
+}
+
 static void expect_failure_and_retry(enum way_name way, const char *safeguards, const char *culprit)
 {
     g_autoptr(story_t) story = under_policy(way, safeguards, "");
@@ -159,6 +177,7 @@ int main(void)
         cmocka_unit_test(a_wrong_policy_holds_and_a_skip_lets_by),
         cmocka_unit_test(a_cluster_has_no_slot_outside_its_window),
         cmocka_unit_test(what_is_under_way_goes_on_under_a_new_policy),
+        cmocka_unit_test(a_pause_stops_what_only_waits_for_an_approval),
         cmocka_unit_test(a_failed_machine_counts_until_the_change_is_done),
         cmocka_unit_test(a_failed_check_counts_until_the_change_is_done),
     };

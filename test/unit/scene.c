@@ -87,8 +87,14 @@ const struct addon_status *scene_decide(struct scene *scene)
     };
     snapshot.cluster->control_plane_initialized = !scene->uninitialized;
     snapshot.cluster->paused = scene->paused;
+    g_autoptr(GPtrArray) policies = records_new();
+    json_auto_t *policy = scene->policy ? json_pack("{so}", "spec", scene_parse(scene->policy)) : NULL;
+    if (policy)
+        g_ptr_array_add(policies, record_new(&rollout_policy_type, policy));
+    snapshot.placement = placement_new(snapshot.cluster, policies, NULL);
     addons_status_free(scene->decision);
     scene->decision = addons_decide(&snapshot);
+    placement_free(snapshot.placement);
     addon_facts_free(snapshot.addons);
     return each_peek(scene->decision->addons, 0);
 }

@@ -20,6 +20,7 @@ struct scene {
     const char *cluster; /* a merge patch of it, or NULL */
     struct group control_plane;
     struct machine machine;
+    const char *policy; /* the spec of a RolloutPolicy that selects it, in YAML; or NULL */
     bool paused;
     bool uninitialized;
     bool hosted; /* the control plane has no Machines */

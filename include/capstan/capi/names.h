@@ -19,6 +19,7 @@
 #define ANNOTATION_CERTIFICATES_EXPIRY "machine.cluster.x-k8s.io/certificates-expiry"
 #define ANNOTATION_PENDING_HOOKS "runtime.cluster.x-k8s.io/pending-hooks"
 #define ANNOTATION_UPDATE_IN_PROGRESS "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
+#define ANNOTATION_UNCHECKED_VERSION "unsafe.topology.cluster.x-k8s.io/disable-update-version-check"
 #define ANNOTATION_PREFIX_BEFORE_UPGRADE "before-upgrade.hook.cluster.cluster.x-k8s.io"
 
 /* Canonical Kubernetes'. The last two are on Machines only. */

@@ -63,3 +63,6 @@ int wave_slots(const struct wave *wave, int clusters);
 /* These take lists in name order, or NULL for none. The first disregards all but the specs. */
 bool policies_same(const GPtrArray *a, const GPtrArray *b);
 bool policies_select_namespaces(const GPtrArray *policies);
+
+/* Whether it depends on its Namespace which of them select a Cluster with these labels. */
+bool policies_ask_of_namespace(const GPtrArray *policies, const json_t *labels);

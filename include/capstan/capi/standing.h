@@ -43,7 +43,7 @@ struct track {
 
     struct edition wants; /* empty unless a change is open */
     bool admitted;        /* it has a slot for that */
-    bool started;         /* it has had one, or has moved without */
+    bool started;         /* it has begun to move, or has failed */
     char *reason;         /* this and the next: why it has none, if it has asked */
     char *message;
     struct edition leaves; /* what it is still installing, though it is asked for another by now. That keeps its slot */
