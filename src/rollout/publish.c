@@ -46,12 +46,16 @@ void publish_status(struct changes *changes, const struct rollout_policy *policy
                                  status))
         ->harmless = HARMLESS(ERROR_CONFLICT) | HARMLESS(ERROR_NOT_FOUND);
 
+    /* A change's first counts are from before most of its Clusters have been asked, and an Event would keep them. */
     const char *state = json_peek_entry(status, "state");
+    const char *news = text_equal(state, policy_state_names[POLICY_PROGRESSING])
+                           ? json_peek_entry(json_array_get(json_object_get(status, "changes"), 0), "title")
+                           : json_peek_entry(status, "message");
     for (enum policy_state each = 0; each < POLICY_STATE_COUNT; each++)
         if (text_equal(state, policy_state_names[each]) && !text_equal(state, json_peek_entry(policy->status, "state")))
             changes_event_take(changes, &resource, &policy->record,
                                each >= POLICY_HALTED ? EVENT_WARNING : EVENT_NORMAL, events[each],
-                               blocker_new(REASON_NONE, "%s", json_peek_entry(status, "message")));
+                               blocker_new(REASON_NONE, "%s", news));
 }
 
 int publish_sum(const json_t *status, const char *count)

@@ -109,13 +109,17 @@ static struct blocker *explain_halt(const struct book *book, const struct change
     struct blocker *blocker = blocker_new(REASON_ROLLOUT_HALTED, "halted, since it failed on %s", first);
     if (others > 0)
         blocker_append(blocker, " and %d more", others);
-    if (failed > 0 && track_kind_of(change->line->track) == TRACK_KUBERNETES)
-        return blocker_append(blocker, "; retry there. To revert it or ask for a fixed version, Cluster API wants each "
-                                       "Cluster annotated " ANNOTATION_UNCHECKED_VERSION);
-    return blocker_append(blocker,
-                          failed > 0 ? "; retry there, revert it, or ask for a fixed version"
-                                     : "; a failure counts for %d minutes after its revert",
-                          (int)(FAILURE_OUTLASTS_MS / MINUTE_MS));
+    if (failed == 0)
+        return blocker_append(blocker, "; a failure counts for %d minutes after its revert",
+                              (int)(FAILURE_OUTLASTS_MS / MINUTE_MS));
+    static const char *const advice[] = {
+        [TRACK_KUBERNETES] = "retry there. To revert it or ask for a fixed version, Cluster API wants each Cluster "
+                             "annotated " ANNOTATION_UNCHECKED_VERSION,
+        [TRACK_SNAP] = "retry there, revert it, or ask for a fixed version",
+        [TRACK_MAINTENANCE] = "retry there, remove it, or give it a new id",
+        [TRACK_ADDON] = "fix the cause there, revert it, or ask for a fixed version",
+    };
+    return blocker_append(blocker, "; %s", advice[track_kind_of(change->line->track)]);
 }
 
 /* What keeps the Clusters that ask for it from starting, unless that is only a lack of slots. */

@@ -40,7 +40,7 @@ static void store_standing(struct scene *scene, const char *admitted)
 static void install(struct scene *scene, const char *policy, const char *entry)
 {
     scene->policy = policy;
-    text_set(&scene->version, "v1.33.0");
+    scene->version = "v1.33.0";
     deploy_entry(scene, entry, "install 1.0.0"); /* which never waits */
     store_standing(scene, NULL);
 }
@@ -119,7 +119,7 @@ static void what_a_kubernetes_version_brings_waits_for_that(void **state)
     scene->catalog = AT("1.0.0");
     install(scene, POLICY, "Enabled: true");
     scene->catalog = AT("1.0.0") "Values: {fixed: true}";
-    text_set(&scene->version, "v1.34.0");
+    scene->version = "v1.34.0";
     store_standing(scene, NULL);
     expect_idle(scene, ADDON_DEPLOYED, NULL);
     store_standing(scene, "kubernetes");

@@ -241,7 +241,7 @@ static void a_failure_halts_its_own_change_and_outlasts_its_revert(void **state)
     report(&desk, "main1", "addon/cni", COURSE_FAILED, "2.0.0");
     ASKS("main2", "addon/cni", "2.0.0", "RolloutHalted");
     ASKS("main3", "addon/cni", "1.5.0", "admitted");
-    expect_status(&desk, 0, "Halted", "halted, since it failed on ns/main1; retry there");
+    expect_status(&desk, 0, "Halted", "halted, since it failed on ns/main1; fix the cause there");
 
     RUNS("main1", "addon/cni", "1.0.0");
     desk.now_ms += FAILURE_OUTLASTS_MS - 1;
