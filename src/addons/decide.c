@@ -177,7 +177,7 @@ static void decide_all(struct round *round)
         lack_facts(round);
         return;
     }
-    if (round->base.cluster->config_error) { /* nor is it known which ConfigMap it is to own */
+    if (round->base.cluster->config_error) {
         refuse_all_take(round, "AddonRefused",
                         blocker_new(REASON_ADDON_INVALID, "%s", round->base.cluster->config_error));
         return;
@@ -194,7 +194,6 @@ static void decide_all(struct round *round)
         lack_caaph(round);
     else
         decide_each(round);
-    owners_decide(round->base.snapshot, round->base.changes);
 }
 
 /* It has the reason and the object of the first. NULL if there is none. */

@@ -6,7 +6,6 @@
 struct addon_facts *addon_facts_new(void)
 {
     struct addon_facts *facts = g_new0(struct addon_facts, 1);
-    facts->former_maps = records_new();
     facts->proxies = records_new();
     facts->others = records_new();
     facts->releases = records_new();
@@ -26,7 +25,6 @@ void addon_facts_free(struct addon_facts *facts)
     g_free(facts->prerequisites_error);
     record_unref((struct record *)facts->config_map);
     resolution_free(facts->resolution);
-    g_ptr_array_unref(facts->former_maps);
     g_ptr_array_unref(facts->proxies);
     g_ptr_array_unref(facts->others);
     g_ptr_array_unref(facts->releases);

@@ -161,4 +161,3 @@ void prerequisites_refresh(struct task *task);
 /* owners.c: what the Cluster owns. */
 
 json_t *owners_with(const char *owners, const struct snapshot *snapshot);
-void owners_decide(const struct snapshot *snapshot, struct changes *changes);

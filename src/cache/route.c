@@ -38,10 +38,24 @@ static void enqueue_each(struct cache *cache, const GPtrArray *clusters)
         enqueue(cache, cluster->namespace, cluster->name);
 }
 
+static void enqueue_owners(struct cache *cache, const struct config_map *map)
+{
+    const struct record *record = &map->record;
+    if (!cache->options->serving || !atomic_load(&cache->warm) ||
+        (!record->index && !map->moves_for_us &&
+         store_count_index(cache->informers[KIND_CLUSTER].store, record->namespace, record->name) == 0))
+        return;
+    g_autofree char *key = g_strconcat(record->namespace, "/", record->name, "/owners", NULL);
+    queue_add(cache->work, key);
+}
+
 void cache_enqueue_all(struct cache *cache, const char *namespace)
 {
     if (!namespace)
         enqueue_rollouts(cache);
+    g_autoptr(GPtrArray) maps = namespace ? NULL : store_all(cache->informers[KIND_CONFIG_MAP].store, NULL);
+    EACH (const struct config_map, map, maps)
+        enqueue_owners(cache, map);
     g_autoptr(GPtrArray) clusters = store_all(cache->informers[KIND_CLUSTER].store, namespace);
     enqueue_each(cache, clusters);
 }
@@ -67,13 +81,9 @@ static void route_config_map(struct cache *cache, const struct record *map)
         cache_enqueue_known(cache, map->namespace, cluster);
     }
 
+    enqueue_owners(cache, (const struct config_map *)map);
     g_autoptr(GPtrArray) naming = store_by_index(cache->informers[KIND_CLUSTER].store, map->namespace, map->name);
     enqueue_each(cache, naming);
-
-    /* An owner that names another by now has to let go. */
-    g_autoptr(GPtrArray) owners = config_map_owner_names((const struct config_map *)map);
-    EACH (const char, owner, owners)
-        cache_enqueue_known(cache, map->namespace, owner);
 }
 
 static void route(const struct informer *informer, const struct record *record)
@@ -118,6 +128,21 @@ static void route_namespace(struct cache *cache, const struct labelled *before, 
         cache_enqueue_all(cache, after->record.name);
 }
 
+static void route_to_named_map(struct cache *cache, const struct record *cluster)
+{
+    g_autoptr(record_t) map =
+        cluster ? store_get(cache->informers[KIND_CONFIG_MAP].store, cluster->namespace, cluster->index) : NULL;
+    if (map)
+        enqueue_owners(cache, (const struct config_map *)map);
+}
+
+static bool own_alike(const struct record *before, const struct record *after)
+{
+    return before && after && text_equal(before->uid, after->uid) && text_equal(before->index, after->index) &&
+           before->deleting == after->deleting &&
+           ((const struct cluster *)before)->paused == ((const struct cluster *)after)->paused;
+}
+
 static void on_changed(void *context, const struct record *before, const struct record *after)
 {
     const struct informer *informer = context;
@@ -131,6 +156,10 @@ static void on_changed(void *context, const struct record *before, const struct 
     }
     if (informer->kind == KIND_CONFIG_MAP && !after)
         config_cache_forget(informer->cache->config_cache, before->namespace, before->name);
+    if (informer->kind == KIND_CLUSTER && !own_alike(before, after)) {
+        route_to_named_map(informer->cache, before);
+        route_to_named_map(informer->cache, after);
+    }
 
     if (before && (!after || !text_equal(before->index, after->index)))
         route(informer, before);

@@ -12,7 +12,10 @@ static void config_map_read_metadata(struct record *record, const json_t *object
     const json_t *owners = json_peek(object, "metadata.ownerReferences");
     map->owners = owners ? json_to_text(owners) : NULL;
     map->refuses_owners = text_equal(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_OWN), "false");
-    if (json_peek_entry(json_peek(object, "metadata.labels"), LABEL_OWNED))
+    const json_t *labels = json_peek(object, "metadata.labels");
+    map->moves = json_object_get(labels, LABEL_MOVE) != NULL;
+    map->moves_for_us = text_equal(json_peek_entry(labels, LABEL_MOVE), MARK_OURS);
+    if (json_peek_entry(labels, LABEL_OWNED))
         record->index = g_strdup(INDEX_OWNED);
 }
 

@@ -41,11 +41,12 @@ static void forget(struct reconciler *reconciler, const char *key)
 
 static void work_on(struct reconciler *reconciler, const char *key)
 {
-    g_auto(GStrv) name = g_strsplit(key, "/", 2);
+    g_auto(GStrv) name = g_strsplit(key, "/", 3);
     const struct reconcile_result result =
         g_str_equal(key, ROLLOUTS_KEY)
             ? rollouts_reconcile(reconciler->actor.rollouts, &reconciler->actor)
-            : reconcile_cluster(reconciler->cache, &reconciler->actor, memory_of(reconciler, key), name[0], name[1]);
+            : (name[2] ? reconcile_config_map : reconcile_cluster)(reconciler->cache, &reconciler->actor,
+                                                                   memory_of(reconciler, key), name[0], name[1]);
     if (result.gone)
         forget(reconciler, key);
     if (result.failed)

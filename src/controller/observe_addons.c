@@ -134,19 +134,6 @@ static bool read_proxies(const struct addon_reader *reader, GError **error)
     return collect(reader, KIND_RELEASE_PROXY, reader->pass->name, labels, facts->releases, error);
 }
 
-/* The cache finds them even for a live pass, to spare a list of the namespace; the patch is locked to their version. */
-static void read_former_maps(const struct addon_reader *reader)
-{
-    if (!reader->pass->cache)
-        return;
-    g_autoptr(GPtrArray) owned =
-        pass_select(reader->pass, SOURCE_CACHE, KIND_CONFIG_MAP, INDEX_OWNED, LABEL_OWNED, NULL);
-    EACH (const struct config_map, map, owned)
-        if (!text_equal(map->record.name, reader->cluster->record.index) &&
-            owners_include(map->owners, reader->cluster))
-            g_ptr_array_add(reader->facts->former_maps, record_ref(&map->record));
-}
-
 /* From the cache where it can answer, even for a live pass: the label is checked again before anything is copied. */
 static bool read_secret(const struct addon_reader *reader, const char *name, GError **error)
 {
@@ -275,9 +262,6 @@ void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *
                                          facts };
     g_autoptr(GError) error = NULL;
     if ((wanted && !read_entries(&reader, snapshot, config_map, &error)) || !read_proxies(&reader, &error) ||
-        !read_secrets(&reader, &error)) {
+        !read_secrets(&reader, &error))
         facts->read_error = wanted ? g_strdup(error->message) : NULL;
-        return;
-    }
-    read_former_maps(&reader);
 }

@@ -142,6 +142,16 @@ GPtrArray *store_by_index(struct store *store, const char *namespace, const char
     return records;
 }
 
+size_t store_count_index(struct store *store, const char *namespace, const char *index)
+{
+    g_autofree char *key = group_key(namespace, index);
+    pthread_mutex_lock(&store->lock);
+    const GPtrArray *group = g_hash_table_lookup(store->groups, key);
+    const size_t count = group ? group->len : 0;
+    pthread_mutex_unlock(&store->lock);
+    return count;
+}
+
 GPtrArray *store_all(struct store *store, const char *namespace)
 {
     pthread_mutex_lock(&store->lock);

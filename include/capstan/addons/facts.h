@@ -22,7 +22,6 @@ struct addon_facts {
 
     bool config_map_missing;
     struct config_map *config_map; /* the one that the Cluster names, or NULL */
-    GPtrArray *former_maps;        /* others that it owns at Capstan's doing */
     struct resolution *resolution; /* NULL without `addons`, and without the ConfigMap */
 
     GPtrArray *proxies;  /* the Cluster's */

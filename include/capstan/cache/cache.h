@@ -14,7 +14,8 @@ struct cache;
 #define ROLLOUTS_KEY "/"
 
 /* The key ("namespace/name") of each Cluster that needs reconciling goes to `work`.
- * All three are borrowed until cache_stop. */
+ * So does "namespace/name/owners" for each ConfigMap whose owners may, in a server. All three are borrowed until
+ * cache_stop. */
 struct cache *cache_new(struct api *api, const struct options *options, struct queue *work);
 
 /* For the command line: fills the stores by one list of each kind, and starts nothing. A kind that few decisions need

@@ -20,6 +20,8 @@
 #define CAPSTAN_COPY_OF "capstan/copy-of"       /* a Secret in the workload cluster: its source */
 #define REVISION_PREFIX "# capstan revision "   /* the first line of a proxy's values */
 
+#define LABEL_MOVE "clusterctl.cluster.x-k8s.io/move" /* clusterctl moves what has it, with any value */
+
 #define CHART_PROXY_CRD "helmchartproxies.addons.cluster.x-k8s.io"
 #define INDEX_OTHERS "" /* of proxies that lack one of Capstan's two labels */
 #define INDEX_OWNED "owned"
@@ -96,7 +98,9 @@ struct config_map {
     struct record record; /* indexed by INDEX_OWNED if it has LABEL_OWNED */
     char *owners;         /* metadata.ownerReferences, as JSON */
     bool refuses_owners;
-    bool immutable; /* this and the next only from config_map_type */
+    bool moves;        /* it has LABEL_MOVE */
+    bool moves_for_us; /* ... and Capstan has set that */
+    bool immutable;    /* this and the next only from config_map_type */
     json_t *data;
 };
 

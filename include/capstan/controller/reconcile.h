@@ -17,6 +17,10 @@ struct reconcile_result {
 struct reconcile_result reconcile_cluster(struct cache *cache, const struct actor *actor,
                                           struct reconcile_memory *memory, const char *namespace, const char *name);
 
+/* Sets the owners of an addon ConfigMap. It needs its memory only after a failure, and is `gone` otherwise. */
+struct reconcile_result reconcile_config_map(struct cache *cache, const struct actor *actor,
+                                             struct reconcile_memory *memory, const char *namespace, const char *name);
+
 struct reconciler;
 
 /* Borrows everything until reconciler_stop. */

@@ -16,6 +16,7 @@ struct record *store_get(struct store *store, const char *namespace, const char 
 
 /* The records of a namespace whose `index` is this one, in name order, at a cost in proportion to their number. */
 GPtrArray *store_by_index(struct store *store, const char *namespace, const char *index);
+size_t store_count_index(struct store *store, const char *namespace, const char *index);
 
 /* The records of a namespace, or of all for NULL, in no order. */
 GPtrArray *store_all(struct store *store, const char *namespace);
