@@ -14,6 +14,8 @@ struct config_cache {
     pthread_mutex_t lock;
     GHashTable *by_key;
     GHashTable *supposed; /* of configs, by the same keys */
+    GHashTable *locked;   /* the uids of those that are being read */
+    pthread_cond_t unlocked;
 };
 
 static void cached_free(void *value)
@@ -37,6 +39,8 @@ struct config_cache *config_cache_new(void)
     pthread_mutex_init(&cache->lock, NULL);
     cache->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cached_free);
     cache->supposed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)config_unref);
+    cache->locked = g_hash_table_new(g_str_hash, g_str_equal);
+    pthread_cond_init(&cache->unlocked, NULL);
     return cache;
 }
 
@@ -46,6 +50,8 @@ void config_cache_free(struct config_cache *cache)
         return;
     g_hash_table_unref(cache->by_key);
     g_hash_table_unref(cache->supposed);
+    g_hash_table_unref(cache->locked);
+    pthread_cond_destroy(&cache->unlocked);
     pthread_mutex_destroy(&cache->lock);
     g_free(cache);
 }
@@ -95,6 +101,23 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
     g_hash_table_replace(cache->by_key, key, cached);
     pthread_mutex_unlock(&cache->lock);
     return config;
+}
+
+void config_cache_lock(struct config_cache *cache, const struct record *metadata)
+{
+    pthread_mutex_lock(&cache->lock);
+    while (g_hash_table_contains(cache->locked, metadata->uid))
+        pthread_cond_wait(&cache->unlocked, &cache->lock);
+    g_hash_table_add(cache->locked, metadata->uid);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void config_cache_unlock(struct config_cache *cache, const struct record *metadata)
+{
+    pthread_mutex_lock(&cache->lock);
+    g_hash_table_remove(cache->locked, metadata->uid);
+    pthread_cond_broadcast(&cache->unlocked);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void config_cache_suppose(struct config_cache *cache, const char *namespace, const char *name, const json_t *data,

@@ -226,14 +226,28 @@ bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const G
     return true;
 }
 
-static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
+/* The ConfigMap's metadata if the cache lacks its contents, else NULL. */
+static struct record *find_unread(struct pass *pass, const struct cluster *cluster, bool catalog)
 {
     g_autoptr(record_t) known = NULL;
+    g_autoptr(config_t) config = NULL;
+    const struct addon_reader reader = { pass, SOURCE_CACHE, cluster, NULL };
+    return read_config(&reader, catalog, &known, &config, NULL) ? NULL : g_steal_pointer(&known);
+}
+
+static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
+{
+    g_autoptr(record_t) unread = find_unread(pass, cluster, catalog);
+    if (!unread)
+        return;
+
+    config_cache_lock(pass->config_cache, unread);
+    g_autoptr(record_t) still_unread = find_unread(pass, cluster, catalog);
     g_autoptr(record_t) read = NULL;
     g_autoptr(config_t) config = NULL;
-    if (!read_config(&(struct addon_reader){ pass, SOURCE_CACHE, cluster, NULL }, catalog, &known, &config, NULL) &&
-        known)
+    if (still_unread)
         read_config(&(struct addon_reader){ pass, SOURCE_LIVE, cluster, NULL }, catalog, &read, &config, NULL);
+    config_cache_unlock(pass->config_cache, unread);
 }
 
 void observe_addon_configs(struct pass *pass, const struct cluster *cluster)
