@@ -1,52 +1,88 @@
-/* The workers that take Clusters from the queue. */
+/* The workers that take keys from the queue, and the bounds on each pass. */
+#include "capstan/base/clock.h"
 #include "capstan/base/metrics.h"
 #include "capstan/base/thread.h"
 #include "capstan/controller/rollouts.h"
+#include "link.h"
 #include "memory.h"
 
 enum {
-    /* Far more than the work needs. A worker waits out each workload cluster that hangs, and those must leave enough
-     * for the rest; an idle one costs a few pages of stack. */
-    WORKER_COUNT = 32,
+    /* Even with both lanes full, some are left for the passes that call no workload cluster. An idle one costs a few
+     * pages of stack. */
+    WORKER_COUNT = PROMPT_PLACES + SLOW_PLACES + 8,
 };
 
 struct reconciler {
     struct cache *cache;
     struct queue *work;
     struct actor actor;
+    struct lanes *lanes;
     pthread_t workers[WORKER_COUNT];
-    pthread_mutex_t lock; /* for the table; a memory belongs to the worker that has its key */
-    GHashTable *memories;
+    pthread_mutex_t lock; /* for the table; a state belongs to the worker that has its key */
+    GHashTable *states;
 };
 
-static struct reconcile_memory *memory_of(struct reconciler *reconciler, const char *key)
+/* What lasts from one pass over a key to the next. */
+struct key_state {
+    char *key;
+    struct reconcile_memory *memory;
+    struct link link;
+};
+
+static void state_free(void *element)
+{
+    struct key_state *state = element;
+    link_disconnect(&state->link);
+    reconcile_memory_free(state->memory);
+    g_free(state->key);
+    g_free(state);
+}
+
+static struct key_state *state_of(struct reconciler *reconciler, const char *key)
 {
     pthread_mutex_lock(&reconciler->lock);
-    struct reconcile_memory *memory = g_hash_table_lookup(reconciler->memories, key);
-    if (!memory) {
-        memory = reconcile_memory_new();
-        g_hash_table_insert(reconciler->memories, g_strdup(key), memory);
+    struct key_state *state = g_hash_table_lookup(reconciler->states, key);
+    if (!state) {
+        state = g_new(struct key_state, 1);
+        state->key = g_strdup(key);
+        state->memory = reconcile_memory_new();
+        state->link = (struct link){ .lanes = reconciler->lanes, .key = state->key };
+        g_hash_table_insert(reconciler->states, state->key, state);
     }
     pthread_mutex_unlock(&reconciler->lock);
-    return memory;
+    return state;
 }
 
 static void forget(struct reconciler *reconciler, const char *key)
 {
     pthread_mutex_lock(&reconciler->lock);
-    g_hash_table_remove(reconciler->memories, key);
+    g_hash_table_remove(reconciler->states, key);
     pthread_mutex_unlock(&reconciler->lock);
     rollouts_forget(reconciler->actor.rollouts, key);
 }
 
+static struct reconcile_result reconcile(struct reconciler *reconciler, struct key_state *state)
+{
+    g_auto(GStrv) name = g_strsplit(state->key, "/", 3);
+    struct actor actor = reconciler->actor;
+    actor.link = &state->link;
+    struct allowance allowance = {
+        .deadline_ms = clock_monotonic_ms() + link_patience_ms(&state->link),
+        .namespace = name[0],
+    };
+    api_allow(&allowance);
+    const struct reconcile_result result =
+        g_str_equal(state->key, ROLLOUTS_KEY) ? rollouts_reconcile(actor.rollouts, &actor)
+        : name[2] ? reconcile_config_map(reconciler->cache, &actor, state->memory, name[0], name[1])
+                  : reconcile_cluster(reconciler->cache, &actor, state->memory, name[0], name[1]);
+    api_allow(NULL);
+    link_leave(&state->link, &allowance, result.again_ms);
+    return result;
+}
+
 static void work_on(struct reconciler *reconciler, const char *key)
 {
-    g_auto(GStrv) name = g_strsplit(key, "/", 3);
-    const struct reconcile_result result =
-        g_str_equal(key, ROLLOUTS_KEY)
-            ? rollouts_reconcile(reconciler->actor.rollouts, &reconciler->actor)
-            : (name[2] ? reconcile_config_map : reconcile_cluster)(reconciler->cache, &reconciler->actor,
-                                                                   memory_of(reconciler, key), name[0], name[1]);
+    const struct reconcile_result result = reconcile(reconciler, state_of(reconciler, key));
     if (result.gone)
         forget(reconciler, key);
     if (result.failed)
@@ -75,7 +111,8 @@ struct reconciler *reconciler_start(struct cache *cache, struct queue *work, str
         .cache = cache,
         .work = work,
         .actor = actor,
-        .memories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)reconcile_memory_free),
+        .lanes = lanes_new(work),
+        .states = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, state_free),
     };
     reconciler->actor.rollouts = rollouts_new(cache, work);
     pthread_mutex_init(&reconciler->lock, NULL);
@@ -91,8 +128,9 @@ void reconciler_stop(struct reconciler *reconciler)
 {
     for (size_t i = 0; i < WORKER_COUNT; i++)
         pthread_join(reconciler->workers[i], NULL);
-    g_hash_table_unref(reconciler->memories);
+    g_hash_table_unref(reconciler->states);
     rollouts_free(reconciler->actor.rollouts);
+    lanes_free(reconciler->lanes);
     pthread_mutex_destroy(&reconciler->lock);
     g_free(reconciler);
 }

@@ -4,6 +4,7 @@
 #include "capstan/base/error.h"
 #include "capstan/base/json.h"
 #include "capstan/capi/names.h"
+#include "link.h"
 
 #include <string.h>
 
@@ -25,7 +26,8 @@ struct pass pass_begin(struct cache *cache, const char *namespace, const char *n
 
 void pass_clear(struct pass *pass)
 {
-    g_clear_pointer(&pass->workload, api_free);
+    if (!pass->link)
+        g_clear_pointer(&pass->workload, api_free);
     g_clear_pointer(&pass->evictions, g_hash_table_unref);
 }
 
@@ -75,7 +77,15 @@ GPtrArray *pass_list(struct pass *pass, enum source source, enum kind kind, GErr
     return pass_select(pass, source, kind, pass->name, labels, error);
 }
 
-static struct kube_config *read_kubeconfig(struct pass *pass, const char *name, GError **error)
+bool pass_enter_lane(struct pass *pass)
+{
+    const bool admitted = !pass->link || link_enter(pass->link);
+    pass->awaits_lane |= !admitted;
+    return admitted;
+}
+
+/* The Secret is read even for a connection that was kept, so that a new or a withdrawn kubeconfig counts at once. */
+static struct api *connect_by(struct pass *pass, const char *name, GError **error)
 {
     const struct resource secrets = kind_resource(KIND_SECRET, &pass->installation);
     g_autofree char *path = resource_path(&secrets, pass->namespace, name);
@@ -88,11 +98,18 @@ static struct kube_config *read_kubeconfig(struct pass *pass, const char *name, 
         fail(error, ERROR_INVALID, "it has no key \"value\"");
         return NULL;
     }
+    struct api *api = pass->link ? link_peek_api(pass->link, encoded) : NULL;
+    if (api)
+        return api;
+
     size_t length = 0;
     g_autofree unsigned char *text = g_base64_decode(encoded, &length);
     struct kube_config *config = kube_config_from_secret((const char *)text, length, error);
     explicit_bzero(text, length);
-    return config;
+    api = config ? api_new_take(config, API_WORKLOAD, WORKLOAD_TIMEOUT_MS) : NULL;
+    if (api && pass->link)
+        link_set_api_take(pass->link, encoded, api);
+    return api;
 }
 
 struct api *pass_peek_workload(struct pass *pass, GError **error)
@@ -103,10 +120,9 @@ struct api *pass_peek_workload(struct pass *pass, GError **error)
 
     g_autofree char *name = g_strconcat(pass->name, "-kubeconfig", NULL);
     g_autoptr(GError) cause = NULL;
-    struct kube_config *config = read_kubeconfig(pass, name, &cause);
-    if (config)
-        pass->workload = api_new_take(config, API_WORKLOAD, WORKLOAD_TIMEOUT_MS);
-    else /* never ERROR_NOT_FOUND, which a caller would take for a word about the object that it wanted */
+    pass->workload = connect_by(pass, name, &cause);
+    if (!pass->workload) /* never ERROR_NOT_FOUND, which a caller would take for a word about the object that it wanted
+                          */
         fail(error, error_is(cause, ERROR_NOT_FOUND) ? ERROR_INVALID : (enum error_code)cause->code, "Secret %s: %s",
              name, cause->message);
     return pass->workload;

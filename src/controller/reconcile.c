@@ -2,6 +2,7 @@
 #include "capstan/addons/decide.h"
 #include "capstan/addons/facts.h"
 #include "capstan/base/clock.h"
+#include "capstan/base/each.h"
 #include "capstan/base/log.h"
 #include "capstan/controller/observe.h"
 #include "capstan/controller/rollouts.h"
@@ -63,8 +64,18 @@ static void apply(struct reconciliation *r, const struct changes *changes)
         g_clear_pointer(&r->live, snapshot_free);
 }
 
+static bool must_await_lane(struct reconciliation *r, const struct changes *changes)
+{
+    bool calls_workload = changes->reads->len > 0 || changes->check_reads->len > 0;
+    EACH (const struct write, write, changes->writes)
+        calls_workload |= write->site == API_WORKLOAD;
+    return calls_workload && !pass_enter_lane(&r->pass);
+}
+
 static void carry_out(struct reconciliation *r, enum topic topic, const struct changes *changes)
 {
+    if (must_await_lane(r, changes))
+        return;
     apply(r, changes);
     if (!r->cached->cluster->paused)
         memory_notice(r->memory, topic, &r->pass, changes, r->actor);
@@ -87,11 +98,13 @@ static bool observe_asked(struct reconciliation *r, struct snapshot *snapshot, c
     return true;
 }
 
-/* Every read is answered with a view, if only of an error, so this ends. */
+/* Every read is answered with a view, if only of an error, so this ends. NULL if it has to await the lane. */
 static struct upgrade_status *decide_upgrade(struct reconciliation *r, struct snapshot *snapshot)
 {
     for (;;) {
         g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, clock_now_ms());
+        if (must_await_lane(r, upgrade->changes))
+            return NULL;
         if (!observe_asked(r, snapshot, upgrade->changes))
             return g_steal_pointer(&upgrade);
     }
@@ -102,7 +115,7 @@ static void reconcile_nodes(struct reconciliation *r)
     /* A Job is looked at every second for minutes. Until that calls for a write, the cache does for the rest. A kind
      * that the cache lacks is read live, which either works or says what is wrong. */
     g_autoptr(upgrade_status_t) upgrade = decide_upgrade(r, r->cached);
-    if (changes_want_live(upgrade->changes) || (r->cached->read_error && upgrade->managed)) {
+    if (upgrade && (changes_want_live(upgrade->changes) || (r->cached->read_error && upgrade->managed))) {
         g_clear_pointer(&upgrade, upgrade_status_free);
         struct snapshot *live = observe_live(r, PART_MACHINES | PART_CLASS);
         if (!live)
@@ -111,6 +124,8 @@ static void reconcile_nodes(struct reconciliation *r)
         live->check_views = g_steal_pointer(&r->cached->check_views);
         upgrade = decide_upgrade(r, live);
     }
+    if (!upgrade)
+        return;
 
     note_verdict(r, CONDITION_NODES_UP_TO_DATE, &upgrade->versions);
     r->node_courses = g_steal_pointer(&upgrade->courses);
@@ -124,9 +139,12 @@ static void reconcile_addons(struct reconciliation *r)
 {
     observe_addon_configs(&r->pass, r->cached->cluster);
     observe_parts(&r->pass, r->cached, PART_ADDONS);
-    r->cached->addons->recheck =
-        recheck_next(&r->memory->recheck_ms, r->pass.options->secret_check_ms, clock_monotonic_ms());
+    int64_t recheck_ms = r->memory->recheck_ms;
+    r->cached->addons->recheck = recheck_next(&recheck_ms, r->pass.options->secret_check_ms, clock_monotonic_ms());
     g_autoptr(addons_status_t) addons = addons_decide(r->cached);
+    if (addons->reads->len > 0 && !pass_enter_lane(&r->pass))
+        return;
+    r->memory->recheck_ms = recheck_ms;
     if (changes_want_live(addons->changes)) {
         struct snapshot *live = observe_live(r, PART_MACHINES | PART_ADDONS);
         if (!live)
@@ -134,6 +152,8 @@ static void reconcile_addons(struct reconciliation *r)
         live->addons->recheck = r->cached->addons->recheck;
         addons_status_free(addons);
         addons = addons_decide(live);
+        if (addons->reads->len > 0 && !pass_enter_lane(&r->pass))
+            return;
         if (observe_prerequisites(&r->pass, live, addons->reads)) {
             addons_status_free(addons);
             addons = addons_decide(live);
@@ -200,6 +220,7 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
 {
     struct reconciliation r = { .actor = actor, .pass = pass_begin(cache, namespace, name), .memory = memory };
     r.pass.may_call_workload = true;
+    r.pass.link = actor->link;
     g_autoptr(snapshot_t) cached = r.cached = observe(&r.pass, SOURCE_CACHE, NULL);
     if (!cached)
         return (struct reconcile_result){ .gone = true };
@@ -214,9 +235,11 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     tell_of_error(&r);
 
     const struct reconcile_result result = { .failed = r.error != NULL, .again_ms = r.again_ms };
-    g_clear_pointer(&memory->evictions, g_hash_table_unref);
-    memory->evictions = g_steal_pointer(&r.pass.evictions);
-    if (!r.pass.workload)
+    if (!r.pass.awaits_lane) {
+        g_clear_pointer(&memory->evictions, g_hash_table_unref);
+        memory->evictions = g_steal_pointer(&r.pass.evictions);
+    }
+    if (!r.pass.workload && !r.pass.awaits_lane)
         g_clear_pointer(&memory->plurals, g_hash_table_unref);
     for (size_t i = 0; i < CONDITION_COUNT; i++)
         blocker_free(r.verdicts[i].blocker);

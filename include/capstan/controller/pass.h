@@ -5,6 +5,8 @@
 #include "capstan/cache/cache.h"
 #include "capstan/model/snapshot.h"
 
+struct link;
+
 typedef struct pass {
     struct api *api;
     struct cache *cache;               /* NULL in the command line, which reads only live */
@@ -14,8 +16,10 @@ typedef struct pass {
     const char *namespace;
     const char *name;
     bool may_call_workload; /* only the reconciler may */
+    struct link *link;      /* the actor's, which then owns the next */
     struct api *workload;
     bool workload_silent; /* it has not answered a read, and is waited for once a pass */
+    bool awaits_lane;     /* a step has been left out for that */
     bool cluster_written;
     GHashTable
         *evictions; /* by pod uid: the answers by which its evictions failed, other than a budget's no; or NULL */
@@ -42,8 +46,11 @@ GPtrArray *pass_list(struct pass *pass, enum source source, enum kind kind, GErr
 GPtrArray *pass_select(struct pass *pass, enum source source, enum kind kind, const char *index, const char *labels,
                        GError **error);
 
-/* The workload cluster's API, from its kubeconfig Secret on first use. The pass owns it. ERROR_INVALID if there
- * is no such Secret, or none that can be used. */
+/* To be asked before a step that calls the workload cluster. If not, that step is left out, and a later pass comes. */
+bool pass_enter_lane(struct pass *pass);
+
+/* The workload cluster's API, from its kubeconfig Secret on first use. It lasts as long as the pass. ERROR_INVALID if
+ * there is no such Secret, or none that can be used. */
 struct api *pass_peek_workload(struct pass *pass, GError **error);
 
 /* False for a Cluster outside --namespace. */

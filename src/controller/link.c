@@ -1,0 +1,96 @@
+#include "link.h"
+
+#include "capstan/base/clock.h"
+#include "capstan/base/text.h"
+#include "lane.h"
+
+#define SLOW_FROM_MS (3 * SECOND_MS) /* of calls in one pass; less than one that times out */
+#define PROMPT_PASS_MS (30 * SECOND_MS)
+#define SLOW_PASS_MS (3 * MINUTE_MS) /* enough to read an addon's 32 Secrets, each just within its timeout */
+#define KEEP_CONNECTION_MS (15 * SECOND_MS)
+
+enum {
+    KUBECONFIG_HASH_DIGITS = 64,
+};
+
+struct lanes {
+    struct lane *prompt;
+    struct lane *slow;
+    atomic_int kept;
+};
+
+struct lanes *lanes_new(struct queue *work)
+{
+    struct lanes *lanes = g_new0(struct lanes, 1);
+    lanes->prompt = lane_new(PROMPT_PLACES, work);
+    lanes->slow = lane_new(SLOW_PLACES, work);
+    return lanes;
+}
+
+void lanes_free(struct lanes *lanes)
+{
+    lane_free(lanes->prompt);
+    lane_free(lanes->slow);
+    g_free(lanes);
+}
+
+void link_disconnect(struct link *link)
+{
+    g_clear_pointer(&link->api, api_free);
+    g_clear_pointer(&link->kubeconfig, g_free);
+    if (link->kept)
+        atomic_fetch_sub(&link->lanes->kept, 1);
+    link->kept = false;
+}
+
+int64_t link_patience_ms(const struct link *link)
+{
+    return link->slow ? SLOW_PASS_MS : PROMPT_PASS_MS;
+}
+
+bool link_enter(struct link *link)
+{
+    const bool admitted = lane_enter(link->slow ? link->lanes->slow : link->lanes->prompt, link->key);
+    link->refused |= !admitted;
+    return admitted;
+}
+
+struct api *link_peek_api(struct link *link, const char *kubeconfig)
+{
+    g_autofree char *hash = link->api ? text_hash(kubeconfig, KUBECONFIG_HASH_DIGITS) : NULL;
+    link->used = link->api && text_equal(hash, link->kubeconfig);
+    return link->used ? link->api : NULL;
+}
+
+void link_set_api_take(struct link *link, const char *kubeconfig, struct api *api)
+{
+    link_disconnect(link);
+    link->api = api;
+    link->kubeconfig = text_hash(kubeconfig, KUBECONFIG_HASH_DIGITS);
+    link->used = true;
+}
+
+static void keep_if_there_is_room(struct link *link)
+{
+    if (link->kept)
+        return;
+    link->kept = true;
+    if (atomic_fetch_add(&link->lanes->kept, 1) >= KEPT_CONNECTION_LIMIT)
+        link_disconnect(link);
+}
+
+/* Each pass that keeps the connection is followed by another, so none is left open for good. */
+void link_leave(struct link *link, const struct allowance *spent, int64_t again_ms)
+{
+    if (link->used || spent->ran_out)
+        link->slow = spent->ran_out || spent->workload_ms >= SLOW_FROM_MS;
+    const bool polled = link->used && again_ms > 0 && again_ms <= KEEP_CONNECTION_MS;
+    if (link->api && !link->slow && (polled || link->refused))
+        keep_if_there_is_room(link);
+    else
+        link_disconnect(link);
+
+    link->used = link->refused = false;
+    lane_leave(link->lanes->prompt, link->key);
+    lane_leave(link->lanes->slow, link->key);
+}
