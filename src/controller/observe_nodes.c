@@ -81,7 +81,8 @@ static void read_workload(struct reader *reader, struct node_view *view, GError 
         view->static_pods = list_pods(reader, view, STATIC_POD_NAMESPACE, error);
     if (view->node && (view->parts & READ_DRAIN)) {
         view->pods = list_pods(reader, view, NULL, error);
-        view->nodes = list_once(&reader->nodes, api, &node_resource, NULL, error);
+        if (!view->node->cordoned_by_us || !view->node->unschedulable)
+            view->nodes = list_once(&reader->nodes, api, &node_resource, NULL, error);
         if (!*error)
             read_drain_rules(reader, view, error);
     }

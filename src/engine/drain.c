@@ -6,6 +6,8 @@ enum {
     POD_HASH_DIGITS = 8,
 };
 
+#define BLOCKED_POLL_MS (10 * SECOND_MS)
+
 static void patch_node(struct engine *engine, const struct workload_node *node, bool cordon)
 {
     json_t *patch = changes_patch(engine->changes, API_WORKLOAD, &node_resource, &node->record);
@@ -158,15 +160,8 @@ static enum outcome await_room(const struct engine *engine, struct node *node, c
     return OUTCOME_WAITING;
 }
 
-enum outcome drain_advance(struct engine *engine, struct node *node)
+static enum outcome take_step(struct engine *engine, struct node *node, const struct node_view *view)
 {
-    if (node->machine->never_drained)
-        return skip(node, "the Machine has the annotation " ANNOTATION_EXCLUDE_DRAINING);
-    const struct node_view *view = node_read_workload(engine, node, READ_NODE | READ_DRAIN);
-    if (!view)
-        return OUTCOME_WAITING;
-
-    changes_again(engine->changes, WORKLOAD_POLL_MS);
     if (!view->node)
         return NODE_WAIT(node, REASON_NODE_MISSING, "its node is missing from the workload cluster");
 
@@ -189,4 +184,29 @@ enum outcome drain_advance(struct engine *engine, struct node *node)
     g_clear_pointer(&node->claim->pods, g_free); /* more may have come if someone uncordoned it */
     return node->blocker->reason == REASON_DRAINING ? OUTCOME_WAITING
                                                     : NODE_WAIT(node, REASON_DRAINING, "cordoning its node");
+}
+
+/* A budget may say no for hours, and each eviction costs a live read of the whole Cluster. */
+static int64_t poll_ms(const struct engine *engine, const struct node *node)
+{
+    const enum reason reason = node->blocker->reason;
+    const int64_t so_far_ms = engine->now_ms - node->claim->since_ms;
+    const bool blocked =
+        reason == REASON_POD_NOT_EVICTED || reason == REASON_POD_NOT_COMPLETED || reason == REASON_NO_ROOM_TO_DRAIN;
+    if (!blocked || so_far_ms < BLOCKED_POLL_MS)
+        return WORKLOAD_POLL_MS;
+    return so_far_ms < MINUTE_MS ? WORKLOAD_RETRY_MS : BLOCKED_POLL_MS;
+}
+
+enum outcome drain_advance(struct engine *engine, struct node *node)
+{
+    if (node->machine->never_drained)
+        return skip(node, "the Machine has the annotation " ANNOTATION_EXCLUDE_DRAINING);
+    const struct node_view *view = node_read_workload(engine, node, READ_NODE | READ_DRAIN);
+    if (!view)
+        return OUTCOME_WAITING;
+
+    const enum outcome outcome = take_step(engine, node, view);
+    changes_again(engine->changes, outcome == OUTCOME_WAITING ? poll_ms(engine, node) : WORKLOAD_POLL_MS);
+    return outcome;
 }

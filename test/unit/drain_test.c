@@ -41,6 +41,24 @@ static void a_pod_that_comes_back_is_not_evicted_again(void **state)
     assert_true(has_pod(world, "operator-2"));
 }
 
+static void a_blocked_drain_backs_off_and_one_that_moves_does_not(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = with_drains(2);
+    world->evictions_refused = true;
+    struct object *pod = add_pod(world, "database", "");
+    request(world, deployment(world), K8SD_TO, "revision=7");
+    assert_int_equal(world->again_ms, SECOND_MS);
+    pass_time(world, 10 * SECOND_MS);
+    assert_int_equal(world->again_ms, 5 * SECOND_MS);
+    pass_time(world, MINUTE_MS);
+    assert_int_equal(world->again_ms, 10 * SECOND_MS);
+
+    world_patch(world, pod, "{metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}}");
+    expect_waiting(world, REASON_POD_TERMINATING, "Pod/ns/database");
+    assert_int_equal(world->again_ms, SECOND_MS);
+}
+
 static void a_drain_waits_for_a_node_that_could_take_the_pods(void **state)
 {
     (void)state;
@@ -153,6 +171,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pod_that_comes_back_is_not_evicted_again),
+        cmocka_unit_test(a_blocked_drain_backs_off_and_one_that_moves_does_not),
         cmocka_unit_test(a_drain_waits_for_a_node_that_could_take_the_pods),
         cmocka_unit_test(a_drain_that_is_skipped_says_so),
         cmocka_unit_test(a_machine_that_excludes_draining_keeps_its_pods),

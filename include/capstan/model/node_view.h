@@ -34,7 +34,7 @@ struct node_view {
     char *snap_error; /* the message of the provider's last Event of a failure, or NULL */
 
     GPtrArray *pods;
-    GPtrArray *nodes;
+    GPtrArray *nodes;                /* only until Capstan has cordoned this one */
     GPtrArray *drain_rules;          /* in name order */
     struct labelled *machine_labels; /* this and the next only if there are rules */
     GPtrArray *namespaces;           /* of labelled */
