@@ -46,6 +46,11 @@ struct config_cache *cache_peek_configs(const struct cache *cache)
     return cache->config_cache;
 }
 
+struct hold_memo *cache_peek_holds(const struct cache *cache)
+{
+    return cache->holds;
+}
+
 static bool outside_served(const struct cache *cache, const char *namespace)
 {
     return cache->options->namespace && !text_equal(namespace, cache->options->namespace);
@@ -276,6 +281,7 @@ struct cache *cache_new(struct api *api, const struct options *options, struct q
     cache->options = options;
     cache->work = work;
     cache->config_cache = config_cache_new();
+    cache->holds = hold_memo_new();
     cache->installation.minor = options->cluster_api_minor ? options->cluster_api_minor : CAPI_OLDEST;
     cache->control_planes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, informer_free);
     cache->discoveries = queue_new();
@@ -340,6 +346,7 @@ void cache_stop(struct cache *cache)
         informer_clear(&cache->informers[i]);
     g_hash_table_unref(cache->control_planes);
     config_cache_free(cache->config_cache);
+    hold_memo_free(cache->holds);
     queue_free(cache->discoveries);
     pthread_mutex_destroy(&cache->lock);
     g_free(cache->discovered_crds);

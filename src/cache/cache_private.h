@@ -27,6 +27,7 @@ struct cache {
     const struct options *options;
     struct queue *work;
     struct config_cache *config_cache;
+    struct hold_memo *holds;
     struct informer informers[INFORMER_COUNT];
     atomic_bool warm; /* the first lists are in, so that decisions need not go to the API server */
 

@@ -13,10 +13,10 @@
 
 static void enqueue(struct cache *cache, const char *namespace, const char *name)
 {
-    if (!atomic_load(&cache->warm))
-        return; /* every Cluster is queued when the cache turns warm */
     g_autofree char *key = g_strconcat(namespace, "/", name, NULL);
-    queue_add(cache->work, key);
+    hold_memo_forget(cache->holds, key);
+    if (atomic_load(&cache->warm)) /* every Cluster is queued when the cache turns warm */
+        queue_add(cache->work, key);
 }
 
 static void enqueue_rollouts(struct cache *cache)
@@ -92,6 +92,7 @@ static void route(const struct informer *informer, const struct record *record)
     switch (informer->kind) {
     case KIND_CRD:
     case KIND_EXTENSION_CONFIG:
+        hold_memo_forget(cache->holds, NULL); /* CAAPH may have come or gone */
         cache_request_discovery(cache);
         break;
     case KIND_CLUSTER:

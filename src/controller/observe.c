@@ -1,6 +1,7 @@
 #include "capstan/controller/observe.h"
 
 #include "capstan/addons/decide.h"
+#include "capstan/addons/facts.h"
 #include "capstan/capi/names.h"
 #include "capstan/engine/decide.h"
 
@@ -123,6 +124,38 @@ struct addons_status *observe_addons_verdict(struct snapshot *snapshot)
     snapshot->addons_judged = true;
     blocker_set_take(&snapshot->addons_waiting, blocker_copy(addons->wrong ? addons->wrong : addons->waiting));
     return addons;
+}
+
+static struct addon_holds decide_holds(struct pass *pass, struct snapshot *snapshot)
+{
+    observe_parts(pass, snapshot, PART_MACHINES | PART_ADDONS);
+    g_autoptr(addons_status_t) addons = addons_decide(snapshot);
+    return (struct addon_holds){
+        .wrong = g_steal_pointer(&addons->wrong),
+        .waiting = g_steal_pointer(&addons->waiting),
+        .unread = snapshot->addons->read_error != NULL,
+        .needs_live = addons->changes->needs_live,
+    };
+}
+
+struct addon_holds observe_addon_holds(struct pass *pass, struct snapshot *snapshot)
+{
+    if (snapshot->source == SOURCE_LIVE || !pass->options->serving || !snapshot->cluster->addons)
+        return decide_holds(pass, snapshot);
+
+    struct hold_memo *memo = cache_peek_holds(pass->cache);
+    g_autofree char *key = g_strconcat(pass->namespace, "/", pass->name, NULL);
+    struct addon_holds holds;
+    if (hold_memo_recall(memo, key, &holds))
+        return holds;
+
+    /* The memo hears only of changes since the miss, and the caller's snapshot is from before that. */
+    g_autoptr(snapshot_t) fresh = observe(pass, SOURCE_CACHE, NULL);
+    if (!fresh)
+        hold_memo_forget(memo, key);
+    holds = decide_holds(pass, fresh ? fresh : snapshot);
+    hold_memo_offer(memo, key, &holds);
+    return holds;
 }
 
 struct cluster_status *observe_status_take(struct snapshot *snapshot, int64_t now_ms)

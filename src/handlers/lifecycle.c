@@ -1,8 +1,6 @@
 /* The lifecycle hooks: what each one waits for. */
 #include "answer.h"
 
-#include "capstan/addons/decide.h"
-#include "capstan/addons/facts.h"
 #include "capstan/base/clock.h"
 #include "capstan/cache/discovery.h"
 #include "capstan/engine/holds.h"
@@ -17,12 +15,11 @@ static struct blocker *hold_for_addons(struct call *call, unsigned checks)
     if (snapshot_skip(call->snapshot).addons)
         return NULL;
 
-    observe_parts(call->pass, call->snapshot, PART_ADDONS);
-    g_autoptr(addons_status_t) addons = addons_decide(call->snapshot);
-    call->changes->needs_live |= addons->changes->needs_live;
-    if ((checks & CHECK_CONFIGURATION) && addons->wrong)
-        return g_steal_pointer(&addons->wrong);
-    return (checks & CHECK_DEPLOYED) || call->snapshot->addons->read_error ? g_steal_pointer(&addons->waiting) : NULL;
+    g_auto(addon_holds_t) holds = observe_addon_holds(call->pass, call->snapshot);
+    call->changes->needs_live |= holds.needs_live;
+    if ((checks & CHECK_CONFIGURATION) && holds.wrong)
+        return g_steal_pointer(&holds.wrong);
+    return (checks & CHECK_DEPLOYED) || holds.unread ? g_steal_pointer(&holds.waiting) : NULL;
 }
 
 static struct blocker *why_not_create(struct call *call)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capstan/cache/config_cache.h"
+#include "capstan/cache/hold_memo.h"
 #include "capstan/cache/options.h"
 #include "capstan/capi/installation.h"
 #include "capstan/kube/api.h"
@@ -32,6 +33,7 @@ struct installation cache_installation(struct cache *cache);
 const struct options *cache_peek_options(const struct cache *cache);
 struct api *cache_peek_api(const struct cache *cache);
 struct config_cache *cache_peek_configs(const struct cache *cache);
+struct hold_memo *cache_peek_holds(const struct cache *cache);
 
 /* Queues a Cluster for reconciling, if there is one of that name. */
 void cache_enqueue_known(struct cache *cache, const char *namespace, const char *name);

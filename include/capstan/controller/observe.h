@@ -36,5 +36,9 @@ bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const G
 /* Decides for the addons, and notes in the snapshot what an upgrade has to wait for. It wants PART_ADDONS. */
 struct addons_status *observe_addons_verdict(struct snapshot *snapshot);
 
+/* For a hook: what the addons hold up. Only the event loop may ask this of a cached snapshot. It wants PART_MACHINES.
+ */
+struct addon_holds observe_addon_holds(struct pass *pass, struct snapshot *snapshot);
+
 /* Takes a snapshot that has every part, and decides on it. */
 struct cluster_status *observe_status_take(struct snapshot *snapshot, int64_t now_ms);
