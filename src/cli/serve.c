@@ -166,6 +166,7 @@ int serve_main(int argc, char **argv)
         .cluster_metrics = flags.cluster_metrics,
         .serving = true,
         .secret_check_ms = flags.secret_check_ms,
+        .requests_per_second = flags.requests_per_second,
     };
     chart_proxies_omit_values();
     return run(&flags, &options, config);

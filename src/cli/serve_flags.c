@@ -8,6 +8,7 @@
 
 enum {
     DEFAULT_WEBHOOK_PORT = 9443,
+    DEFAULT_REQUESTS_PER_SECOND = 200,
 };
 
 static const struct usage usage = {
@@ -33,6 +34,9 @@ static bool check_names(const struct serve_flags *flags)
         return complain(false, "--webhook-cert-dir is required: the directory that holds tls.crt and tls.key");
     if (flags->webhook_port < 1 || flags->webhook_port > G_MAXUINT16)
         return complain(false, "--webhook-port %d is no port; give one from 1 to 65535", flags->webhook_port);
+    if (flags->requests_per_second < 0)
+        return complain(false, "--kube-api-qps %d is no rate; give requests a second, or 0 for no limit",
+                        flags->requests_per_second);
     if (flags->namespace && !text_is_dns_label(flags->namespace))
         return complain(false, "--namespace \"%s\" is not the name of a namespace", flags->namespace);
     if (flags->catalog_namespace && !text_is_dns_label(flags->catalog_namespace))
@@ -71,6 +75,7 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
     g_autofree char *log_format = NULL;
     g_autofree char *secret_check = NULL;
     flags->webhook_port = DEFAULT_WEBHOOK_PORT;
+    flags->requests_per_second = DEFAULT_REQUESTS_PER_SECOND;
 
     const GOptionEntry entries[] = {
         { "kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, &flags->kubeconfig,
@@ -104,6 +109,8 @@ bool serve_flags_parse(struct serve_flags *flags, int argc, char **argv)
           "Capstan's own image, which the kubeadm executor and reboots run on nodes", "IMAGE" },
         { "secret-check-interval", 0, 0, G_OPTION_ARG_STRING, &secret_check,
           "How often to restore the addons' Secrets in workload clusters (never)", "DURATION" },
+        { "kube-api-qps", 0, 0, G_OPTION_ARG_INT, &flags->requests_per_second,
+          "Requests a second that reconciles may make (200); 0 for no limit", "N" },
         { "logging-format", 0, 0, G_OPTION_ARG_STRING, &log_format, "text or json (text)", "FORMAT" },
         { "v", 'v', 0, G_OPTION_ARG_INT, &flags->verbosity, "1 or more adds debug lines (0)", "LEVEL" },
         { 0 },

@@ -23,6 +23,7 @@ typedef struct serve_flags {
     gboolean cluster_metrics;
     int cluster_api_minor;
     int64_t secret_check_ms;
+    int requests_per_second;
     enum log_format log_format;
     int verbosity;
 } serve_flags_t;

@@ -17,6 +17,7 @@ struct reconciler {
     struct queue *work;
     struct actor actor;
     struct lanes *lanes;
+    struct limiter *limiter; /* or NULL */
     pthread_t workers[WORKER_COUNT];
     pthread_mutex_t lock; /* for the table; a state belongs to the worker that has its key */
     GHashTable *states;
@@ -68,6 +69,7 @@ static struct reconcile_result reconcile(struct reconciler *reconciler, struct k
     actor.link = &state->link;
     struct allowance allowance = {
         .deadline_ms = clock_monotonic_ms() + link_patience_ms(&state->link),
+        .limiter = reconciler->limiter,
         .namespace = name[0],
     };
     api_allow(&allowance);
@@ -106,12 +108,14 @@ static void *run_worker(void *context)
 
 struct reconciler *reconciler_start(struct cache *cache, struct queue *work, struct actor actor)
 {
+    const int rate = cache_peek_options(cache)->requests_per_second;
     struct reconciler *reconciler = g_new(struct reconciler, 1);
     *reconciler = (struct reconciler){
         .cache = cache,
         .work = work,
         .actor = actor,
         .lanes = lanes_new(work),
+        .limiter = rate > 0 ? limiter_new(rate) : NULL,
         .states = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, state_free),
     };
     reconciler->actor.rollouts = rollouts_new(cache, work);
@@ -131,6 +135,7 @@ void reconciler_stop(struct reconciler *reconciler)
     g_hash_table_unref(reconciler->states);
     rollouts_free(reconciler->actor.rollouts);
     lanes_free(reconciler->lanes);
+    limiter_free(reconciler->limiter);
     pthread_mutex_destroy(&reconciler->lock);
     g_free(reconciler);
 }
