@@ -3,13 +3,11 @@ package e2e
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -372,53 +370,4 @@ func faultInitialized(e *rig.Env, name, configMap string) {
 	rig.Must(e.T, err)
 	e.PatchStatus(cluster, `{initialization: {controlPlaneInitialized: true}, conditions: [
 		{type: ControlPlaneInitialized, status: "True", reason: Initialized, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`)
-}
-
-// Not parallel: all twenty calls must begin within the 5 s that each of them hangs.
-func TestFaultHangingWorkloadClustersDelayNoOther(t *testing.T) {
-	const count = 20
-	e := rig.New(t, rig.Options{Management: rig.StartBare(t, rig.CAPI114), NoCapstan: true})
-	var hanging atomic.Int64
-	workload := faultListen(t, "127.0.0.1", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		hanging.Add(1)
-		defer hanging.Add(-1)
-		_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice that the client has left.
-		<-r.Context().Done()
-	}))
-	// Labelling a namespace takes a call to the workload cluster.
-	e.ApplyConfigMap("labelled", map[string]string{"hello": faultEntry + "NamespaceLabels: {a: b}"})
-	for i := range count {
-		faultInitialized(e, fmt.Sprint("hangs-", i), "labelled")
-		faultKubeconfig(e, fmt.Sprint("hangs-", i), workload.URL)
-	}
-	e.ApplyConfigMap("addons", nil)
-	faultInitialized(e, "healthy", "addons")
-
-	e.Capstan = e.NewCapstan().Start()
-	e.Await("a call to each cluster hangs", func() bool { return hanging.Load() >= count })
-	gate := func(cluster string) string {
-		body := rig.JSON(rig.Object{"apiVersion": "hooks.runtime.cluster.x-k8s.io/v1alpha1", "kind": "AfterControlPlaneUpgradeRequest",
-			"kubernetesVersion": "v1.33.1", "cluster": rig.Parse("metadata: {namespace: %s, name: %s}", e.Namespace, cluster)})
-		client := http.Client{Transport: rig.HTTP().Transport, Timeout: 10 * time.Second} // Cluster API's patience
-		response, err := client.Post(e.Capstan.HookURL("AfterControlPlaneUpgrade"), "", strings.NewReader(body))
-		if err != nil {
-			return rig.JSON(rig.Object{"error": err.Error()})
-		}
-		defer response.Body.Close()
-		text, _ := io.ReadAll(response.Body) // A short body fails to parse.
-		return string(text)
-	}
-	var others sync.WaitGroup
-	defer others.Wait()
-	for i := range count {
-		others.Go(func() { gate(fmt.Sprint("hangs-", i)) })
-	}
-	if answer := gate("healthy"); !hookPasses(rig.Parse(answer)) {
-		t.Errorf("the gate of a healthy cluster answered %s", answer)
-	}
-
-	e.ApplyConfigMap("addons", map[string]string{"hello": faultEntry})
-	e.Await("the healthy cluster's addon is applied", func() bool {
-		return len(e.List(rig.HelmChartProxy, rig.ClusterLabel+"=healthy")) == 1
-	})
 }

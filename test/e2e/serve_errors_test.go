@@ -27,6 +27,7 @@ func TestServeRefusesAWrongStartInOneLine(t *testing.T) {
 		"port in use":            {"--webhook-port", takenPort, takenPort + " of 127.0.0.1: Address already in use"},
 		"address without a port": {"--health-addr", "127.0.0.1", `--health-addr: "127.0.0.1"`},
 		"version is none":        {"--cluster-api-version", "newest", "--cluster-api-version"},
+		"rate below zero":        {"--kube-api-qps", "-1", "--kube-api-qps -1"},
 		"no kubeconfig":          {"--kubeconfig", filepath.Join(dir, "absent"), "absent"},
 		"kubeconfig is no YAML":  {"--kubeconfig", file("broken", "clusters: ["), "broken"},
 		"context is missing":     {"--kubeconfig", file("lost", strings.Replace(kubeconfig, "current-context: e2e", "current-context: gone", 1)), "current-context"},
