@@ -106,7 +106,9 @@ static void route(const struct informer *informer, const struct record *record)
         break;
     default:
         /* What names no Cluster, such as another tool's proxy, may concern any in its namespace. */
-        if (record->index && *record->index)
+        if (record->index && g_str_has_prefix(record->index, INDEX_OTHERS_OF))
+            cache_enqueue_known(cache, record->namespace, record->index + strlen(INDEX_OTHERS_OF));
+        else if (record->index && *record->index)
             cache_enqueue_known(cache, record->namespace, record->index);
         else
             cache_enqueue_all(cache, record->namespace);

@@ -160,6 +160,9 @@ static void chart_proxy_read(struct record *record, const json_t *object)
         proxy->selector = json_incref(json_peek(object, "spec.clusterSelector"));
 
     read_spec(proxy, json_object_get(object, "spec"), json_peek_entry(annotations, CAPSTAN_APPLIED));
+    const char *only = json_peek_entry(json_object_get(proxy->selector, "matchLabels"), LABEL_CLUSTER_NAME);
+    if (only && !proxy->revision)
+        text_set(&record->index, INDEX_OTHERS_OF "%s", only);
     proxy->owners = json_to_text(json_peek(object, "metadata.ownerReferences"));
     proxy->inputs = g_strdup(json_peek_entry(annotations, CAPSTAN_INPUTS));
     proxy->deployed = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPLOYED));

@@ -85,17 +85,36 @@ static bool read_entries(const struct addon_reader *reader, const struct snapsho
     return true;
 }
 
-/* Adds what the labels select and the index confirms. Without CAAPH there is nothing to add. */
+/* Adds what the labels select and the index, if any, confirms. Without CAAPH there is nothing to add. */
 static bool collect(const struct addon_reader *reader, enum kind kind, const char *index, const char *labels,
                     GPtrArray *into, GError **error)
 {
     GError *cause = NULL;
     g_autoptr(GPtrArray) found = pass_select(reader->pass, reader->source, kind, index, labels, &cause);
     EACH (const struct record, record, found)
-        if (text_equal(record->index, index))
+        if (!index || text_equal(record->index, index))
             g_ptr_array_add(into, record_ref(record));
     reader->facts->caaph_missing |= error_is(cause, ERROR_NOT_FOUND);
     return tolerate_absence_take(cause, error);
+}
+
+/* The proxies that are not labelled as Capstan's, less those that can select only some other Cluster. */
+static bool collect_others(const struct addon_reader *reader, const char *labels, GError **error)
+{
+    g_autofree char *its_own = g_strconcat(INDEX_OTHERS_OF, reader->pass->name, NULL);
+    GPtrArray *others = reader->facts->others;
+    if (reader->source == SOURCE_CACHE) {
+        const bool read = collect(reader, KIND_CHART_PROXY, INDEX_OTHERS, NULL, others, error) &&
+                          collect(reader, KIND_CHART_PROXY, its_own, NULL, others, error);
+        records_sort_by_name(others);
+        return read;
+    }
+    g_autoptr(GPtrArray) found = records_new();
+    const bool read = collect(reader, KIND_CHART_PROXY, NULL, labels, found, error);
+    EACH (const struct record, record, found)
+        if (text_equal(record->index, INDEX_OTHERS) || text_equal(record->index, its_own))
+            g_ptr_array_add(others, record_ref(record));
+    return read;
 }
 
 static bool lacks_a_proxy(const struct addon_reader *reader)
@@ -126,10 +145,10 @@ static bool read_proxies(const struct addon_reader *reader, GError **error)
     if (!facts->resolution || facts->caaph_missing)
         return true;
 
-    if (!collect(reader, KIND_CHART_PROXY, INDEX_OTHERS, "!" LABEL_ADDON, facts->others, error))
+    if (!collect_others(reader, "!" LABEL_ADDON, error))
         return false;
     if (reader->source == SOURCE_LIVE && lacks_a_proxy(reader) &&
-        !collect(reader, KIND_CHART_PROXY, INDEX_OTHERS, LABEL_ADDON ",!" LABEL_CLUSTER_NAME, facts->others, error))
+        !collect_others(reader, LABEL_ADDON ",!" LABEL_CLUSTER_NAME, error))
         return false;
     return collect(reader, KIND_RELEASE_PROXY, reader->pass->name, labels, facts->releases, error);
 }

@@ -368,6 +368,27 @@ static void the_cache_answers_for_one_version_and_parses_the_same_data_once(void
     config_cache_free(cache);
 }
 
+static void expect_proxy_index(const char *text, const char *index)
+{
+    json_auto_t *object = parse(text);
+    g_autoptr(record_t) proxy = record_new(&chart_proxy_type, object);
+    assert_string_equal(proxy->index, index);
+}
+
+#define SELECTS_A "spec: {clusterSelector: {matchLabels: {cluster.x-k8s.io/cluster-name: a}}}\n"
+
+static void another_tools_proxy_for_one_cluster_is_indexed_by_that_cluster(void **state G_GNUC_UNUSED)
+{
+    expect_proxy_index(SELECTS_A, INDEX_OTHERS_OF "a");
+    expect_proxy_index("spec: {clusterSelector: {matchLabels: {tier: a}}}", INDEX_OTHERS);
+    expect_proxy_index(SELECTS_A "metadata: {labels: {capstan/addon: app, cluster.x-k8s.io/cluster-name: b}}", "b");
+
+    /* One of Capstan's that has lost its labels may have lost its selector too. */
+    expect_proxy_index(SELECTS_A "metadata: {annotations: {capstan/applied: '{\"valuesTemplate\":\"" REVISION_PREFIX
+                                 "1\"}'}}",
+                       INDEX_OTHERS);
+}
+
 static void a_config_maps_owners_are_found_only_where_capstan_made_them(void **state G_GNUC_UNUSED)
 {
     json_auto_t *object = parse("metadata: {ownerReferences: [{name: a, uid: u, kind: Cluster, controller: false},"
@@ -401,6 +422,7 @@ int main(void)
         cmocka_unit_test(the_catalogs_credentials_go_only_to_its_own_registry),
         cmocka_unit_test(dependencies_come_first_and_bad_ones_show_the_chain),
         cmocka_unit_test(chart_versions_are_ordered_semantically),
+        cmocka_unit_test(another_tools_proxy_for_one_cluster_is_indexed_by_that_cluster),
         cmocka_unit_test(a_config_maps_owners_are_found_only_where_capstan_made_them),
         cmocka_unit_test(the_cache_answers_for_one_version_and_parses_the_same_data_once),
     };

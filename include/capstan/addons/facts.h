@@ -25,7 +25,7 @@ struct addon_facts {
     struct resolution *resolution; /* NULL without `addons`, and without the ConfigMap */
 
     GPtrArray *proxies;  /* the Cluster's */
-    GPtrArray *others;   /* the namespace's chart proxies that are not labelled as Capstan's */
+    GPtrArray *others;   /* the namespace's chart proxies that are not labelled as Capstan's, and may concern it */
     GPtrArray *releases; /* the Cluster's release proxies, whoever they are from */
     GPtrArray *secrets;  /* the metadata of those named that exist and may be copied */
 

@@ -23,7 +23,8 @@
 #define LABEL_MOVE "clusterctl.cluster.x-k8s.io/move" /* clusterctl moves what has it, with any value */
 
 #define CHART_PROXY_CRD "helmchartproxies.addons.cluster.x-k8s.io"
-#define INDEX_OTHERS "" /* of proxies that lack one of Capstan's two labels */
+#define INDEX_OTHERS ""     /* of proxies that lack one of Capstan's two labels */
+#define INDEX_OTHERS_OF "/" /* before a Cluster's name: of those of them that another tool made for that one alone */
 #define INDEX_OWNED "owned"
 
 enum {
@@ -54,13 +55,14 @@ enum catalog_use {
 };
 
 struct chart_proxy {
-    struct record record;   /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS */
-    char *addon;            /* its label */
+    struct record
+        record;  /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS or INDEX_OTHERS_OF */
+    char *addon; /* its label */
     struct release release; /* as Capstan last wrote it, if it did */
     char *revision;         /* likewise */
     char *outline;          /* the spec as it stands, less its values, as JSON */
     char *restore;          /* the spec as Capstan wrote it, as JSON, only if someone has changed it since */
-    json_t *selector;       /* only under INDEX_OTHERS */
+    json_t *selector;       /* only if it is not Capstan's */
     char *values;           /* as Capstan last wrote them, less the revision; or another tool's. See below */
     char *owners;           /* metadata.ownerReferences, as JSON */
     char *inputs;
