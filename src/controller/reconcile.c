@@ -169,7 +169,7 @@ static void reconcile_standing(struct reconciliation *r)
 {
     g_autoptr(GPtrArray) nodes = g_steal_pointer(&r->node_courses);
     g_autoptr(GPtrArray) addons = g_steal_pointer(&r->addon_courses);
-    if (!r->actor->rollouts)
+    if (!r->actor->rollouts || r->pass.awaits_lane) /* its last report stands until the pass that gets a place */
         return;
     GError *error = NULL;
     g_autoptr(changes_t) changes = changes_new();
