@@ -15,6 +15,9 @@ static void config_map_read_metadata(struct record *record, const json_t *object
     const json_t *labels = json_peek(object, "metadata.labels");
     map->moves = json_object_get(labels, LABEL_MOVE) != NULL;
     map->moves_for_us = text_equal(json_peek_entry(labels, LABEL_MOVE), MARK_OURS);
+    if (json_peek_entry(labels, CAPSTAN_HISTORY))
+        map->history =
+            g_strdup(text_or_empty(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_HISTORY)));
     if (json_peek_entry(labels, LABEL_OWNED))
         record->index = g_strdup(INDEX_OWNED);
 }
@@ -31,6 +34,7 @@ static void config_map_clear(struct record *record)
 {
     struct config_map *map = (struct config_map *)record;
     g_free(map->owners);
+    g_free(map->history);
     json_decref(map->data);
 }
 
@@ -72,8 +76,8 @@ const struct record_type config_map_metadata_type = {
     .size = sizeof(struct config_map),
     .read = config_map_read_metadata,
     .clear = config_map_clear,
-    .keep = (const char *const[]){ "metadata.labels", "metadata.annotations." CAPSTAN_OWN, "metadata.ownerReferences",
-                                   NULL },
+    .keep = (const char *const[]){ "metadata.labels", "metadata.annotations." CAPSTAN_OWN,
+                                   "metadata.annotations." CAPSTAN_HISTORY, "metadata.ownerReferences", NULL },
 };
 
 const struct record_type config_map_type = {

@@ -15,6 +15,7 @@ int status_main(int argc, char **argv);
 int plan_main(int argc, char **argv);
 int addons_main(int argc, char **argv);
 int rollout_main(int argc, char **argv);
+int history_main(int argc, char **argv);
 int hold_main(int argc, char **argv);
 int resume_main(int argc, char **argv);
 int approve_main(int argc, char **argv);

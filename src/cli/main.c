@@ -29,6 +29,7 @@ static const struct {
     { "plan", plan_main, "show what an upgrade, an edit or a whole commit would change" },
     { "addons", addons_main, "show which Clusters run which version of an addon" },
     { "rollout", rollout_main, "show how far a change has come through the waves of a fleet" },
+    { "history", history_main, "show past upgrades, maintenance and addon changes" },
     { "hold", hold_main, "start no more work on a Cluster's nodes" },
     { "resume", resume_main, "end a hold" },
     { "approve", approve_main, "give an approval that a check asks for" },

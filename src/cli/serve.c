@@ -165,6 +165,7 @@ int serve_main(int argc, char **argv)
         .in_place_hooks = flags.in_place_hooks,
         .cluster_metrics = flags.cluster_metrics,
         .serving = true,
+        .keeps_history = true,
         .secret_check_ms = flags.secret_check_ms,
         .requests_per_second = flags.requests_per_second,
     };

@@ -5,6 +5,7 @@
 #include "capstan/base/text.h"
 #include "capstan/engine/decide.h"
 #include "capstan/model/conditions.h"
+#include "history.h"
 
 /* Apart from "held", so that no alert fires on a wait that the operator has asked for. */
 #define UPGRADE_WAITING "waiting"
@@ -110,6 +111,7 @@ void reconcile_memory_free(struct reconcile_memory *memory)
         g_clear_pointer(&memory->noticed[topic], g_ptr_array_unref);
     g_clear_pointer(&memory->evictions, g_hash_table_unref);
     g_clear_pointer(&memory->plurals, g_hash_table_unref);
+    history_memory_free(memory->history);
     g_free(memory);
 }
 

@@ -17,6 +17,7 @@ struct reconcile_memory {
     GHashTable *evictions;           /* the last pass's that were refused, or NULL */
     int64_t recheck_ms;              /* when its copied Secrets are next checked: losing it delays that */
     int addons[ADDON_STATE_COUNT];
+    struct history_memory *history;
     GHashTable *plurals; /* of the objects that its checks read; or NULL */
     const char *upgrade; /* the label that it is counted under, or NULL */
     struct {

@@ -8,6 +8,7 @@
 #include "capstan/controller/rollouts.h"
 #include "capstan/engine/decide.h"
 #include "capstan/model/conditions.h"
+#include "history.h"
 #include "memory.h"
 
 struct reconciliation {
@@ -53,13 +54,18 @@ static struct snapshot *observe_live(struct reconciliation *r, unsigned parts)
     return r->live;
 }
 
+static void look_again(struct reconciliation *r, int64_t after_ms)
+{
+    if (after_ms > 0)
+        r->again_ms = r->again_ms > 0 ? MIN(r->again_ms, after_ms) : after_ms;
+}
+
 static void apply(struct reconciliation *r, const struct changes *changes)
 {
     GError *error = NULL;
     changes_apply(&r->pass, changes, r->actor, &error);
     note_error(r, error);
-    if (changes->again_ms > 0)
-        r->again_ms = r->again_ms > 0 ? MIN(r->again_ms, changes->again_ms) : changes->again_ms;
+    look_again(r, changes->again_ms);
     if (changes->writes->len > 0)
         g_clear_pointer(&r->live, snapshot_free);
 }
@@ -215,6 +221,12 @@ static void tell_of_error(struct reconciliation *r)
     memory_notice(r->memory, TOPIC_ERRORS, &r->pass, changes, r->actor);
 }
 
+static void reconcile_history(struct reconciliation *r)
+{
+    if (r->pass.options->keeps_history)
+        look_again(r, history_keep(&r->memory->history, &r->pass, r->actor, r->cached, clock_now_ms()));
+}
+
 struct reconcile_result reconcile_cluster(struct cache *cache, const struct actor *actor,
                                           struct reconcile_memory *memory, const char *namespace, const char *name)
 {
@@ -226,6 +238,8 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
         return (struct reconcile_result){ .gone = true };
 
     observe_parts(&r.pass, cached, PART_MACHINES | PART_CLASS);
+    if (!memory->history) /* what the last process has left on the objects, before this one changes it */
+        reconcile_history(&r);
     reconcile_nodes(&r);
     reconcile_addons(&r);
     reconcile_standing(&r);
@@ -233,6 +247,7 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     if (r.pass.options->cluster_metrics)
         memory_show_cluster(memory, cached, r.decided);
     tell_of_error(&r);
+    reconcile_history(&r);
 
     const struct reconcile_result result = { .failed = r.error != NULL, .again_ms = r.again_ms };
     if (!r.pass.awaits_lane) {

@@ -113,6 +113,7 @@ func TestFaultKillAfterEachWriteOfATopologyUpgrade(t *testing.T) {
 	f.publishAddon("1.0.0")
 	f.begin(rig.ClusterSpec{ControlPlane: 2, Workers: []int{1}, Variable: faultAddons + "\n" + inPlace})
 	f.Workload.AwaitRelease("hello", "1.0.0")
+	f.awaitHistory("addon hello >1.0.0 done 0")
 
 	writes := f.killAfterEachWrite([]*faultProxy{f.proxy}, func() {
 		f.publishAddon("1.1.0")
@@ -121,7 +122,8 @@ func TestFaultKillAfterEachWriteOfATopologyUpgrade(t *testing.T) {
 
 	f.awaitUpgradedInPlace()
 	f.Workload.AwaitRelease("hello", "1.1.0")
-	f.expectWritesTo(writes, "/clusters/c", "/helmchartproxies/", "/machines/c-cp-1", "controlplanes/")
+	f.expectWritesTo(writes, "/clusters/c", "/helmchartproxies/", "/machines/c-cp-1", "controlplanes/", historyMap)
+	f.awaitHistory("addon hello >1.0.0 done 0", "addon hello 1.0.0>1.1.0 done 0", "upgrade c v1.33.1>v1.34.0 done 0")
 }
 
 func TestFaultKillAfterEachWriteOfAnAnnotatedUpgrade(t *testing.T) {
@@ -137,6 +139,7 @@ func TestFaultKillAfterEachWriteOfAnAnnotatedUpgrade(t *testing.T) {
 	f.awaitRelease(f.c.Object(), channel134)
 	f.expectRefreshed(append([]string{"c-cp-0"}, f.workers()...)...)
 	f.expectWritesTo(writes, "/machinedeployments/", "/nodes/")
+	f.awaitHistory("upgrade c v1.33.1>" + channel134 + " done 0")
 	for _, machine := range f.c.Machines() {
 		f.expect(!f.Node(machine.Name()).Bool("spec.unschedulable"), "%s is still cordoned", machine.Name())
 	}

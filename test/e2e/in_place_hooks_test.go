@@ -119,8 +119,8 @@ func TestInPlaceHooksDeclineOtherClusters(t *testing.T) {
 			j.c.SetVersion("v1.34.0")
 			j.awaitWorkersRolled("v1.34.0")
 			for _, write := range j.writes() {
-				reports := rig.Mentions(write.RequestURI, "/events") || rig.Mentions(write.RequestURI, "/clusters/c/status?")
-				j.expect(variable != "" && reports, "Capstan wrote more than the gate's Event and its conditions: %v", write)
+				reports := rig.Mentions(write.RequestURI, "/events") || rig.Mentions(write.RequestURI, "/clusters/c/status?") || isHistoryWrite(write)
+				j.expect(variable != "" && reports, "Capstan wrote more than the gate's Event, its conditions and the history: %v", write)
 			}
 		})
 	}

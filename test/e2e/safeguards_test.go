@@ -163,11 +163,11 @@ func (u upgradeTest) expectBackoff(path string) {
 		return time.Since(since) > 3*aWhile
 	})
 	since = time.Now()
-	count, writes := reads(), len(u.writes())
+	count, writes, cost := reads(), len(u.writes()), meter(u.writes)
 	u.Await("it is read twice more", func() bool { return reads() >= count+2 })
 	more := reads() - count
 	u.expect(more <= 1+int(time.Since(since)/(10*time.Second)), "%d reads in %v", more, time.Since(since))
-	u.expect(len(u.writes()) == writes, "the wait cost %v", u.writes()[writes:])
+	u.expect(cost() == 0, "the wait cost %v", u.writes()[writes:])
 }
 
 func TestSafeguardsHoldAClusterThatReplacesItsMachines(t *testing.T) {

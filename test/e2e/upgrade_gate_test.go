@@ -34,6 +34,7 @@ func TestGateHeldRepeatsItselfAndCostsNoRequest(t *testing.T) {
 	u := newGateTest(t)
 	u.AwaitEvent("", "c-cp-1")
 	calls := u.awaitQuiet()
+	cost := meter(u.calls)
 
 	first := u.callGate("AfterControlPlaneUpgrade")
 	u.expect(hookHolds(first) && rig.Mentions(first.Str("message"), "c-cp-1"), "the gate answers %v", first)
@@ -42,7 +43,8 @@ func TestGateHeldRepeatsItselfAndCostsNoRequest(t *testing.T) {
 		u.expect(rig.JSON(again) == rig.JSON(first), "first %v, then %v", first, again)
 	}
 	u.expect(hookHolds(u.callGate("BeforeWorkersUpgrade")), "BeforeWorkersUpgrade passes")
-	u.expect(u.awaitQuiet() == calls, "a held gate cost %v", u.calls()[calls:])
+	u.awaitQuiet()
+	u.expect(cost() == 0, "a held gate cost %v", u.calls()[calls:])
 	u.expect(u.WorkloadRequests() == nil, "the gate called the workload cluster: %v", u.WorkloadRequests())
 
 	u.SetNode("c-cp-1", true, "v1.34.0-vendor.1")

@@ -149,6 +149,7 @@ func TestPausedClusterIsMovedAndCarriesOn(t *testing.T) {
 	u.Waive(rig.KeepControlPlane)
 	order := rig.Names(u.c.Machines())
 	u.upgradeUntil("c-cp-0", rig.UpgradeTo, channel134)
+	u.Await("the history has the Machine", func() bool { return rig.Mentions(rig.JSON(u.Get(rig.ConfigMap, historyMap)), "c-cp-0") })
 	u.awaitQuiet()
 	writes := len(u.writes())
 
@@ -156,7 +157,7 @@ func TestPausedClusterIsMovedAndCarriesOn(t *testing.T) {
 	rig.Holds(t, aWhile, "the move waits for the Machine under way", func() bool { return u.c.Object().Has(rig.BlockMove) })
 	u.Snap.Release("c-cp-0")
 	u.Await("the move may begin", func() bool { return !u.c.Object().Has(rig.BlockMove) })
-	u.recreateAsMoveDoes(rig.ClusterKind, rig.InfraCluster, rig.ControlPlane, rig.TemplateOf(rig.InfraMachine),
+	u.recreateAsMoveDoes(rig.ClusterKind, rig.ConfigMap, rig.InfraCluster, rig.ControlPlane, rig.TemplateOf(rig.InfraMachine),
 		rig.TemplateOf(rig.BootstrapConfig), rig.MachineDeployment, rig.MachineSet, rig.Machine, rig.InfraMachine, rig.BootstrapConfig)
 	u.expectStandstill()
 	u.expect(len(u.writes()) == writes+1, "while paused, only block-move may go; Capstan wrote %v", u.writes()[writes:])
@@ -164,6 +165,8 @@ func TestPausedClusterIsMovedAndCarriesOn(t *testing.T) {
 	u.c.Patch("spec: {paused: false}")
 	u.awaitRelease(u.c.Object(), channel134)
 	u.expectRefreshed(order...)
+	first := u.awaitHistory("upgrade c v1.33.1>" + channel134 + " done 0")[0].Items("machines")[0]
+	u.expect(first.Str("name") == "c-cp-0" && first.Str("started") != "", "after the move the first Machine is %s", rig.JSON(first))
 }
 
 // recreateAsMoveDoes gives every object of the kinds, listed owners first, a new uid and no status.

@@ -15,6 +15,7 @@ struct options {
     bool cluster_metrics;
     bool onlooker; /* the command line, which cannot see the nodes, and so leaves it to the server to call a timeout */
     bool serving;  /* not a command that prints */
+    bool keeps_history;
     int64_t secret_check_ms; /* how often the copies of Secrets are checked; 0 for never */
     int requests_per_second; /* of the reconcilers to the management cluster; 0 for no limit */
 };

@@ -7,6 +7,7 @@
 #define LABEL_ADDON "capstan/addon"         /* proxy: which addon it installs */
 #define LABEL_OWNED "capstan/owned"         /* ConfigMap: its Clusters own it at Capstan's doing */
 #define CAPSTAN_OWN "capstan/own"           /* ConfigMap, set by users: "false" to have no owner */
+#define CAPSTAN_HISTORY "capstan/history"   /* ConfigMap: as a label, it is a history; as an annotation, its index */
 #define CAPSTAN_INPUTS "capstan/inputs"     /* proxy: a hash of the cluster's own entry and Kubernetes version */
 #define CAPSTAN_APPLIED "capstan/applied"   /* proxy: the spec as Capstan wrote it */
 #define CAPSTAN_DEPLOYED "capstan/deployed" /* proxy: the last version proved, then its revision if current */
@@ -99,6 +100,7 @@ struct release_proxy {
 struct config_map {
     struct record record; /* indexed by INDEX_OWNED if it has LABEL_OWNED */
     char *owners;         /* metadata.ownerReferences, as JSON */
+    char *history;        /* its index, which may be empty; NULL unless it is labelled as a history */
     bool refuses_owners;
     bool moves;        /* it has LABEL_MOVE */
     bool moves_for_us; /* ... and Capstan has set that */
