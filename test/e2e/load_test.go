@@ -142,7 +142,9 @@ func loadThrottle(t *testing.T, e *rig.Env) {
 		t.Errorf("%d requests were refused in %.0f s", refused.Load(), took)
 	}
 
-	reads := func() int { return loadRequests(e, "list", "") + loadRequests(e, "get", "") - loadRequests(e, "get", "/leases") }
+	reads := func() int {
+		return loadRequests(e, "list", "") + loadRequests(e, "get", "") - loadRequests(e, "get", "/leases")
+	}
 	before := reads()
 	began = time.Now()
 	proxy.set(nil)
