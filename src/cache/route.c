@@ -6,6 +6,7 @@
 #include "capstan/capi/addon_kinds.h"
 #include "capstan/capi/cluster.h"
 #include "capstan/capi/drain_rule.h"
+#include "capstan/capi/history.h"
 #include "capstan/capi/names.h"
 #include "capstan/capi/rollout_policy.h"
 
@@ -70,16 +71,22 @@ static void route_cluster(struct cache *cache, const struct cluster *cluster)
     enqueue(cache, cluster->record.namespace, cluster->record.name);
 }
 
+static void route_by_suffix(struct cache *cache, const struct record *map, const char *suffix)
+{
+    if (!g_str_has_suffix(map->name, suffix))
+        return;
+    g_autofree char *cluster = g_strndup(map->name, strlen(map->name) - strlen(suffix));
+    cache_enqueue_known(cache, map->namespace, cluster);
+}
+
 static void route_config_map(struct cache *cache, const struct record *map)
 {
     const struct options *options = cache->options;
     if (text_equal(map->namespace, options->catalog_namespace) && text_equal(map->name, options->catalog_name))
         cache_enqueue_all(cache, NULL);
 
-    if (g_str_has_suffix(map->name, PROVIDER_LOCK_SUFFIX)) {
-        g_autofree char *cluster = g_strndup(map->name, strlen(map->name) - strlen(PROVIDER_LOCK_SUFFIX));
-        cache_enqueue_known(cache, map->namespace, cluster);
-    }
+    route_by_suffix(cache, map, PROVIDER_LOCK_SUFFIX);
+    route_by_suffix(cache, map, HISTORY_SUFFIX);
 
     enqueue_owners(cache, (const struct config_map *)map);
     g_autoptr(GPtrArray) naming = store_by_index(cache->informers[KIND_CLUSTER].store, map->namespace, map->name);
