@@ -141,6 +141,18 @@ func TestStatusCostsTheSameForAnyNumberOfClusters(t *testing.T) {
 	}
 	t.Logf("the table costs %d requests", one)
 
+	// Past a few ConfigMaps, one list takes the place of reading each.
+	const more = 8
+	for i := range more {
+		name := fmt.Sprint("own-", i)
+		e.ApplyConfigMap(name, nil)
+		e.ApplyCluster(rig.ClusterSpec{Name: name, Variable: cliVariable(name)})
+	}
+	e.Await("each ConfigMap has its owner", func() bool { return len(e.List(rig.ConfigMap, "capstan/owned")) == 1+more })
+	if many := cost(3 + more); many != one {
+		t.Errorf("one ConfigMap costs %d requests, and %d cost %d", one, 1+more, many)
+	}
+
 	watch := cli.start("status", "--watch")
 	cli.awaitOutput(watch, "hosted")
 	e.Cluster("b").Annotate(rig.UpgradeTo, "\x1b[2Jchannel")
