@@ -153,16 +153,20 @@ static void count(const char *policy, const json_t *status)
     metric_set(METRIC_ROLLOUT_CLUSTERS, LABELS(policy, "failed"), publish_sum(status, "failed"));
 }
 
+static void remove_series(const char *policy)
+{
+    metric_remove(METRIC_ROLLOUT_STATE, LABELS(policy));
+    metric_remove(METRIC_ROLLOUT_CLUSTERS, LABELS(policy));
+}
+
 static void forget_series(struct rollouts *rollouts, GPtrArray *policies)
 {
     EACH (const struct record, old, rollouts->counted) {
         bool stays = false;
         EACH (const struct record, policy, policies)
             stays |= text_equal(policy->name, old->name);
-        if (!stays) {
-            metric_remove(METRIC_ROLLOUT_STATE, LABELS(old->name));
-            metric_remove(METRIC_ROLLOUT_CLUSTERS, LABELS(old->name));
-        }
+        if (!stays)
+            remove_series(old->name);
     }
     g_ptr_array_unref(rollouts->counted);
     rollouts->counted = g_ptr_array_ref(policies);
@@ -176,7 +180,9 @@ static void publish(struct rollouts *rollouts, const struct rollout_policy *poli
     json_auto_t *status = ledger_status(rollouts->ledger, policy, clock_now_ms());
     pthread_mutex_unlock(&rollouts->lock);
     g_auto(pass_t) pass = pass_begin(rollouts->cache, "", policy->record.name);
-    if (status)
+    if (status && pass.options->namespace && json_integer_or(status, "clusters", 0) == 0)
+        remove_series(policy->record.name); /* it is for other namespaces */
+    else if (status)
         count(policy->record.name, status);
     if (!status || pass.options->namespace)
         return;

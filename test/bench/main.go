@@ -157,7 +157,6 @@ func bench(t rig.T) {
 	capstan.Stop()
 	r.table("Capstan", "Beside")
 	r.compare(fmt.Sprintf("One Machine finished to the next asked, %d clusters upgrading, ms; beside its six round trips", tenth), steps, bare, atMost(2))
-	r.compare("The same; beside a 5 s poll", steps, samples{5000}, target{})
 	r.compare("Requests for a step, Events included; beside those six", samples{requests}, samples{6}, target{})
 
 	progress("one cluster of %d Machines, and one of %d", tenth, *fleetSize)

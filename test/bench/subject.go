@@ -25,7 +25,7 @@ type subject struct {
 
 // startCapstan serves one namespace, or with "" all.
 func (f *fleet) startCapstan(namespace string, args ...string) subject {
-	c := f.NewCapstan(args...)
+	c := f.NewCapstan(append(args, "--kube-api-qps", "0")...) // The baseline has no limit either.
 	at := slices.Index(c.Args, "--namespace")
 	if c.Args[at+1] = namespace; namespace == "" {
 		c.Args = slices.Delete(c.Args, at, at+2)
