@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"capstan.test/e2e/rig"
@@ -32,7 +33,7 @@ func rolloutOfNodes(f fleetTest) {
 		c.AwaitWaiting(nodesUpToDate, "wave first", "RolloutPolicy nodes")
 	}
 	plain.AwaitHeld("BeforeClusterUpgrade")
-	f.AwaitPolicy("nodes", "Progressing", "Kubernetes "+version, "no Cluster runs it")
+	f.AwaitPolicy("nodes", "Progressing", "Kubernetes "+version, "no Cluster is asked for it")
 
 	// A pause holds the canary too, but not a Cluster that skips the rollout.
 	f.applyPolicy("nodes", "2s", "paused: true")
@@ -58,6 +59,9 @@ func rolloutOfNodes(f fleetTest) {
 	f.expect(halted.Is("Stalled") && !halted.Is("Ready"), "a halted policy has %v", halted.At("status.conditions"))
 	plain.AwaitWaiting(nodesUpToDate, "has halted Kubernetes "+version)
 	f.expectOnly(upgrade, urgent.Name, canary.Name, snap.Name)
+	f.expectRevertWhileWaiting(plain, "v1.33.1")
+	plain.SetVersion(version)
+	plain.AwaitWaiting(nodesUpToDate, "has halted Kubernetes "+version)
 	f.Snap.Release("")
 	f.CLI("retry", snap.Name).OK(f.T)
 	plain.AwaitSettled(version)
@@ -80,6 +84,20 @@ func rolloutOfNodes(f fleetTest) {
 	maintenance.Expect(first, rig.Wave{Clusters: []string{snap.Name}})
 	f.AwaitPolicy("nodes", "Settled")
 	f.AwaitNoMarks()
+}
+
+// Cluster API refuses a lower version, even for a Cluster that has not begun the higher one, unless it is told not to look.
+func (f fleetTest) expectRevertWhileWaiting(c *rig.Cluster, version string) {
+	f.T.Helper()
+	const unchecked = "unsafe.topology.cluster.x-k8s.io/disable-update-version-check"
+	machines := rig.UIDs(c.Machines())
+	refusal := f.API.Patch(c.Object(), rig.Parse("spec: {topology: {version: %s}}", version))
+	f.expect(rig.Mentions(fmt.Sprint(refusal), "denied"), "a plain revert gave: %v", refusal)
+	c.Patch(`{metadata: {annotations: {%s: "true"}}, spec: {topology: {version: %s}}}`, unchecked, version)
+	f.awaitCondition(c, nodesUpToDate, "True", "")
+	c.AwaitSettled(version)
+	c.Annotate(unchecked, nil)
+	f.expect(slices.Equal(rig.UIDs(c.Machines()), machines), "the revert replaced a Machine")
 }
 
 func (f fleetTest) expectPolicyEvents(policy string, reasons ...string) {
