@@ -105,6 +105,18 @@ func (t teller) haltBadChart() {
 		t.T.Fatalf("the broken chart went to %q", started)
 	}
 	t.showPolicies("Settled")
+	t.showHistory(observer.Started()[0])
+}
+
+func (t teller) showHistory(canary string) {
+	t.Await("the history has the good chart and the broken one", func() bool {
+		results := map[string]string{}
+		for _, entry := range rig.Parse(t.CLI("history", canary, "-o", "json").OK(t.T)).Items("items") {
+			results[entry.Str("to")] = entry.Str("result")
+		}
+		return results["1.1.0"] == "done" && results["1.2.0"] == "failed"
+	})
+	t.showCommand("history", canary)
 }
 
 func (t teller) expectShown(output string, parts ...string) {
