@@ -42,6 +42,7 @@ func conditionsFollowTheCluster(t *testing.T, management *rig.Management) {
 
 	u.awaitCondition(u.c, addonsReady, "False", "Failed", "app")
 	u.awaitCondition(u.c, "Available", "False", "", addonsReady)
+	awaitHealth(t, u.Scope, rig.ClusterKind, "c", "Degraded", "app")
 	u.ApplyConfigMap("addons", addonEntries{"app": e.Entry("app", "1.0.0")})
 	kubectlWait(addonsReady)
 	u.expect(u.Workload.HelmRelease("app").Status == "deployed", "kubectl wait returned before the addon was deployed")
@@ -53,12 +54,14 @@ func conditionsFollowTheCluster(t *testing.T, management *rig.Management) {
 	kubectlWait(nodesUpToDate + "=false")
 	u.awaitCondition(u.c, nodesUpToDate, "False", "InProgress", "c-cp-0")
 	u.awaitCondition(u.c, "Available", "False", "", nodesUpToDate)
+	awaitHealth(t, u.Scope, rig.ClusterKind, "c", "Progressing", "c-cp-0")
 	u.Snap.Release("")
 	kubectlWait(nodesUpToDate)
 	machine := u.machine("c-cp-0")
 	u.expect(machine.Kubelet() == "v1.34.0" && machine.Str("spec.version") == "v1.34.0", "kubectl wait returned before the hand-over")
 	u.awaitUpgradedInPlace()
 	u.awaitCondition(u.c, "Available", "True", "")
+	awaitHealth(t, u.Scope, rig.ClusterKind, "c", "Healthy")
 
 	u.awaitQuiet()
 	writes := len(u.writes())
@@ -94,6 +97,7 @@ func TestClustersHeldByAnAnnotationAreCounted(t *testing.T) {
 		c.Annotate(underReview, "")
 		c.SetVersion("v1.34.0")
 		u.awaitCondition(c, nodesUpToDate, "False", "Held", underReview)
+		awaitHealth(t, u.Scope, rig.ClusterKind, c.Name, "Suspended", underReview)
 	}
 	u.awaitUpgradesMetric("held", 2)
 
