@@ -29,7 +29,8 @@ spec:
     - expression: >-
         !oldObject.metadata.?annotations['capstan/config'].orValue('').matches(r'(?m)(^ *|[{,]\s*)\W?addons\W? *:') &&
         !oldObject.?spec.?topology.?variables.orValue([]).exists(v, v.name in ['capstan', 'clusterConfig'] &&
-        (v.?value.?addons.?helmChartConfig.hasValue() || v.?value.?addons.?charts.hasValue()))
+        type(v.value) == map && has(v.value.addons) && type(v.value.addons) == map &&
+        (has(v.value.addons.helmChartConfig) || has(v.value.addons.charts)))
       messageExpression: >-
         'without the label cluster.x-k8s.io/cluster-name, CAAPH would uninstall the addons of this Cluster; add
         "cluster.x-k8s.io/cluster-name: ' + oldObject.metadata.name + '" to metadata.labels in its manifest'
