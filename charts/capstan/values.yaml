@@ -108,3 +108,12 @@ serviceMonitor:
 alerts:
   enabled: false
   labels: {}
+
+# Also report one series for each Cluster that Capstan manages, with the state of its nodes and addons.
+clusterMetrics: false
+
+# A ConfigMap for Grafana's dashboard sidecar. It has the label grafana_dashboard: "1", and those given here.
+dashboard:
+  enabled: false
+  labels: {}
+  annotations: {}

@@ -14,6 +14,8 @@ import (
 	"capstan.test/e2e/rig"
 )
 
+const chartCertManager = "github.com/cert-manager/cert-manager@v1.18.2"
+
 // chartTest is a management cluster of its own, as a new user has it: Cluster API, and nothing else.
 type chartTest struct {
 	upgradeTest
@@ -59,6 +61,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 
 	c.install()
 	c.workWithoutCAAPH()
+	c.watchARollout()
 	c.upgrade()
 	c.uninstall()
 }
@@ -67,13 +70,12 @@ func (c *chartTest) install() {
 	refused := c.helm("install", "capstan", rig.Chart(), chartValues(c.t, "{}"))
 	c.expect(refused.Code != 0 && rig.Mentions(refused.Stderr, "cert-manager is not installed", "tls.existingSecret"), "without cert-manager: %+v", refused)
 
-	c.Management.InstallModuleCRDs("github.com/cert-manager/cert-manager@v1.18.2",
-		"deploy/crds/crd-certificates.yaml", "deploy/crds/crd-issuers.yaml")
+	c.Management.InstallModuleCRDs(chartCertManager, "deploy/crds/crd-certificates.yaml", "deploy/crds/crd-issuers.yaml")
 	c.Management.InstallModuleCRDs("github.com/prometheus-operator/prometheus-operator@v0.85.0",
 		"example/prometheus-operator-crd/*_servicemonitors.yaml", "example/prometheus-operator-crd/*_prometheusrules.yaml")
 	c.failToInstall()
 	notes := c.helm("install", "capstan", rig.Chart(), chartValues(c.t,
-		"networkPolicy: {enabled: true}\nserviceMonitor: {enabled: true}\nalerts: {enabled: true}\n"+c.catalog())).OK(c.t)
+		"networkPolicy: {enabled: true}\nserviceMonitor: {enabled: true}\nalerts: {enabled: true}\ndashboard: {enabled: true}\nclusterMetrics: true\n"+c.catalog())).OK(c.t)
 	c.expect(strings.Contains(notes, "clusterctl init --addon helm"), "the notes do not miss CAAPH:\n%s", notes)
 
 	loose := c.system.Get(chartDeployment, "capstan").Map("spec.template")
@@ -140,8 +142,8 @@ func (c *chartTest) uninstall() {
 	c.helm("uninstall", "capstan").OK(c.t)
 	c.expect(len(c.List(rig.ExtensionConfig)) == 0, "an ExtensionConfig is left")
 	for _, object := range rig.ParseAll(manifest) {
-		c.Await(object.Str("kind")+" "+object.Name()+" is gone", func() bool {
-			return c.Management.In(c.t, object.Namespace()).Get(object.Kind(), object.Name()) == nil
+		c.Await(object.Str("kind")+" "+object.Name()+" is gone, unless it is the CRD", func() bool {
+			return (c.Management.In(c.t, object.Namespace()).Get(object.Kind(), object.Name()) != nil) == (object.Kind() == rig.CRD)
 		})
 	}
 
@@ -194,19 +196,17 @@ func TestMissingPermissionsAreReportedOnceAndTheRestWorks(t *testing.T) {
 	e.Await("the log says that the watch works", func() bool { return strings.Contains(e.Capstan.Log(), "watching secrets (v1) now") })
 }
 
-// A dry run passes through the schemas and Cluster API's webhooks, and leaves the managers no class without templates.
-func TestEveryExampleApplies(t *testing.T) {
-	t.Parallel()
-	e := rig.New(t, rig.Options{NoCapstan: true})
+// chartTryExamples has the API server judge the chosen objects of examples/, and creates none.
+func chartTryExamples(s rig.Scope, t *testing.T, chosen func(rig.Object) bool) {
 	applied := 0
 	rig.Must(t, filepath.WalkDir(rig.Repository("examples"), func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".yaml" || strings.Contains(path, "/safeguards/") { // Those are values of the variable.
 			return err
 		}
 		name := strings.TrimPrefix(path, rig.Repository("examples")+"/")
-		for _, object := range rig.ParseAll(strings.ReplaceAll(exampleText(t, name), "kind: CK8s", "kind: StandIn")) {
-			object.Set("metadata.namespace", e.Namespace)
-			if err := e.Client.Create(context.Background(), &unstructured.Unstructured{Object: object}, client.DryRunAll, client.FieldValidation("Strict")); err != nil {
+		for _, object := range rig.Filter(rig.ParseAll(strings.ReplaceAll(exampleText(t, name), "kind: CK8s", "kind: StandIn")), chosen) {
+			object.Set("metadata.namespace", s.Namespace)
+			if err := s.Client.Create(context.Background(), &unstructured.Unstructured{Object: object}, client.DryRunAll, client.FieldValidation("Strict")); err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
 			applied++
@@ -215,5 +215,27 @@ func TestEveryExampleApplies(t *testing.T) {
 	}))
 	if applied == 0 {
 		t.Error("no example was found")
+	}
+}
+
+// A dry run passes through the schemas and Cluster API's webhooks, and leaves the managers no class without templates.
+func TestEveryExampleApplies(t *testing.T) {
+	t.Parallel()
+	chartTryExamples(rig.New(t, rig.Options{NoCapstan: true}).Scope, t, func(o rig.Object) bool {
+		// Their CRDs are not here. The test of the chart's CRD tries the policies, and TestHealthChecks Flux's expressions.
+		return o.Kind() != rig.RolloutPolicy && o.Kind().Group != "kustomize.toolkit.fluxcd.io"
+	})
+}
+
+// Somebody else's variable may have the same name, and any shape. The namespace has the chart's admission policy.
+func chartGuardsOnlyItsOwnVariable(s rig.Scope) {
+	unlabel := func(name, value string) error {
+		s.Apply(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: %s, labels: {%s: %[1]s}},
+			spec: {topology: {classRef: {name: any}, version: v1.33.1, variables: [{name: clusterConfig, value: %[3]s}]}}}`, name, rig.ClusterLabel, value)
+		return s.API.Patch(s.Get(rig.ClusterKind, name), rig.Parse("metadata: {labels: null}"))
+	}
+	s.Await("the label is guarded", func() bool { return strings.Contains(fmt.Sprint(unlabel("ours", "{addons: {charts: {}}}")), "would uninstall") })
+	for _, value := range []string{"{addons: [charts]}", "[addons]", "text"} {
+		rig.Must(s.T, unlabel("theirs", value))
 	}
 }

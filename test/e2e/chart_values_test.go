@@ -59,6 +59,9 @@ func TestChartRefusesWrongValuesByName(t *testing.T) {
 		"image: {repository: 'example.com/c:1.0'}":                                      "image.repository",
 		"image: {repository: example.com/c, tag: 1.10}":                                 "image.tag",
 		"secretCheckInterval: often":                                                    "secretCheckInterval",
+		"crd: {install: maybe}":                                                         "crd.install",
+		"kubeAPIQPS: -1":                                                                "kubeAPIQPS",
+		"dashboard: {labels: {grafana_dashboard: 1}}":                                   "dashboard.labels",
 		"replicas: 0":                                                                   "replicas",
 		"replicaCount: 3":                                                               "replicaCount",
 		"clusterAPIVersion: 1.10":                                                       "clusterAPIVersion",
@@ -148,6 +151,8 @@ func TestChartAlertsFireOnMetricsThatExist(t *testing.T) {
 		"CapstanUpgradeFailed":       {"capstan_upgrades", `state="failed"`, "0+0x90", "1+0x90"},
 		"CapstanUpgradeHeld":         {"capstan_upgrades", `state="held"`, "0+0x60 1+0x30", "1+0x90"},
 		"CapstanAddonsFailing":       {"capstan_addons", `state="refused"`, "0+0x90", "1+0x90"},
+		"CapstanRolloutHalted":       {"capstan_rollout_policy_state", `state="halted"`, "1+0x60 0+0x27 1+0x2", "1+0x90"},
+		"CapstanRolloutInvalid":      {"capstan_rollout_policy_state", `state="invalid"`, "0+0x80 1+0x10", "1+0x90"},
 		"CapstanHookFailing":         {"capstan_hook_calls_total", `outcome="fail"`, "0+0x75 1+0x15", "0+1x90"},
 		"CapstanForbidden":           {"capstan_api_requests_total", `code="403"`, "0+0x85 1+0x5", "0+1x90"},
 		"CapstanCertificateExpiring": {"capstan_certificate_expiry_timestamp_seconds", ``, "2592000+0x90", "86400+0x90"},
@@ -167,10 +172,11 @@ func TestChartAlertsFireOnMetricsThatExist(t *testing.T) {
 	for _, rule := range rules.Items("groups")[0].Items("rules") {
 		alert := rule.Str("alert")
 		c, known := cases[alert]
-		if !known || !strings.Contains(chartFile(t, "docs/operations.md"), "`"+alert+"`") {
-			t.Fatalf("%s lacks a case here, or a row in docs/operations.md", alert)
+		if !known || !strings.Contains(chartFile(t, "docs/monitoring.md"), "`"+alert+"`") {
+			t.Fatalf("%s lacks a case here, or a row in docs/monitoring.md", alert)
 		}
-		if c.metric != "up" && !regexp.MustCompile(`(?m)^`+c.metric+`\b.*`+c.labels).MatchString(served) {
+		// The test of the chart's life asks the rollouts' alerts of a Capstan that has policies.
+		if c.metric != "up" && !strings.HasPrefix(alert, "CapstanRollout") && !regexp.MustCompile(`(?m)^`+c.metric+`\b.*`+c.labels).MatchString(served) {
 			t.Errorf("%s: Capstan serves no %s{%s}", alert, c.metric, c.labels)
 		}
 		series := c.metric + `{job="capstan", namespace="capstan-system", site="management", ` + c.labels + `}`
@@ -183,6 +189,11 @@ promql_expr_test:
 				series, values, alert, firing))
 		}
 	}
+	chartPromtool(t, rules, tests...)
+}
+
+func chartPromtool(t *testing.T, rules rig.Object, tests ...rig.Object) {
+	t.Helper()
 	dir := rig.TempDir(t)
 	rig.WriteFile(t, dir, "rules.yaml", rig.JSON(rules))
 	rig.WriteFile(t, dir, "tests.yaml", rig.JSON(rig.Object{"rule_files": []string{"rules.yaml"}, "tests": tests}))

@@ -1,4 +1,4 @@
-# Prometheus rules. The chart narrows the job to its release. docs/operations.md says what to do about each.
+# Prometheus rules. The chart narrows the job to its release. docs/monitoring.md says what to do about each.
 groups:
   - name: capstan
     rules:
@@ -32,6 +32,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} addons are in the state {{ $labels.state }}."
+      - alert: CapstanRolloutHalted
+        expr: max by (policy) (capstan_rollout_policy_state{job="capstan", state="halted"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The RolloutPolicy {{ $labels.policy }} has halted a change, because too many Clusters failed at it.
+      - alert: CapstanRolloutInvalid
+        expr: max by (policy) (capstan_rollout_policy_state{job="capstan", state="invalid"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The RolloutPolicy {{ $labels.policy }} is invalid, and holds the changes of its Clusters.
       - alert: CapstanHookFailing
         expr: sum by (hook) (rate(capstan_hook_calls_total{job="capstan", outcome="fail"}[20m])) > 0
         for: 25m

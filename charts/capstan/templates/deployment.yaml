@@ -54,6 +54,9 @@ spec:
             {{- if not (kindIs "invalid" .Values.kubeAPIQPS) }}
             - --kube-api-qps={{ int .Values.kubeAPIQPS }}
             {{- end }}
+            {{- if .Values.clusterMetrics }}
+            - --cluster-metrics
+            {{- end }}
             {{- if .Values.inPlaceHooks }}
             - --in-place-hooks
             {{- end }}
