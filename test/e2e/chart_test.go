@@ -234,7 +234,9 @@ func chartGuardsOnlyItsOwnVariable(s rig.Scope) {
 			spec: {topology: {classRef: {name: any}, version: v1.33.1, variables: [{name: clusterConfig, value: %[3]s}]}}}`, name, rig.ClusterLabel, value)
 		return s.API.Patch(s.Get(rig.ClusterKind, name), rig.Parse("metadata: {labels: null}"))
 	}
-	s.Await("the label is guarded", func() bool { return strings.Contains(fmt.Sprint(unlabel("ours", "{addons: {charts: {}}}")), "would uninstall") })
+	s.Await("the label is guarded", func() bool {
+		return strings.Contains(fmt.Sprint(unlabel("ours", "{addons: {charts: {}}}")), "would uninstall")
+	})
 	for _, value := range []string{"{addons: [charts]}", "[addons]", "text"} {
 		rig.Must(s.T, unlabel("theirs", value))
 	}

@@ -9,6 +9,11 @@ import (
 // Chart is the folder of Capstan's own Helm chart.
 func Chart() string { return Repository("charts/capstan") }
 
+// Clusterctl is built from the version of Cluster API that the tests run.
+func Clusterctl(t T) string {
+	return Manager{Name: "clusterctl", Module: capiModule, Package: "cmd/clusterctl"}.binary(t)
+}
+
 var RolloutPolicy = Kind{Group: "capstan.cluster.x-k8s.io", Version: "v1alpha1", Kind: "RolloutPolicy"}
 
 // InstallRolloutPolicies installs the chart's CRD; a second call does nothing. Every Capstan in the cluster sees
