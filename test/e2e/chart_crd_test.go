@@ -213,6 +213,7 @@ providers:
 	target.Await("the namespace in which init probed cert-manager is gone", func() bool { return target.Get(rig.Namespace, "cert-manager-test") == nil })
 	clusterctl(management.Kubeconfig, "init", "--runtime-extension=capstan")
 	expect("a second init")
+	target.Delete(target.Get(rig.RolloutPolicy, "kept")) // clusterctl refuses to take the CRD before that.
 	clusterctl(management.Kubeconfig, "delete", "--runtime-extension=capstan", "--include-crd")
 	target.Await("the CRD is gone, as asked", func() bool { return target.Get(rig.CRD, crdName) == nil })
 }
