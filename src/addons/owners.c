@@ -84,6 +84,8 @@ static const struct cluster *add_users(const struct ownership *ownership, json_t
     const char *api_version = kind_resource(KIND_CLUSTER, ownership->installation).api_version;
     const struct cluster *newcomer = NULL;
     EACH (const struct cluster, user, ownership->users) {
+        if (ownership->users->len > OWNER_LIMIT && json_array_size(owners) > OWNER_LIMIT)
+            break;
         if (owners_include(map->owners, user) || (user->record.deleting && !map->moves_for_us))
             continue;
         add_cluster(owners, api_version, &user->record);
@@ -98,6 +100,17 @@ static bool has_cluster(const json_t *owners)
     const json_t *owner;
     json_array_foreach (owners, index, owner)
         if (is_cluster(owner))
+            return true;
+    return false;
+}
+
+bool owners_are_foreign(const struct config_map *map)
+{
+    json_auto_t *owners = parse(map->owners);
+    size_t index;
+    const json_t *owner;
+    json_array_foreach (owners, index, owner)
+        if (!is_cluster(owner) || !map->record.index)
             return true;
     return false;
 }

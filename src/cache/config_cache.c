@@ -103,13 +103,15 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
     return config;
 }
 
-void config_cache_lock(struct config_cache *cache, const struct record *metadata)
+bool config_cache_lock(struct config_cache *cache, const struct record *metadata)
 {
     pthread_mutex_lock(&cache->lock);
+    const bool waits = g_hash_table_contains(cache->locked, metadata->uid);
     while (g_hash_table_contains(cache->locked, metadata->uid))
         pthread_cond_wait(&cache->unlocked, &cache->lock);
     g_hash_table_add(cache->locked, metadata->uid);
     pthread_mutex_unlock(&cache->lock);
+    return waits;
 }
 
 void config_cache_unlock(struct config_cache *cache, const struct record *metadata)

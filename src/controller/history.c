@@ -95,9 +95,9 @@ static bool follow_cache(const struct keeper *keeper)
     if (!store_synced(store))
         return false;
     g_autoptr(record_t) map = store_get(store, keeper->pass->namespace, keeper->name);
-    if (memory->history && text_equal(map ? map->resource_version : NULL, memory->version))
-        memory->ahead = false;
-    else if (!memory->ahead)
+    const bool shown = memory->history && text_equal(map ? map->resource_version : NULL, memory->version);
+    memory->ahead &= !shown && !(map && record_is_at_least(map, memory->version));
+    if (!shown && !memory->ahead)
         adopt(keeper, (const struct config_map *)map);
     return true;
 }
@@ -254,6 +254,14 @@ static void back_off(const struct keeper *keeper, const GError *error)
     event_send(keeper->pass, changes->notices->pdata[0], keeper->actor);
 }
 
+/* The pass may have spent seconds on the workload cluster since it read the Cluster. */
+static bool is_paused_by_now(const struct keeper *keeper)
+{
+    struct pass *pass = keeper->pass;
+    g_autoptr(record_t) cluster = pass_get(pass, SOURCE_CACHE, KIND_CLUSTER, pass->namespace, pass->name, NULL);
+    return !cluster || ((const struct cluster *)cluster)->paused;
+}
+
 static int64_t keep(struct keeper *keeper)
 {
     struct history_memory *memory = keeper->memory;
@@ -262,7 +270,8 @@ static int64_t keep(struct keeper *keeper)
         return 0;
 
     g_autoptr(GError) error = NULL;
-    const bool followed = follow_operations(keeper, &error) && follow_addons(keeper, &error);
+    const bool followed =
+        follow_operations(keeper, &error) && follow_addons(keeper, &error) && !is_paused_by_now(keeper);
     if (followed && memory->due_ms && memory->due_ms <= keeper->now_ms && may_request(keeper))
         save(keeper, &error);
     if (error)

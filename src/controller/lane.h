@@ -16,5 +16,6 @@ void lane_free(struct lane *lane);
 /* Whether the key has a place now. If not, it waits for one. */
 bool lane_enter(struct lane *lane, const char *key);
 
-/* Frees the key's place, if it has one. Every pass must end with this, as the key may have been given one unasked. */
+/* Frees the key's place, if it has one. A pass must end with this unless it was refused one, as the key may have been
+ * given one unasked. */
 void lane_leave(struct lane *lane, const char *key);

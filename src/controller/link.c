@@ -4,13 +4,14 @@
 #include "capstan/base/text.h"
 #include "lane.h"
 
-#define SLOW_FROM_MS (3 * SECOND_MS) /* of calls in one pass; less than one that times out */
+#define SLOW_FROM_MS (3 * SECOND_MS) /* for one call; less than one that times out */
 #define PROMPT_PASS_MS (30 * SECOND_MS)
 #define SLOW_PASS_MS (3 * MINUTE_MS) /* enough to read an addon's 32 Secrets, each just within its timeout */
 #define KEEP_CONNECTION_MS (15 * SECOND_MS)
 
 enum {
     KUBECONFIG_HASH_DIGITS = 64,
+    MOST_DOUBLINGS = 4,
 };
 
 struct lanes {
@@ -45,7 +46,7 @@ void link_disconnect(struct link *link)
 
 int64_t link_patience_ms(const struct link *link)
 {
-    return link->slow ? SLOW_PASS_MS : PROMPT_PASS_MS;
+    return link->slow ? SLOW_PASS_MS << link->doublings : PROMPT_PASS_MS;
 }
 
 bool link_enter(struct link *link)
@@ -82,15 +83,22 @@ static void keep_if_there_is_room(struct link *link)
 /* Each pass that keeps the connection is followed by another, so none is left open for good. */
 void link_leave(struct link *link, const struct allowance *spent, int64_t again_ms)
 {
-    if (link->used || spent->ran_out)
+    /* A pass reads all before it writes, so one that always ran out would never get anywhere. */
+    if (link->used) {
+        link->doublings = link->slow && spent->ran_out ? MIN(link->doublings + 1, MOST_DOUBLINGS) : 0;
         link->slow = spent->ran_out || spent->workload_ms >= SLOW_FROM_MS;
+    }
     const bool polled = link->used && again_ms > 0 && again_ms <= KEEP_CONNECTION_MS;
     if (link->api && !link->slow && (polled || link->refused))
         keep_if_there_is_room(link);
     else
         link_disconnect(link);
 
+    /* A place that it was given after being refused is for its next pass, which is queued already. */
+    const bool keeps_place = link->refused && !link->used;
     link->used = link->refused = false;
+    if (keeps_place)
+        return;
     lane_leave(link->lanes->prompt, link->key);
     lane_leave(link->lanes->slow, link->key);
 }

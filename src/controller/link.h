@@ -20,6 +20,7 @@ struct link {
     struct lanes *lanes;
     const char *key;
     bool slow;
+    int doublings;    /* of its patience, for slow passes that have run out */
     struct api *api;  /* or NULL */
     char *kubeconfig; /* a hash of the one that it was made from */
     bool kept;        /* it counts towards KEPT_CONNECTION_LIMIT */

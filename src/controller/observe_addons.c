@@ -260,8 +260,9 @@ static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool 
     if (!unread)
         return;
 
-    config_cache_lock(pass->config_cache, unread);
-    g_autoptr(record_t) still_unread = find_unread(pass, cluster, catalog);
+    /* If the read that it waited for has failed, each that waits must not fail in turn. */
+    const bool waited = config_cache_lock(pass->config_cache, unread);
+    g_autoptr(record_t) still_unread = waited ? NULL : find_unread(pass, cluster, catalog);
     g_autoptr(record_t) read = NULL;
     g_autoptr(config_t) config = NULL;
     if (still_unread)

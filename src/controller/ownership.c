@@ -49,7 +49,8 @@ struct reconcile_result reconcile_config_map(struct cache *cache, const struct a
     if (!map || !store_synced(clusters) || !pass_serves(&pass))
         return (struct reconcile_result){ .gone = true };
 
-    const bool crowded = store_count_index(clusters, namespace, name) > OWNER_LIMIT;
+    const bool crowded = store_count_index(clusters, namespace, name) > OWNER_LIMIT &&
+                         !owners_are_foreign((const struct config_map *)map);
     g_autoptr(GPtrArray) users = crowded ? NULL : store_by_index(clusters, namespace, name);
     g_autoptr(GPtrArray) owners = find_owners(clusters, (const struct config_map *)map);
     const struct ownership ownership = {

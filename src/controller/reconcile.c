@@ -171,11 +171,12 @@ static void reconcile_addons(struct reconciliation *r)
     carry_out(r, TOPIC_ADDONS, addons->changes);
 }
 
+/* What this pass could not decide, for want of a lane too, is reported as unknown: an old proof must not stand. */
 static void reconcile_standing(struct reconciliation *r)
 {
     g_autoptr(GPtrArray) nodes = g_steal_pointer(&r->node_courses);
     g_autoptr(GPtrArray) addons = g_steal_pointer(&r->addon_courses);
-    if (!r->actor->rollouts || r->pass.awaits_lane) /* its last report stands until the pass that gets a place */
+    if (!r->actor->rollouts)
         return;
     GError *error = NULL;
     g_autoptr(changes_t) changes = changes_new();

@@ -235,11 +235,13 @@ static bool name_job(struct run *run, const struct user_check *check)
                      JOB_BLOCKER(checkpoint->job, REASON_NONE, "creating Job " JOB_NAMESPACE "/%s", checkpoint->job));
 }
 
-/* The check passes only once the Job is seen to be gone, since nothing remembers its name after that. */
+/* The check passes only once the Job is seen to be gone, since nothing remembers its name after that. One that
+ * cannot be deleted is left behind at the timeout. */
 static bool remove_job(struct run *run, const struct user_check *check, const struct job *job)
 {
     struct checkpoint *checkpoint = run->checkpoint;
-    if (!job || job->record.deleting)
+    if (!job || job->record.deleting ||
+        (checkpoint->job_done && waited_ms(run, check) >= check->timeout_ms + JOB_GRACE_MS))
         return true;
     if (!checkpoint->job_done)
         patch_of(run->engine, run->occasion->node);

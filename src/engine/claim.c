@@ -17,6 +17,7 @@ static void make_for(const struct engine *engine, const struct operation *operat
         .version = g_strdup(goal->version),
         .from = g_strdup(again ? failed->from : machine->kubelet),
         .drain = failed && failed->drain, /* a failed attempt's cordon is ours to undo */
+        .repeats = failed && failed->job && !goal->maintenance,
         .interim = goal != &operation->goal,
         .timeout_ms = operation->settings->machine_timeout_ms,
 

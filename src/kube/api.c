@@ -253,7 +253,7 @@ static bool attempt_within(struct api *api, struct api_exchange *call, struct al
     if (call->verb != API_GET)
         await_turn(api, call, allowance);
     if (api->site == API_WORKLOAD)
-        allowance->workload_ms += clock_monotonic_ms() - start_ms;
+        allowance->workload_ms = MAX(allowance->workload_ms, clock_monotonic_ms() - start_ms);
     return succeeded;
 }
 

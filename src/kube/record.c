@@ -52,6 +52,12 @@ static void unref_element(void *record)
     record_unref(record);
 }
 
+bool record_is_at_least(const struct record *record, const char *resource_version)
+{
+    return resource_version &&
+           g_ascii_strtoull(record->resource_version, NULL, 10) >= g_ascii_strtoull(resource_version, NULL, 10);
+}
+
 GPtrArray *records_new(void)
 {
     return g_ptr_array_new_with_free_func(unref_element);

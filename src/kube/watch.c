@@ -163,7 +163,8 @@ static bool list(struct watch *watch, GError **error)
 static bool check(struct watch *watch, GError **error)
 {
     const struct bounds bounds = { clock_monotonic_ms() + CHECK_TIMEOUT_MS, &watch->stopping };
-    g_autofree char *current = api_current_version(watch->api, bounds, &watch->resource, &watch->selector, error);
+    const struct selector any = { .namespace = watch->selector.namespace }; /* labels would have it search them all */
+    g_autofree char *current = api_current_version(watch->api, bounds, &watch->resource, &any, error);
     if (!error_is(*error, ERROR_THROTTLED))
         watch->next = !current || is_older(current, watch->version) ? STEP_LIST : STEP_FOLLOW;
     return current != NULL;

@@ -120,12 +120,12 @@ static struct book *peek_book(const struct ledger *ledger, const struct record *
     return NULL;
 }
 
-/* Returns whether it was the last. Of one kind of object, resourceVersions are numbers that only rise. */
+/* Returns whether it was the last. */
 static bool hear(struct ledger *ledger, const char *key, const struct record *cluster)
 {
     const char *listed = g_hash_table_lookup(ledger->unheard, key);
-    return listed && g_ascii_strtoull(cluster->resource_version, NULL, 10) >= g_ascii_strtoull(listed, NULL, 10) &&
-           g_hash_table_remove(ledger->unheard, key) && ledger_is_complete(ledger);
+    return record_is_at_least(cluster, listed) && g_hash_table_remove(ledger->unheard, key) &&
+           ledger_is_complete(ledger);
 }
 
 static struct account *account_of(struct ledger *ledger, const char *key)

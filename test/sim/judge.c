@@ -433,7 +433,8 @@ static bool says_something(void)
 
     /* A maintenance has no message but the condition's, and a kill loses the Events of its pass. */
     if (annotation_of(sim.cluster->json, CAPSTAN_MAINTENANCE) &&
-        text_equal(nodes_condition(sim.cluster->json, "status"), "False"))
+        text_equal(nodes_condition(sim.cluster->json, "status"), "False") &&
+        *text_or_empty(nodes_condition(sim.cluster->json, "message")))
         return true;
     return annotation_of(sim.cluster->json, CAPSTAN_MESSAGE) || capstan.last_event_ms;
 }

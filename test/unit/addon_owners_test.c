@@ -42,8 +42,8 @@ static const struct row rows[] = {
     { "opted out", OWNED_BY(OWNER("a")) ", annotations: {capstan/own: 'false'}", "a", "{\"capstan/owned\":null}" },
     { "a crowd that opts out", MOVING ", annotations: {capstan/own: 'false'}", "",
       "{\"clusterctl.cluster.x-k8s.io/move\":null}", .crowded = true },
-    { "past the limit", OWNED_BY(OWNER("a") "," OTHER "," OWNER("gone")), "a",
-      "other {\"capstan/owned\":null,\"clusterctl.cluster.x-k8s.io/move\":\"capstan\"}", .crowded = true },
+    { "past the limit", OWNED_BY(OWNER("a") "," OWNER("gone")), "a",
+      "{\"capstan/owned\":null,\"clusterctl.cluster.x-k8s.io/move\":\"capstan\"}", .crowded = true },
     { "a settled crowd", MOVING, "", NULL, .crowded = true },
     { "the user's own label", "labels: {clusterctl.cluster.x-k8s.io/move: ''}", "", NULL, .crowded = true },
     { "which stays", "labels: {clusterctl.cluster.x-k8s.io/move: ''}", "a", "a {\"capstan/owned\":\"true\"}" },
@@ -107,9 +107,28 @@ static void the_owners_are_as_the_row_says(void **state)
     assert_int_equal(changes->again_ms > 0, row->again);
 }
 
+static void a_crowd_owns_what_another_owner_would_take_along(void **state G_GNUC_UNUSED)
+{
+    json_auto_t *object = scene_parse("metadata: {name: addons, resourceVersion: '7', ownerReferences: [" OTHER "]}");
+    g_autoptr(record_t) record = record_new(&config_map_metadata_type, object);
+    const struct config_map *map = (const struct config_map *)record;
+    assert_true(owners_are_foreign(map));
+
+    g_autoptr(GPtrArray) users = records_new();
+    for (int i = 0; i < 2 * OWNER_LIMIT; i++) {
+        json_auto_t *user = json_pack("{s{so}}", "metadata", "name", json_sprintf("c%d", i));
+        g_ptr_array_add(users, record_new(&cluster_type, user));
+    }
+    g_autoptr(changes_t) changes = changes_new();
+    owners_decide(&(struct ownership){ &(struct installation){ 0 }, map, .users = users }, changes);
+    const struct write *write = each_peek(changes->writes, 0);
+    assert_int_equal(json_array_size(json_peek(write->body, "metadata.ownerReferences")), OWNER_LIMIT + 1);
+}
+
 int main(void)
 {
-    struct CMUnitTest tests[G_N_ELEMENTS(rows)];
+    struct CMUnitTest tests[G_N_ELEMENTS(rows) + 1] = { [G_N_ELEMENTS(rows)] = cmocka_unit_test(
+                                                            a_crowd_owns_what_another_owner_would_take_along) };
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
         tests[i] =
             (struct CMUnitTest){ rows[i].name, the_owners_are_as_the_row_says, .initial_state = (void *)&rows[i] };

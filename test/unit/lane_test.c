@@ -114,6 +114,21 @@ static bool visit(struct fleet *fleet, int index, const char *kubeconfig, int64_
     return found;
 }
 
+static void a_slow_pass_that_runs_out_gets_longer_each_time(void **state)
+{
+    struct fleet *fleet = *state;
+    struct link *link = &fleet->links[0];
+    for (int i = 0; i < 3; i++) {
+        const int64_t before_ms = link_patience_ms(link);
+        link->used = link_enter(link);
+        link_leave(link, &(struct allowance){ .ran_out = true }, 0);
+        assert_true(link_patience_ms(link) > before_ms);
+    }
+    visit(fleet, 0, "k", 0, 0);
+    link_leave(link, &(struct allowance){ .ran_out = true }, 0); /* for the management cluster's sake */
+    assert_int_equal(link_patience_ms(link), link_patience_ms(&fleet->links[1]));
+}
+
 static void slow_clusters_leave_the_others_of_their_namespace_a_place(void **state)
 {
     struct fleet *fleet = *state;
@@ -157,6 +172,7 @@ int main(void)
         cmocka_unit_test(each_namespace_leaves_half_of_what_it_finds),
         cmocka_unit_test(those_that_wait_are_queued_in_turn_and_none_is_lost),
         cmocka_unit_test_setup_teardown(slow_clusters_leave_the_others_of_their_namespace_a_place, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_slow_pass_that_runs_out_gets_longer_each_time, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_connection_is_kept_while_its_cluster_is_polled_with_the_same_kubeconfig,
                                         set_up, tear_down),
     };

@@ -13,8 +13,9 @@ struct config *config_cache_get(struct config_cache *cache, const struct record 
 /* Parses the ConfigMap unless its data is known already, and remembers it. The cache may be NULL. */
 struct config *config_cache_put(struct config_cache *cache, const struct config_map *map, bool catalog);
 
-/* Around a read of the ConfigMap, so that of all who lack it one asks and the others wait for that. */
-void config_cache_lock(struct config_cache *cache, const struct record *metadata);
+/* Around a read of the ConfigMap, so that of all who lack it one asks and the others wait for that. Returns whether
+ * it had to wait. */
+bool config_cache_lock(struct config_cache *cache, const struct record *metadata);
 void config_cache_unlock(struct config_cache *cache, const struct record *metadata);
 
 /* For a preview: every pass that has this cache observes as if the ConfigMap were there with this data, which may be

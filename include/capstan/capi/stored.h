@@ -49,7 +49,7 @@ struct claim {
     bool job_done;      /* ... and the user's has run before it */
     bool interim;       /* it goes only part of the way to its operation's goal */
     bool installed;     /* a retry has only to verify it */
-    bool repeats;       /* its node ran the version when its Job was first seen */
+    bool repeats;       /* an earlier attempt may have installed the version; once its Job is seen, it had */
     int64_t healthy_ms; /* while it soaks: since when it has been healthy; or 0 */
     int64_t since_ms;   /* when the phase began */
     int64_t mark_ms;    /* when a wait within the phase began, or 0 */

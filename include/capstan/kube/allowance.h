@@ -13,7 +13,7 @@ struct allowance {
     const char *namespace;   /* whose turns those take */
 
     /* The results. */
-    int64_t workload_ms; /* how long calls to workload clusters have taken */
+    int64_t workload_ms; /* how long the longest call to a workload cluster has taken */
     bool ran_out;
 };
 

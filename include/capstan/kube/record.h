@@ -36,6 +36,9 @@ struct record *record_ref(const struct record *record);
 void record_unref(struct record *record); /* takes NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(record_t, record_unref)
 
+/* Whether it is no older than a resourceVersion of the same kind. Those are numbers that only rise. */
+bool record_is_at_least(const struct record *record, const char *resource_version);
+
 /* An empty array that owns the records put in it. */
 GPtrArray *records_new(void);
 void records_sort_by_name(GPtrArray *records);

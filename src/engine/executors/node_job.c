@@ -122,7 +122,7 @@ static enum outcome poll_running(struct engine *engine, struct node *node, const
 static enum outcome poll_ended_badly(struct node *node, const struct node_view *view)
 {
     const struct claim *claim = node->claim;
-    if (has_installed(claim, view))
+    if (has_installed(claim, view) && !claim->repeats)
         return OUTCOME_DONE;
 
     node_wait_take(node, job_failure(claim->job, view->job, view->job_pods));
@@ -145,7 +145,7 @@ enum outcome node_job_poll(struct engine *engine, struct node *node)
         /* From here on a missing Job is not made again. That is recorded before the Job is judged, and cleaned up. */
         claim->phase = PHASE_EXECUTING;
         claim->mark_ms = 0;
-        claim->repeats = has_installed(claim, view);
+        claim->repeats &= has_installed(claim, view);
         node->executing = !view->job->complete && !view->job->failure;
         return node_wait_take(
             node, JOB_BLOCKER(claim->job, REASON_JOB_RUNNING, "running Job " JOB_NAMESPACE "/%s", claim->job));
