@@ -3,13 +3,16 @@
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
 #include "capstan/base/log.h"
+#include "capstan/base/text.h"
 #include "capstan/kube/event.h"
 #include "capstan/kube/lease.h"
 
 void event_send(const struct pass *pass, const struct event *event, const struct actor *actor)
 {
-    g_autofree char *key = g_strconcat(pass->namespace, "/", pass->name, NULL);
-    (event->type == EVENT_WARNING ? log_warning : log_info)(key, "%s: %s", event->name, event->blocker->message);
+    g_autofree char *key = *pass->namespace ? g_strconcat(pass->namespace, "/", pass->name, NULL) : NULL;
+    g_autofree char *about = key ? NULL : g_strconcat(event->kind, " ", pass->name, ": ", NULL);
+    (event->type == EVENT_WARNING ? log_warning : log_info)(key, "%s: %s%s", event->name, text_or_empty(about),
+                                                            event->blocker->message);
 
     const struct resource resource = { .api_version = event->api_version, .kind = event->kind };
     recorder_add(actor->recorder, &resource, event->about, event->type, event->name, event->blocker->message,

@@ -259,7 +259,7 @@ static bool is_paused_by_now(const struct keeper *keeper)
 {
     struct pass *pass = keeper->pass;
     g_autoptr(record_t) cluster = pass_get(pass, SOURCE_CACHE, KIND_CLUSTER, pass->namespace, pass->name, NULL);
-    return !cluster || ((const struct cluster *)cluster)->paused;
+    return cluster && ((const struct cluster *)cluster)->paused;
 }
 
 static int64_t keep(struct keeper *keeper)

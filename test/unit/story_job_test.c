@@ -123,6 +123,12 @@ static void a_job_that_finds_the_version_installed_is_seen_to_its_end(void **sta
     story_play(story);
     expect_operations(story, STATE_IN_PROGRESS, REASON_JOB_RUNNING);
     expect_text(story->installs->str, "cp-1:true cp-1:true");
+
+    /* Nor does that version make up for its failure. */
+    story_script(story, "cp-1", SCRIPT_FAILS);
+    story_play(story);
+    expect_operations(story, STATE_FAILED, REASON_JOB_FAILED);
+    expect_text(story->installs->str, "cp-1:true cp-1:true");
 }
 
 int main(void)
