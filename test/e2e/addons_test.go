@@ -110,6 +110,7 @@ func TestAddonsFollowTheirEntriesWithoutAHook(t *testing.T) {
 	first, two := awaitAddon(e, "one", "1.0.0"), awaitAddon(e, "two", "1.0.0")
 	addonExpect(t, "values", e.Workload.HelmRelease("one").Values, `{cluster: c, enabled: true, mode: 420, tag: "1.10", text: "{{ .Literal }} {{{"}`)
 	addonExpect(t, "owner", first.Owner(rig.ClusterKind), "c")
+	awaitWritten(e, c, standing{})
 	addonExpectIdle(e, c)
 
 	before := len(e.Capstan.Requests())
@@ -130,6 +131,7 @@ func TestAddonsFollowTheirEntriesWithoutAHook(t *testing.T) {
 	c.SetVariable("addons: {helmChartConfig: {configMapRef: {name: newer}}, charts: {one: {chartVersion: 1.2.0}}}", "")
 	one := awaitAddon(e, "one", "1.2.0")
 
+	awaitWritten(e, c, standing{})
 	addonAwaitQuiet(e)
 	e.Capstan.Kill()
 	before = len(e.Capstan.Requests())
@@ -150,6 +152,7 @@ func TestAddonsTakeTheCatalogOnlyWithANewVersionAndAreRestored(t *testing.T) {
 	e.ApplyConfigMap(addonCatalog, addonEntries{"app": e.Entry("app", "1.0.0") + "Enabled: true", "offered": e.Entry("app", "1.0.0")})
 	c := e.CreateCluster(rig.ClusterSpec{Variable: "addons: {charts: {}}"})
 	proxy := awaitAddon(e, "app", "1.0.0")
+	awaitWritten(e, c, standing{})
 	e.ApplyConfigMap(addonCatalog, addonEntries{"app": e.Entry("app", "1.1.0") + "Enabled: true"})
 	addonExpectIdle(e, c)
 	addonExpectUntouched(e, proxy)
@@ -188,10 +191,12 @@ func TestAddonsThatAreWrongHoldOnlyTheStartAndTouchNothing(t *testing.T) {
 	e.ApplyConfigMap("addons", addonEntries{"one": e.Entry("app", "1.1.0") + "\tValues: {}", "two": e.Entry("app", "1.1.0")})
 	e.AwaitEvent("AddonRefused", "one", "line 5", "bad YAML")
 	two := awaitAddon(e, "two", "1.1.0")
+	awaitWritten(e, c, standing{unmet: []string{addonsReady}})
 	addonExpectIdle(e, c)
 	e.Delete(e.Get(rig.ConfigMap, "addons"))
 	c.SetVersion("v1.34.0")
 	c.AwaitHeld("BeforeClusterUpgrade", "addons does not exist")
+	awaitWritten(e, c, standing{open: "v1.34.0", unmet: []string{addonsReady, nodesUpToDate}})
 	addonExpectIdle(e, c)
 	gate := e.Capstan.Call("AfterControlPlaneUpgrade", rig.Object{"cluster": c.Object(), "kubernetesVersion": "v1.33.1"})
 	addonExpect(t, "the gate's wait: "+gate.Str("message"), gate.Int("retryAfterSeconds"), "0")
@@ -313,6 +318,7 @@ func TestAddonSecretsAreCopiedOnlyIfLabelledAndKeptInStep(t *testing.T) {
 	e.AwaitEvent("AddonRefused", "app", "c-key", "capstan/copy")
 	e.AwaitEvent("AddonRefused", "login", "c-kubeconfig", "capstan/copy")
 	addonExpect(t, "proxies", len(e.List(rig.HelmChartProxy)), "0")
+	awaitWritten(e, c, standing{unmet: []string{addonsReady}})
 	addonExpectIdle(e, c)
 
 	source := e.Get(rig.Secret, "c-key")
@@ -339,6 +345,7 @@ func TestAddonSecretsAreCopiedOnlyIfLabelledAndKeptInStep(t *testing.T) {
 	c.SetVersion("v1.33.2")
 	e.Await("an upgrade brings a deleted copy back", inStep)
 	c.AwaitSettled("v1.33.2")
+	awaitWritten(e, c, standing{}) // An upgrade that is over before Capstan reads the Cluster has no entry.
 	addonExpectIdle(e, c)
 	addonExpectUntouched(e, proxy)
 
@@ -418,6 +425,7 @@ func TestAddonsOfAPausedClusterWaitAndEachNamespaceKeepsItsOwn(t *testing.T) {
 	addonCluster(other, addonEntries{"app": other.Entry("app", "2.0.0")})
 	proxy, theirs := awaitAddon(e, "app", "1.0.0"), awaitAddon(other, "app", "2.0.0")
 
+	awaitWritten(e, c, standing{})
 	c.Patch("spec: {paused: true}")
 	addonAwaitQuiet(e)
 	before := len(e.Capstan.Requests())

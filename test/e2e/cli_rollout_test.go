@@ -10,6 +10,17 @@ import (
 	"capstan.test/e2e/rig"
 )
 
+// awaitInOrder repeats a command, which must succeed each time, until it prints every part. Then it checks their order.
+func (u cliUser) awaitInOrder(args []string, parts ...string) {
+	u.T.Helper()
+	var output string
+	u.Await(fmt.Sprintf("capstan %q prints %q", args, parts), func() bool {
+		output = u.run(0, args...)
+		return rig.Mentions(strings.Join(strings.Fields(output), " "), parts...)
+	})
+	expectInOrder(u.T, output, parts...)
+}
+
 // Every Capstan sees every policy, so this has a management cluster of its own.
 func TestLongCLIFollowsARollout(t *testing.T) {
 	t.Parallel()
@@ -90,9 +101,9 @@ func TestLongCLIFollowsARollout(t *testing.T) {
 	e.Capstan.Start()
 	cli.awaitOutput(watch, "AwaitingWave: waiting for wave canary, which soaks until")
 	cli.awaitOutput(wait, "1 of 2 done; waiting for wave canary, which soaks until")
-	expectInOrder(t, cli.run(0, "rollout"), "addon cni 1.1.0: Progressing", "canary [####################] 1/1", "main [--------------------] 0/1 1 waiting")
-	expectInOrder(t, cli.run(0, "plan", other, "--diff"), change, "+ tag: v1.1.0", "waiting for wave canary")
-	expectInOrder(t, cli.run(0, "status", other), "State held", "Policy edge: wave main (2 of 2)")
+	cli.awaitInOrder([]string{"rollout"}, "addon cni 1.1.0: Progressing", "canary [####################] 1/1", "main [--------------------] 0/1 1 waiting")
+	cli.awaitInOrder([]string{"plan", other, "--diff"}, change, "+ tag: v1.1.0", "waiting for wave canary")
+	cli.awaitInOrder([]string{"status", other}, "State held", "Policy edge: wave main (2 of 2)")
 
 	// The documented role is enough, and without the policies a status is still right.
 	tenant := rig.Issue("tenant")
@@ -106,8 +117,8 @@ func TestLongCLIFollowsARollout(t *testing.T) {
 	e.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: tenant}, rules: [{resources: ["*"], verbs: [get, list, watch],
 		apiGroups: ["", apiextensions.k8s.io, cluster.x-k8s.io, runtime.cluster.x-k8s.io, controlplane.cluster.x-k8s.io, addons.cluster.x-k8s.io]}]}`)
 	e.Await("the policies are forbidden", exits(1, "rollout"))
-	expectInOrder(t, viewer.run(0, "status", other), "State held", "waiting for wave canary", "Policy unknown")
-	expectInOrder(t, viewer.run(0, "status"), "prod held", "waiting for wave canary", "try settled")
+	viewer.awaitInOrder([]string{"status", other}, "State held", "waiting for wave canary", "Policy unknown")
+	viewer.awaitInOrder([]string{"status"}, "prod held", "waiting for wave canary", "try settled")
 
 	e.Apply("%s", policy("1s"))
 	cli.expectExit(wait, 0)

@@ -63,6 +63,7 @@ func conditionsFollowTheCluster(t *testing.T, management *rig.Management) {
 	u.awaitCondition(u.c, "Available", "True", "")
 	awaitHealth(t, u.Scope, rig.ClusterKind, "c", "Healthy")
 
+	awaitWritten(e, u.c, standing{done: "v1.34.0"})
 	u.awaitQuiet()
 	writes := len(u.writes())
 	addonExpectIdle(e, u.c)

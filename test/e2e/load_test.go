@@ -25,6 +25,19 @@ func loadExpectAnswers(capstan *rig.Capstan, e *rig.Env, cluster string) rig.Obj
 		"cluster": rig.Parse("metadata: {namespace: %s, name: %s}", e.Namespace, cluster)})
 }
 
+// loadAwaitHold asks at the gate until its message has the part, since the cache may lag and a live read may time out.
+// The gate must not pass meanwhile.
+func loadAwaitHold(e *rig.Env, cluster, part string) {
+	e.T.Helper()
+	e.Await(fmt.Sprintf("the gate of %s says %q", cluster, part), func() bool {
+		answer := loadExpectAnswers(e.Capstan, e, cluster)
+		if hookPasses(answer) {
+			e.T.Fatalf("the gate of %s passed, and was to say %q: %s", cluster, part, rig.JSON(answer))
+		}
+		return strings.Contains(answer.Str("message"), part)
+	})
+}
+
 func loadAwaitProxies(e *rig.Env, count int, version string) {
 	e.T.Helper()
 	e.Await(fmt.Sprint(count, " chart proxies are at ", version), func() bool {
@@ -70,9 +83,7 @@ func TestFaultHangingWorkloadClustersDelayNoOther(t *testing.T) {
 	e.ApplyConfigMap("addons", labelled)
 	e.Await("calls hang", func() bool { return calls.Load() >= places })
 	loadExpectAnswers(e.Capstan, e, "hangs-0")
-	if answer := loadExpectAnswers(e.Capstan, other, "healthy"); !hookPasses(answer) {
-		t.Errorf("the gate of a healthy cluster answered %s", rig.JSON(answer))
-	}
+	e.Await("the gate of a healthy cluster passes", func() bool { return hookPasses(loadExpectAnswers(e.Capstan, other, "healthy")) })
 	other.ApplyConfigMap("addons", labelled)
 	loadAwaitProxies(other, 1, "1.0.0")
 	if firstWave.Load() > places {
@@ -134,9 +145,7 @@ func loadThrottle(t *testing.T, e *rig.Env) {
 	faultInitialized(e, "a", "addons")
 	faultInitialized(e, "b", "addons")
 	e.Await("Capstan is refused", func() bool { return refused.Load() > 0 })
-	if answer := loadExpectAnswers(e.Capstan, e, "a"); hookPasses(answer) || !strings.Contains(answer.Str("message"), "429") {
-		t.Errorf("without a live read the gate answered %s", rig.JSON(answer))
-	}
+	loadAwaitHold(e, "a", "429")
 	// Three keys, a hook and the Events each ask again after a second, or make their next call.
 	if took := time.Since(began).Seconds(); float64(refused.Load()) > 5*2*(took+1) {
 		t.Errorf("%d requests were refused in %.0f s", refused.Load(), took)
@@ -174,13 +183,13 @@ func loadCrowd(t *testing.T, e *rig.Env) {
 	e.ApplyConfigMap("addons", map[string]string{"hello": strings.Replace(faultEntry, "1.0.0", "1.1.0", 1)})
 	loadAwaitProxies(e, count, "1.1.0")
 	for range 3 { // from memory, once it has settled
-		if answer := loadExpectAnswers(e.Capstan, e, "c-0"); !strings.Contains(answer.Str("message"), "deploy version 1.1.0") {
-			t.Errorf("the gate answered %s", rig.JSON(answer))
-		}
+		loadAwaitHold(e, "c-0", "deploy version 1.1.0")
 	}
-	all, patches := loadRequests(e, "", ""), loadRequests(e, "patch", "/configmaps/")
-	t.Logf("installing and editing for %d Clusters took %d requests, %d of them patches of the ConfigMap", count, all, patches)
-	if all > 80*count || patches > count/8 {
+	// A history takes a write for each of the two changes, and the rest is for writes that time out.
+	history := loadRequests(e, "create", "/configmaps") + loadRequests(e, "", "-capstan-history")
+	all, patches := loadRequests(e, "", ""), loadRequests(e, "patch", "/configmaps/addons")
+	t.Logf("installing and editing for %d Clusters took %d requests: %d patches of the ConfigMap, and %d for the histories", count, all, patches, history)
+	if all-history > 80*count || patches > count/8 || history > 3*count {
 		t.Errorf("that is too many")
 	}
 

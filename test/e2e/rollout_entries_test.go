@@ -58,6 +58,9 @@ func rolloutOfEntries(f fleetTest) {
 	catalog.Expect(only(canary), main)
 	f.expect(follower.Releases().HelmRelease("app").Values.Str("colour") == "blue", "Helm does not have the shared values")
 	f.expect(catalog.Violations(rig.Wave{Clusters: []string{canary.Name}, Soak: time.Hour}, main) != nil, "the observer missed that the soak was cut short")
+	for _, c := range clusters {
+		awaitWritten(f.Env, c, standing{})
+	}
 	f.AwaitPolicy("entries", "Settled")
 	addonExpectIdle(f.Env, follower)
 

@@ -28,6 +28,7 @@ func TestAnnotatedClusterUpgradesEveryGroupInOrder(t *testing.T) {
 	}
 	u.expectGuardedThroughout()
 
+	awaitWritten(u.Env, u.c, standing{done: channel134})
 	calls := u.awaitQuiet()
 	u.Capstan.Stop()
 	writes := len(u.writes())

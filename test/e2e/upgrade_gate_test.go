@@ -33,6 +33,7 @@ func newGateTest(t *testing.T) upgradeTest {
 func TestGateHeldRepeatsItselfAndCostsNoRequest(t *testing.T) {
 	u := newGateTest(t)
 	u.AwaitEvent("", "c-cp-1")
+	awaitWritten(u.Env, u.c, standing{open: "v1.34.0", unmet: []string{nodesUpToDate}})
 	calls := u.awaitQuiet()
 	cost := meter(u.calls)
 

@@ -150,6 +150,7 @@ func TestPausedClusterIsMovedAndCarriesOn(t *testing.T) {
 	order := rig.Names(u.c.Machines())
 	u.upgradeUntil("c-cp-0", rig.UpgradeTo, channel134)
 	u.Await("the history has the Machine", func() bool { return rig.Mentions(rig.JSON(u.Get(rig.ConfigMap, historyMap)), "c-cp-0") })
+	awaitWritten(u.Env, u.c, standing{open: channel134, unmet: []string{nodesUpToDate}})
 	u.awaitQuiet()
 	writes := len(u.writes())
 

@@ -92,9 +92,10 @@ func (t teller) rollOutGoodChart() {
 func (t teller) haltBadChart() {
 	t.heading("11. The next chart is broken. It fails on the canaries, and the rollout halts.")
 	observer := t.askFor("1.2.0")
+	canary := t.awaitFailedCanary(observer)
 	t.AwaitPolicy("edge", "Halted", "addon cni 1.2.0", "failed on")
 	t.showPolicies("Halted", "addon cni 1.2.0")
-	t.expectShown(t.showCommand("rollout", "edge"), "addon cni 1.2.0", observer.Started()[0])
+	t.expectShown(t.showCommand("rollout", "edge"), "addon cni 1.2.0", canary)
 	t.showWaiting("has halted addon cni 1.2.0")
 
 	t.heading("12. The edit is reverted. The canaries go back at once, and the rest were never touched.")
@@ -105,7 +106,19 @@ func (t teller) haltBadChart() {
 		t.T.Fatalf("the broken chart went to %q", started)
 	}
 	t.showPolicies("Settled")
-	t.showHistory(observer.Started()[0])
+	t.showHistory(canary)
+}
+
+// awaitFailedCanary returns the first canary to start, once it has failed. The other may have halted the rollout before.
+func (t teller) awaitFailedCanary(observer rig.Observer) string {
+	t.Await("a canary starts", func() bool { return len(observer.Started()) > 0 })
+	canary := observer.Started()[0]
+	t.Await("the policy says that it failed on "+canary, func() bool {
+		return slices.ContainsFunc(t.Get(rig.RolloutPolicy, "edge").Items("status.changes"), func(change rig.Object) bool {
+			return rig.Mentions(rig.JSON(change["failed"]), "/"+canary)
+		})
+	})
+	return canary
 }
 
 func (t teller) showHistory(canary string) {
