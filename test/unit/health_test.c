@@ -299,7 +299,9 @@ static void a_kubelet_that_started_in_an_outage_owes_two_heartbeats(void **state
     expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
     renew_at(world, "08:00:20.500000");
     expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
-    renew_at(world, "08:00:30.500000");
+    renew_at(world, "08:00:24.000000"); /* it has started once more */
+    expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
+    renew_at(world, "08:00:34.000000");
     settle(world);
     expect_text(annotation(machine(world, "cp-1"), CAPSTAN_LAST_UPGRADE), NEW_VERSION);
 }

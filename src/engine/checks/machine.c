@@ -2,6 +2,8 @@
 #include "../health.h"
 #include "check.h"
 
+#define LEAST_RENEWAL_GAP_MS (9 * SECOND_MS)
+
 /* Cluster API keeps a Machine's NodeReady for five minutes after it loses the workload cluster. One that still shows as
  * healthy after this long has been seen alive. */
 #define STATUS_LAG_MS (6 * MINUTE_MS)
@@ -131,12 +133,20 @@ struct blocker *check_live_node(const struct query *query)
 }
 
 /* The renewTime has to change, so that no two clocks are compared. A node without a Lease has no such sign to give. */
+/* A kubelet renews its Lease every ten seconds, and at once when it starts. So a renewal that comes early may be from
+ * one that has started again, and has yet to restart the static pods. Both times are by the node's clock. */
+static bool is_next_heartbeat(const struct machine *machine, const char *noted, const char *renewed)
+{
+    const int64_t gap_ms = clock_parse(renewed) - clock_parse(noted);
+    return !text_equal(renewed, noted) && !(machine->reported && gap_ms > 0 && gap_ms < LEAST_RENEWAL_GAP_MS);
+}
+
 struct blocker *check_heartbeat(const struct query *query)
 {
     const struct node_view *view = query->view;
     const char *noted = query->node->claim->heartbeat;
     if (view->read_error || !view->heartbeat || !view->heartbeat->renewed ||
-        (noted && !text_equal(view->heartbeat->renewed, noted)))
+        (noted && is_next_heartbeat(query->node->machine, noted, view->heartbeat->renewed)))
         return NULL;
     return MACHINE_BLOCKER(query->node->machine, REASON_AWAITING_HEARTBEAT, "waiting for a heartbeat from its node");
 }

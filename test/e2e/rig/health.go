@@ -29,9 +29,13 @@ func (e *Env) markNode(machine, key string, set bool) error {
 	return e.Workload.API.Annotate(node, Object{key: map[bool]any{true: "true"}[set]})
 }
 
+// The nodes' clocks run twenty times as fast, so that by them a renewal follows ten seconds after the last.
+var clocksAgreed = time.Now()
+
 func (e *Env) renewLease(machine string) error {
+	now := time.Now().Add(19 * time.Since(clocksAgreed))
 	return e.Workload.API.Apply(Parse(`{apiVersion: %s, kind: Lease, metadata: {namespace: kube-node-lease, name: %s},
-		spec: {renewTime: %q}}`, Lease.GroupVersion(), e.NodeName(machine), time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
+		spec: {renewTime: %q}}`, Lease.GroupVersion(), e.NodeName(machine), now.UTC().Format("2006-01-02T15:04:05.000000Z")))
 }
 
 // heartbeats renews the Lease of each ready node twice a second, where a kubelet takes ten. To spare the API server it
