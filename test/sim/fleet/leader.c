@@ -56,6 +56,14 @@ void __wrap_queue_add(struct queue *queue, const char *key)
         timer_wake(&leader.errands[g_ascii_strtoull(key + strlen(NAMESPACE "/c"), NULL, 10)].timer, lag_ms(30));
 }
 
+/* Passes overlap on one thread here, so none may wait for another. */
+bool __wrap_config_cache_lock(struct config_cache *cache, const struct record *metadata)
+{
+    (void)cache;
+    (void)metadata;
+    return false;
+}
+
 void __wrap_recorder_add(struct recorder *recorder, const struct resource *resource, const struct record *about,
                          enum event_type type, const char *reason, const char *message, const char *cause)
 {
