@@ -141,9 +141,9 @@ void course_of_absent(const struct task *base, const struct addon *addon)
 {
     struct task task = *base;
     task.addon = addon;
-    if (!task.all->courses || !peek_stored(&task))
-        return;
-    course_begin(&task);
+    if (peek_stored(&task))
+        course_begin(&task);
     course_aim(&task, NULL);
-    task.course->state = COURSE_REACHED;
+    if (task.course)
+        task.course->state = COURSE_REACHED;
 }

@@ -123,11 +123,11 @@ struct seat *book_seat(struct book *book, const struct seat *model, bool named)
     if (seat->change) {
         seat->line = seat->change->line;
         seat->change->seats++;
+        if (seat->is_short && seat->change->asked++ == 0)
+            g_hash_table_add(book->open, seat->change);
     }
     if (seat->line)
         seat->line->seats++;
-    if (seat->is_short && seat->change->asked++ == 0)
-        g_hash_table_add(book->open, seat->change);
     seat->book = book;
     return seat;
 }

@@ -18,7 +18,7 @@ char *change_title(const struct change *change)
     static const char *const nouns[TRACK_ADDON] = { "Kubernetes", "snap", "maintenance" };
     const struct line *line = change->line;
     const enum track_kind kind = track_kind_of(line->track);
-    const char *addon = kind == TRACK_ADDON ? line->track + strlen(TRACK_ADDON_PREFIX) : NULL;
+    const char *addon = kind < TRACK_ADDON ? "" : line->track + strlen(TRACK_ADDON_PREFIX);
     g_autofree char *title = !addon                         ? g_strconcat(nouns[kind], " ", change->value, NULL)
                              : line->facet == FACET_VERSION ? g_strconcat("addon ", addon, " ", change->value, NULL)
                              : line->facet == FACET_ENTRY
