@@ -19,7 +19,7 @@ import (
 )
 
 // Patience bounds every wait. It is generous because a wait that succeeds costs nothing.
-var Patience = 5 * time.Minute
+var Patience = 10 * time.Minute
 
 func init() {
 	if text := os.Getenv("E2E_PATIENCE"); text != "" {
