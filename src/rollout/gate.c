@@ -19,11 +19,15 @@ char *change_title(const struct change *change)
     const struct line *line = change->line;
     const enum track_kind kind = track_kind_of(line->track);
     const char *addon = kind < TRACK_ADDON ? "" : line->track + strlen(TRACK_ADDON_PREFIX);
-    g_autofree char *title = !addon                         ? g_strconcat(nouns[kind], " ", change->value, NULL)
-                             : line->facet == FACET_VERSION ? g_strconcat("addon ", addon, " ", change->value, NULL)
-                             : line->facet == FACET_ENTRY
-                                 ? g_strconcat("the edit of addon ", addon, " in ConfigMap ", line->source, NULL)
-                                 : g_strconcat("the edit of addon ", addon, " in the catalog", NULL);
+    g_autofree char *title = NULL;
+    if (kind < TRACK_ADDON)
+        title = g_strconcat(nouns[kind], " ", change->value, NULL);
+    else if (line->facet == FACET_VERSION)
+        title = g_strconcat("addon ", addon, " ", change->value, NULL);
+    else if (line->facet == FACET_ENTRY)
+        title = g_strconcat("the edit of addon ", addon, " in ConfigMap ", line->source, NULL);
+    else
+        title = g_strconcat("the edit of addon ", addon, " in the catalog", NULL);
     return text_one_line(title, TITLE_LIMIT);
 }
 

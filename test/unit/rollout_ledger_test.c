@@ -270,6 +270,7 @@ static void a_canary_that_cannot_be_read_holds_the_later_waves(void **state)
     report(&desk, "canary2", "kubernetes", COURSE_UNKNOWN, "");
     ASKS("main1", "kubernetes", "v1.34.0", "AwaitingWave");
     expect_status(&desk, 0, "Progressing", "cannot tell how ns/canary2 stands");
+    expect_status(&desk, 0, "Progressing", "Kubernetes v1.34.0: wave main, 1 of 2 done");
 }
 
 static void a_wave_that_selects_nothing_holds_every_change(void **state)
