@@ -114,6 +114,18 @@ static bool visit(struct fleet *fleet, int index, const char *kubeconfig, int64_
     return found;
 }
 
+static void a_place_given_after_a_refusal_is_kept_for_the_next_pass(void **state)
+{
+    struct fleet *fleet = *state;
+    int refused = 0;
+    while (link_enter(&fleet->links[refused]))
+        refused++;
+    link_leave(&fleet->links[0], &(struct allowance){ 0 }, 0);
+    link_leave(&fleet->links[refused], &(struct allowance){ 0 }, 0);
+    assert_false(link_enter(&fleet->links[refused + 1]));
+    assert_true(link_enter(&fleet->links[refused]));
+}
+
 static void a_slow_pass_that_runs_out_gets_longer_each_time(void **state)
 {
     struct fleet *fleet = *state;
@@ -173,6 +185,7 @@ int main(void)
         cmocka_unit_test(those_that_wait_are_queued_in_turn_and_none_is_lost),
         cmocka_unit_test_setup_teardown(slow_clusters_leave_the_others_of_their_namespace_a_place, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_slow_pass_that_runs_out_gets_longer_each_time, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_place_given_after_a_refusal_is_kept_for_the_next_pass, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_connection_is_kept_while_its_cluster_is_polled_with_the_same_kubeconfig,
                                         set_up, tear_down),
     };

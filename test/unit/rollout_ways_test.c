@@ -137,6 +137,17 @@ static void a_pause_stops_what_only_waits_for_an_approval(void **state)
     expect_done(story, way);
 }
 
+static void a_frozen_status_proves_nothing(void **state)
+{
+    g_autoptr(story_t) story = under_policy(way_of(state), "", "");
+    for (int paused = 0; paused < 2; paused++) {
+        world_annotate(story->world, story->world->cluster, ANNOTATION_PAUSED, paused ? "" : NULL);
+        g_autoptr(snapshot_t) snapshot = world_snapshot(story->world);
+        g_autoptr(upgrade_status_t) status = engine_decide(snapshot, story->world->now_ms);
+        assert_int_equal(status->nodes_healthy, !paused);
+    }
+}
+
 static void expect_failure_and_retry(enum way_name way, const char *safeguards, const char *culprit)
 {
     g_autoptr(story_t) story = under_policy(way, safeguards, "");
@@ -178,6 +189,7 @@ int main(void)
         cmocka_unit_test(a_cluster_has_no_slot_outside_its_window),
         cmocka_unit_test(what_is_under_way_goes_on_under_a_new_policy),
         cmocka_unit_test(a_pause_stops_what_only_waits_for_an_approval),
+        cmocka_unit_test(a_frozen_status_proves_nothing),
         cmocka_unit_test(a_failed_machine_counts_until_the_change_is_done),
         cmocka_unit_test(a_failed_check_counts_until_the_change_is_done),
     };
