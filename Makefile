@@ -1,6 +1,6 @@
 # `make` builds build/capstan. The other targets live in mk/.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config

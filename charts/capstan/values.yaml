@@ -1,7 +1,7 @@
 image:
   # Required. No image is published: build the Dockerfile and push it to a registry of yours.
   repository: ""
-  # Default: the chart's appVersion. It may end in a digest: 0.1.0@sha256:...
+  # Default: the chart's appVersion. It may end in a digest: 0.2.0@sha256:...
   tag: ""
   pullPolicy: IfNotPresent
   # Names of Secrets in the release's namespace.
