@@ -23,6 +23,7 @@ static struct {
     unsigned idle_polls;
     int64_t poll_ms; /* while polls are being skipped, their interval; else 0 */
     int64_t polled_ms;
+    int64_t busy_ms; /* when a pass last wrote, or found the workload cluster changed */
     bool workload_changed;
 } loop;
 
@@ -82,6 +83,8 @@ static void plan_poll(int64_t again_ms, bool wrote)
 {
     loop.idle_polls = wrote || loop.workload_changed ? 0 : loop.idle_polls + 1;
     loop.polled_ms = schedule.now_ms;
+    if (loop.idle_polls == 0)
+        loop.busy_ms = schedule.now_ms;
     const bool is_poll = again_ms == SHORT_POLL_MS || again_ms == LONG_POLL_MS || (again_ms == CHECK_POLL_MS && !wrote);
     if (sim.scenario.thorough || !is_poll || loop.workload_changed) {
         timer_wake(&loop.pass, again_ms);
@@ -89,7 +92,9 @@ static void plan_poll(int64_t again_ms, bool wrote)
     }
 
     int64_t nap_ms = MIN(11 * SECOND_MS << MIN(loop.idle_polls, 4U), LONGEST_NAP_MS);
-    if (capstan.next_renewal_ms && loop.idle_polls < 3)
+
+    /* A burst of watch events makes idle passes too, and must not cost the first renewal after it. */
+    if (capstan.next_renewal_ms && (loop.idle_polls < 3 || capstan.next_renewal_ms <= loop.busy_ms + LEASE_INTERVAL_MS))
         nap_ms = MIN(nap_ms, capstan.next_renewal_ms - schedule.now_ms);
     loop.poll_ms = again_ms;
     timer_wake(&loop.pass, MAX(nap_ms, again_ms));

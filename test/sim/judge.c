@@ -335,6 +335,8 @@ static void judge_machine(struct node *node, const json_t *before, const json_t 
 
     const bool released = annotation_of(before, CAPSTAN_CLAIM) && !annotation_of(after, CAPSTAN_CLAIM);
     const bool maintained = became(before, after, CAPSTAN_MAINTAINED);
+    if (released)
+        judge_guards_of_release(node, claim_target(before));
     if (!released || node->status.deleting ||
         !(machine_under_way(before) || became(before, after, CAPSTAN_LAST_UPGRADE)))
         return;

@@ -105,6 +105,7 @@ const char *claim_target(const json_t *machine);
 /* judge_guards.c */
 void judge_guards_of_start(const struct node *node, bool again);
 void judge_guards_of_done(const struct node *node, const char *target);
+void judge_guards_of_release(const struct node *node, const char *target);
 void judge_point(enum point point, const char *what, const char *target); /* of the whole Cluster, as it is passed */
 void judge_check_job(const struct task *task);
 void judge_recovery(struct node *node);

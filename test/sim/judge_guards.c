@@ -85,6 +85,14 @@ void judge_point(enum point point, const char *what, const char *target)
     check_passed((struct passage){ what, point, g_intern_string(target) });
 }
 
+/* What a beforeMachine check has prepared, another operation's work on that Machine may have undone. */
+void judge_guards_of_release(const struct node *node, const char *target)
+{
+    EACH (struct task, task, sim.tasks)
+        task->outdated |= task->kind == TASK_CHECK && task->point == AT_BEFORE_MACHINE && task->about == node &&
+                          task->target != target && task->state == TASK_SUCCEEDED;
+}
+
 /* Each request is an operation of its own, and so is each catch-up. */
 void judge_check_job(const struct task *task)
 {
@@ -92,7 +100,11 @@ void judge_check_job(const struct task *task)
     const bool of_maintenance = job_variable(task->job->json, "CAPSTAN_MAINTENANCE_ID") != NULL;
     const int catch_ups = of_maintenance ? 0 : (int)verdict.sights[SIGHT_CATCH_UP];
     const int operations = sim.meddled && minor_of_option(task->target) ? G_MAXINT : 1 + catch_ups;
-    if (tasks_count(task, TASK_RUNNING) + tasks_count(task, TASK_SUCCEEDED) >= operations)
+    int jobs = tasks_count(task, TASK_RUNNING) + tasks_count(task, TASK_SUCCEEDED);
+    EACH (const struct task, other, sim.tasks)
+        jobs -= other->outdated && other->target == task->target && other->point == task->point &&
+                other->about == task->about;
+    if (jobs >= operations)
         breach(RULE_CHECK_TWICE, "%s is made, though %s of %s has had its Job", task->job->name,
                point_names[task->point], task->target);
 }

@@ -1,7 +1,6 @@
 /* A host as it really is, and what its kubelet and the node controller show of that. */
 #include "sim.h"
 
-#define LEASE_INTERVAL_MS (10 * SECOND_MS)
 #define GRACE_PERIOD_MS (40 * SECOND_MS) /* for which a silent node still shows as ready */
 
 enum {

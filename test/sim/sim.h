@@ -12,6 +12,7 @@
 #define CLUSTER_NAME "c"
 #define NEW_OPTION "channel=1.33-classic/stable"
 #define APPROVAL "sign-off"
+#define LEASE_INTERVAL_MS (10 * SECOND_MS)
 
 enum {
     OLD_MINOR = 32,
@@ -226,7 +227,8 @@ struct task {
     int exit_code;
     int boot; /* that a reboot is to end, or in which a patch succeeded */
     bool if_required;
-    bool asked; /* for a reboot */
+    bool asked;    /* for a reboot */
+    bool outdated; /* a check that has passed, before another operation's work on its Machine */
     struct timer timer;
 };
 

@@ -126,15 +126,19 @@ static bool machines_at_rest(void)
     return true;
 }
 
-/* The provider polls for ever when a standing order finds nothing to install. Capstan rightly waits for it. */
+/* The provider polls for ever when a standing order finds nothing to install. Capstan rightly waits for it.
+ * To take both requests away at once is a race with the provider's cache. A user who keeps losing it takes the group's
+ * first, and the Machine's at the next look. */
 static void call_off_the_provider(void)
 {
+    const bool in_turn = schedule.now_ms > user.calm_ms + PATIENCE_MS / 2;
     EACH (struct node, node, sim.nodes) {
         if (!node->provider_ordered)
             continue;
+        const bool too_soon = in_turn && annotation_of(node->group->object->json, K8SD_TO);
         ask(node->group->object, K8SD_TO, NULL);
         ask(node->group->object, K8SD_STATUS, NULL);
-        if (!machine_under_way(node->machine->json))
+        if (!too_soon && !machine_under_way(node->machine->json))
             ask(node->machine, K8SD_TO, NULL);
         node->provider_ordered = annotation_of(node->machine->json, K8SD_TO) != NULL;
     }
