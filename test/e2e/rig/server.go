@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,14 +36,24 @@ omitStages: [ResponseStarted, ResponseComplete]
 rules: [{level: Metadata, userGroups: ["system:serviceaccounts", audited]}]
 `
 
+// Tuning is for a program whose fleet is too large for the defaults. It applies to the servers that start afterwards.
+var Tuning struct {
+	Etcd                      []string // a program in place of Tool's, and further flags
+	ServerArgs, ServerEnviron []string
+}
+
 func startEtcd(t T) (url string) {
 	t.Helper()
 	dir := TempDir(t)
 	url, peers := "http://"+loopback(FreePort()), "http://"+loopback(FreePort())
-	StartProcess(t, filepath.Join(dir, "etcd.log"), nil, Tool(t, "etcd"), "--data-dir", filepath.Join(dir, "data"),
+	etcd := Tuning.Etcd
+	if etcd == nil {
+		etcd = []string{Tool(t, "etcd")}
+	}
+	StartProcess(t, filepath.Join(dir, "etcd.log"), nil, append(slices.Clone(etcd), "--data-dir", filepath.Join(dir, "data"),
 		"--listen-client-urls", url, "--advertise-client-urls", url, "--listen-peer-urls", peers,
 		"--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers, "--unsafe-no-fsync",
-	).awaitOK(t, url+"/health")
+	)...).awaitOK(t, url+"/health")
 	return url
 }
 
@@ -73,7 +84,8 @@ func launchServer(t T, etcd, capi string) *Server {
 }
 
 func (s *Server) launch() {
-	s.Process = StartProcess(s.owner, filepath.Join(s.Dir, "kube-apiserver.log"), lean, s.argv...)
+	s.Process = StartProcess(s.owner, filepath.Join(s.Dir, "kube-apiserver.log"), slices.Concat(lean, Tuning.ServerEnviron),
+		slices.Concat(s.argv, Tuning.ServerArgs)...)
 }
 
 // lean spends memory to save the CPU time that a small machine lacks.
@@ -105,6 +117,7 @@ type Request struct {
 	RequestURI string
 	UserAgent  string
 	User       struct{ Username string }
+	ObjectRef  struct{ Resource, Subresource string }
 	Received   time.Time `json:"requestReceivedTimestamp"`
 }
 
