@@ -81,18 +81,30 @@ func workerMachine(cluster string, i int) string {
 	return fmt.Sprintf("%s-md-0-7xk4q-%05d", cluster, i)
 }
 
-func writeCluster(in rig.Scope, name string) {
+// addonEntries has the first addon at that version, and that many components in the values of each.
+func addonEntries(owner, version string, components int) map[string]string {
 	entries := map[string]string{}
 	for _, addon := range addonNames {
-		entries[addon] = fmt.Sprintf("ChartName: %s\nChartVersion: 1.2.3\nRepositoryURL: https://charts.example.com\nValues:\n", addon)
-		for i := range 6 {
-			entries[addon] += fmt.Sprintf("  component%d: {replicas: 2, image: registry.example.com/mirror/%s, cluster: %s,"+
-				" resources: {requests: {cpu: 100m, memory: 128Mi}}}\n", i, addon, name)
+		var entry strings.Builder
+		fmt.Fprintf(&entry, "ChartName: %s\nChartVersion: %s\nRepositoryURL: https://charts.example.com\nValues:\n", addon, version)
+		for i := range components {
+			fmt.Fprintf(&entry, "  component%d: {replicas: 2, image: registry.example.com/mirror/%s, cluster: %s,"+
+				" resources: {requests: {cpu: 100m, memory: 128Mi}}}\n", i, addon, owner)
 		}
+		entries[addon], version = entry.String(), firstVersion
 	}
-	in.ApplyConfigMap(name+"-addons", entries)
+	return entries
+}
 
-	cluster := write(in, sample("Cluster", name, ""), nil, nil)
+const (
+	firstVersion    = "1.2.3"
+	usualComponents = 6
+)
+
+// writeCluster also writes the ConfigMap OWNER-addons, which the Cluster names.
+func writeCluster(in rig.Scope, name, owner string) {
+	in.ApplyConfigMap(owner+"-addons", addonEntries(owner, firstVersion, usualComponents))
+	cluster := write(in, rig.Parse(strings.Replace(rig.JSON(sample("Cluster", name, "")), name+"-addons", owner+"-addons", 1)), nil, nil)
 	plane := write(in, sample(kubeadm.Kind, name, ""), cluster, nil)
 	write(in, sample("MachineDeployment", name, ""), cluster, nil)
 	for i := range 3 {
@@ -106,24 +118,6 @@ func writeCluster(in rig.Scope, name string) {
 		write(in, sample("Machine", name, workerMachine(name, i)), set, rig.Object{rig.DeploymentLabel: name + "-md-0",
 			"cluster.x-k8s.io/set-name": set.Name(), "machine-template-hash": "2841937465-7xk4q", "topology.cluster.x-k8s.io/deployment-name": "md-0"})
 	}
-}
-
-// deploy does to a HelmChartProxy what CAAPH would have done once Helm succeeded.
-func deploy(in rig.Scope, proxy rig.Object) {
-	cluster, spec := proxy.Label(rig.ClusterLabel), rig.Parse(rig.JSON(proxy.Map("spec")))
-	reference := rig.Object{"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "name": cluster, "namespace": in.Namespace}
-	spec["clusterRef"], spec["values"] = reference, spec["valuesTemplate"]
-	delete(spec, "clusterSelector")
-	delete(spec, "valuesTemplate")
-
-	release := in.NewObject(rig.HelmReleaseProxy, spec.Str("chartName")+"-"+cluster+"-k8w2n", spec)
-	release.Set("metadata.labels", rig.Object{rig.ClusterLabel: cluster, "helmreleaseproxy.addons.cluster.x-k8s.io/helmchartproxy-name": proxy.Name()})
-	release.Set("metadata.finalizers", []string{"helmreleaseproxy.addons.cluster.x-k8s.io"})
-	release.Set("status", rig.Object{"status": "deployed", "revision": 1, "observedGeneration": 1,
-		"conditions": conditions("Ready ClusterAvailable HelmReleaseReady", 1)})
-	write(in, release, proxy, nil)
-	rig.Must(in.T, in.API.PatchStatus(proxy, rig.Object{"observedGeneration": 1, "matchingClusters": []rig.Object{reference},
-		"conditions": conditions("Ready HelmReleaseProxiesReady HelmReleaseProxySpecsUpToDate", 1)}))
 }
 
 // gateRequest is what Cluster API 1.14 sends: the Cluster without its status and managedFields.

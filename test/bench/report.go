@@ -2,10 +2,11 @@ package main
 
 import (
 	"fmt"
-	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 type samples []float64
@@ -36,38 +37,27 @@ func (s samples) String() string {
 	return fmt.Sprintf("%s (%s–%s)", figure(s.median()), figure(s.quantile(low)), figure(s.quantile(high)))
 }
 
-// target bounds a ratio. The zero value is none: the row is for information.
-type target struct{ least, most float64 }
-
-func atMost(ratio float64) target  { return target{0, ratio} }
-func atLeast(ratio float64) target { return target{ratio, math.Inf(1)} }
-
-func (t target) judge(ratio float64) string {
-	if t == (target{}) {
-		return ""
-	}
-	bound, verdict := "≤ "+figure(t.most), "met"
-	if t.least > 0 {
-		bound = "≥ " + figure(t.least)
-	}
-	if ratio < t.least || ratio > t.most {
-		verdict = "**missed**"
-	}
-	return bound + ": " + verdict
+// The report is Markdown, for docs/performance.md. Each row is printed at once, so a run that is cut short keeps it.
+func table(title string, columns ...string) {
+	fmt.Printf("\n| %s | %s |\n|---|%s\n", title, strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)))
 }
 
-// report is Markdown, for docs/performance.md.
-type report struct{ strings.Builder }
-
-func (r *report) table(first, second string) {
-	fmt.Fprintf(r, "\n| | %s | %s | Ratio | Target |\n|---|--:|--:|--:|---|\n", first, second)
+func row(what string, cells ...any) {
+	for _, cell := range cells {
+		what += fmt.Sprint(" | ", cell)
+	}
+	fmt.Printf("| %s |\n", what)
 }
 
-func (r *report) compare(what string, first, second samples, want target) {
-	ratio := first.median() / second.median()
-	fmt.Fprintf(r, "| %s | %v | %v | %s | %s |\n", what, first, second, figure(ratio), want.judge(ratio))
+// compare and alone are the rows of a table with two columns and their ratio.
+func compare(what string, first, second samples) {
+	row(what, first, second, figure(first.median()/second.median()))
 }
 
-func (r *report) bound(what string, value float64, most float64) {
-	fmt.Fprintf(r, "| %s | %s | | | %s |\n", what, figure(value), target{-1, most}.judge(value))
+func alone(what string, value any) { row(what, value, "", "") }
+
+var began = time.Now()
+
+func progress(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "%4.0f s  %s\n", time.Since(began).Seconds(), fmt.Sprintf(format, args...))
 }

@@ -18,7 +18,7 @@ func soak(t rig.T) {
 	f := newFleet(t)
 	capstan := f.startCapstan("")
 	capstan.awaitSettled(f.clusters())
-	asks, in, spare := f.watchAsks(), f.in(0), clusterName(clustersPerTeam-1)
+	asks, in, spare := f.watchAsks(""), f.in(0), clusterName(clustersPerTeam-1)
 	held, open := gateRequest(in, spare, "v1.34.0"), gateRequest(in, spare, "v1.33.1")
 	validation := rig.Object{"variables": held.At("cluster.spec.topology.variables")}
 
@@ -27,7 +27,7 @@ func soak(t rig.T) {
 	for round := 1; round <= soakRounds; round++ {
 		option := fmt.Sprint("revision=", round)
 		f.requestUpgrades(soakClusters, option)
-		capstan.assertHolds(held)
+		capstan.assertHolds(gateHook, held, controlPlaneMachine(spare, 0))
 		capstan.load(gateHook, held, 90_000)
 		capstan.load("ValidateTopology", validation, 9_960)
 		capstan.load(gateHook, open, 40) // Each of these reads live, on a worker.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -23,28 +22,35 @@ type subject struct {
 	t rig.T
 }
 
-// startCapstan serves one namespace, or with "" all.
-func (f *fleet) startCapstan(namespace string, args ...string) subject {
-	c := f.NewCapstan(append(args, "--kube-api-qps", "0")...) // The baseline has no limit either.
+// startCapstan serves one namespace, or with "" all. It has no rate limit, as the baseline has none.
+func (m *management) startCapstan(namespace string) subject {
+	return m.startCapstanWith(namespace, "--kube-api-qps", "0")
+}
+
+func (m *management) startCapstanWith(namespace string, args ...string) subject {
+	c := m.NewCapstan(args...)
 	at := slices.Index(c.Args, "--namespace")
 	if c.Args[at+1] = namespace; namespace == "" {
 		c.Args = slices.Delete(c.Args, at, at+2)
 	}
-	return subject{c.Start(), f.T}
+	return subject{c.Start(), m.T}
 }
 
-func (f *fleet) startBaseline() subject {
-	c := f.NewCapstan()
+// The rig turns streaming lists off for every child.
+var streaming = []string{"KUBE_FEATURE_WatchListClient=true"}
+
+func (m *management) startBaseline() subject {
+	c := m.NewCapstan()
 	_, port, _ := strings.Cut(c.WebhookAddr, ":")
-	c.Process = rig.StartProcess(f.T, filepath.Join(c.Dir, "baseline.log"), nil, rig.Repository("build/bench/baseline"),
+	c.Process = rig.StartProcess(m.T, filepath.Join(c.Dir, "baseline.log"), streaming, rig.Repository("build/bench/baseline"),
 		"--kubeconfig", filepath.Join(c.Dir, "kubeconfig"), "--webhook-port", port, "--webhook-cert-dir", c.Dir)
-	f.Await("the baseline has synced", func() bool {
+	m.Await("the baseline has synced", func() bool {
 		if !c.Running() {
-			f.T.Fatalf("the baseline has ended:\n%s", c.Log())
+			m.T.Fatalf("the baseline has ended:\n%s", c.Log())
 		}
 		return strings.Contains(c.Log(), "synced")
 	})
-	return subject{c, f.T}
+	return subject{c, m.T}
 }
 
 // cpuSeconds reads the clock that clock_getcpuclockid(3) would name.
@@ -75,40 +81,52 @@ func (s subject) get(url string) string {
 	return string(text)
 }
 
-func (s subject) metric(series string) (value float64) {
-	_, rest, _ := strings.Cut(s.get("http://"+s.MetricsAddr+"/metrics"), "\n"+series+" ")
-	fmt.Sscan(rest, &value)
-	return value
+// metric sums the series that have all those labels.
+func (s subject) metric(name string, labels ...string) (sum float64) {
+	for line := range strings.Lines(s.get("http://" + s.MetricsAddr + "/metrics")) {
+		if (strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")) && rig.Mentions(line, labels...) {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			rig.Must(s.t, err)
+			sum += value
+		}
+	}
+	return sum
+}
+
+func (s subject) hasDeployed(clusters int) bool {
+	return int(s.metric("capstan_addons", `state="deployed"`)) == clusters*len(addonNames) && s.metric("capstan_queue_depth") == 0
 }
 
 // awaitSettled waits until Capstan has listed everything, looked at every cluster and found its addons deployed.
 func (s subject) awaitSettled(clusters int) {
-	rig.Await(s.t, "Capstan has settled", func() bool {
-		return int(s.metric(`capstan_addons{state="deployed"}`)) == clusters*len(addonNames) && s.metric("capstan_queue_depth") == 0
-	})
+	rig.Await(s.t, "Capstan has settled", func() bool { return s.hasDeployed(clusters) })
 	s.awaitListed(0)
 }
 
-// awaitListed waits until, since that many requests, each of the fleet's kinds was listed and then watched.
+func ofKind(requests []rig.Request, plural string) []rig.Request {
+	return rig.Filter(requests, func(r rig.Request) bool { return strings.Contains(r.RequestURI, "/"+plural+"?") })
+}
+
+func isWatch(r rig.Request) bool  { return r.Verb == "watch" }
+func isList(r rig.Request) bool   { return r.Verb == "list" }
+func isStream(r rig.Request) bool { return strings.Contains(r.RequestURI, "sendInitialEvents=true") }
+
+// awaitListed waits until, since that many requests, each of the fleet's kinds was streamed, or listed and then watched.
 func (s subject) awaitListed(since int) {
 	rig.Await(s.t, "every kind is listed", func() bool {
-		requests := s.Requests()[since:]
-		return rig.Every(fleetKinds, func(plural string) bool {
-			ofKind := rig.Filter(requests, func(r rig.Request) bool { return strings.Contains(r.RequestURI, "/"+plural+"?") })
-			return slices.ContainsFunc(ofKind, func(r rig.Request) bool { return r.Verb == "list" }) && ofKind[len(ofKind)-1].Verb == "watch"
+		all := s.Requests()[since:]
+		return rig.Every(fleetKinds, func(kind rig.Kind) bool {
+			requests := ofKind(all, plural(kind))
+			listed := slices.IndexFunc(requests, isList)
+			return slices.ContainsFunc(requests, isStream) || listed >= 0 && slices.ContainsFunc(requests[listed:], isWatch)
 		})
 	})
 	awaitQuiet(s.t, s.Process, 0.01)
 }
 
-const gateHook = "AfterControlPlaneUpgrade"
-
-func (s subject) assertHolds(request rig.Object) {
-	answer := s.Call(gateHook, request)
-	machine := controlPlaneMachine(request.Str("cluster.metadata.name"), 0)
-	if answer.Str("status") != "Success" || answer.Int("retryAfterSeconds") == 0 || !rig.Mentions(answer.Str("message"), machine) {
-		s.t.Fatalf("the gate should be held for %s: %v", machine, answer)
-	}
+// calls lists its requests but for watches, since that many requests.
+func (s subject) calls(since int) []rig.Request {
+	return slices.DeleteFunc(s.Requests()[since:], isWatch)
 }
 
 var answeredOK = regexp.MustCompile(`status codes: (\d+) 2xx`)

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,11 +23,13 @@ type ask struct {
 	seen    time.Time
 }
 
-func (f *fleet) watchAsks() <-chan ask {
+// watchAsks watches one namespace, or with "" all.
+func (f *fleet) watchAsks(namespace string) <-chan ask {
 	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "cluster.x-k8s.io/v1beta2", Kind: "MachineList"}}
 	rig.Must(f.T, f.Client.List(ctx, list, client.Limit(1)))
 	day := int64(24 * 60 * 60)
-	watch, err := f.Client.Watch(ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion, TimeoutSeconds: &day}})
+	watch, err := f.Client.Watch(ctx, list, &client.ListOptions{Namespace: namespace,
+		Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion, TimeoutSeconds: &day}})
 	rig.Must(f.T, err)
 	f.T.Cleanup(watch.Stop)
 
@@ -105,7 +106,7 @@ const finishEvery = 400 * time.Millisecond
 
 // measureSteps has all the clusters upgrade at once, and times one step of each.
 func (f *fleet) measureSteps(capstan subject, clusters int) (stepMillis, bareMillis samples, requestsPerStep float64) {
-	asks := f.watchAsks()
+	asks := f.watchAsks("")
 	f.requestUpgrades(clusters, "revision=1")
 	var underWay []ask
 	for range clusters {
@@ -134,21 +135,16 @@ func (f *fleet) measureSteps(capstan subject, clusters int) (stepMillis, bareMil
 		a := f.next(asks)
 		stepMillis.add(a.seen.Sub(finished[a.cluster]).Seconds() * 1000)
 	}
-	requests := slices.DeleteFunc(capstan.Requests()[since:], func(r rig.Request) bool { return r.Verb == "watch" })
-	return stepMillis, bareMillis, float64(len(requests)) / float64(clusters)
+	return stepMillis, bareMillis, float64(len(capstan.calls(since))) / float64(clusters)
 }
 
-// measureWorkerSteps times a few steps through the MachineDeployment of a team's one cluster.
-func (f *fleet) measureWorkerSteps(in rig.Scope, capstan subject) (millis samples) {
-	asks := f.watchAsks()
-	in.Annotate(in.Get(rig.MachineDeployment, clusterName(0)+"-md-0"), rig.UpgradeTo, "revision=1")
-	a := f.next(asks)
-	for range *rounds {
-		awaitQuiet(f.T, capstan.Process, 0.01)
-		f.finish(a)
-		finished := time.Now()
-		a = f.next(asks)
-		millis.add(a.seen.Sub(finished).Seconds() * 1000)
-	}
-	return millis
+func (f *fleet) benchSteps() {
+	f.growTo(*fleetSize)
+	capstan := f.startCapstan("")
+	defer capstan.Stop()
+	capstan.awaitSettled(f.clusters())
+	steps, bare, requests := f.measureSteps(capstan, *fleetSize/10)
+	table(fmt.Sprint(*fleetSize/10, " clusters upgrading"), "Capstan", "Six round trips", "Ratio")
+	compare("One Machine finished to the next asked, ms", steps, bare)
+	compare("Requests for a step, Events included", samples{requests}, samples{6})
 }
