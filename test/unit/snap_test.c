@@ -1,6 +1,8 @@
 /* The snap executor beside a provider that retries at once, and that never ends a refresh with nothing to install. */
 #include "upgrading.h"
 
+#include "capstan/engine/holds.h"
+
 static void provider_writes(struct world *world, const char *status, const char *change_id)
 {
     world_annotate(world, machine(world, "cp-1"), K8SD_STATUS, status);
@@ -142,6 +144,19 @@ static void a_refresh_that_may_still_run_holds_what_does_not_come_to_it(void **s
     }
 }
 
+static void a_refresh_that_may_still_run_keeps_the_gate_shut(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = lost_sight_of("cp-2");
+    g_autoptr(snapshot_t) lost = world_snapshot(world);
+    g_autoptr(blocker_t) shut = hold_for_workers(lost, OLD_VERSION);
+    assert_non_null(shut);
+    assert_int_equal(shut->reason, REASON_SNAP_REFRESHING);
+
+    world_annotate(world, machine(world, "cp-2"), K8SD_CHANGE_ID, NULL);
+    g_autoptr(snapshot_t) confirmed = world_snapshot(world);
+    assert_null(hold_for_workers(confirmed, OLD_VERSION));
+}
+
 static void a_refresh_that_may_have_succeeded_is_not_undone_after_a_cancel(void **state G_GNUC_UNUSED)
 {
     g_autoptr(world_t) world = lost_sight_of("cp-1");
@@ -194,6 +209,7 @@ int main(void)
         cmocka_unit_test(a_failure_in_a_pause_does_not_block_a_move_for_good),
         cmocka_unit_test(a_refresh_that_may_still_run_goes_before_its_peers),
         cmocka_unit_test(a_refresh_that_may_still_run_holds_what_does_not_come_to_it),
+        cmocka_unit_test(a_refresh_that_may_still_run_keeps_the_gate_shut),
         cmocka_unit_test(a_refresh_that_may_have_succeeded_is_not_undone_after_a_cancel),
         cmocka_unit_test(a_second_refresh_that_works_is_not_undone_before_its_kubelet_shows),
         cmocka_unit_test(a_timeout_keeps_its_claim_until_the_provider_could_have_noted_a_refresh),

@@ -52,7 +52,7 @@ static struct blocker *machine_short(const struct query *query, const struct nod
     struct blocker *doubt = health_doubt(machine, ROLE, query->version);
     if (!doubt && machine->updating && !is_for_maintenance(query))
         return MACHINE_BLOCKER(machine, REASON_MACHINE_UPGRADING, ROLE " %s is being updated in place", name);
-    return doubt;
+    return doubt ? doubt : health_lost_refresh(machine);
 }
 
 static struct blocker *hosted_short(const struct subject *control_plane, const char *version)
