@@ -97,6 +97,7 @@ func (s subject) conflicts() float64 { return s.metric("capstan_api_requests_tot
 // measure counts from the start of the work until Capstan has found every addon deployed and makes no more requests.
 func (c *crowd) measure(what string, capstan subject, work func()) cost {
 	since, conflicts, cpu, from := len(capstan.Requests()), capstan.conflicts(), capstan.cpu(), time.Now()
+	serverCPU := cpuSeconds(c.T, c.Management.Process)
 	work()
 	c.Await("Capstan has settled", func() bool {
 		before := capstan.metric("capstan_api_requests_total")
@@ -107,6 +108,7 @@ func (c *crowd) measure(what string, capstan subject, work func()) cost {
 	took := time.Since(from).Seconds()
 	spent := cost{what, c.size, samples{capstan.cpu() - cpu}, samples{capstan.megabytes("VmHWM")}, capstan.calls(since), capstan.conflicts() - conflicts, took}
 	spent.print()
+	progress("that took the API server %.0f s of CPU time", cpuSeconds(c.T, c.Management.Process)-serverCPU)
 	return spent
 }
 

@@ -40,7 +40,7 @@ var (
 	fleetSize    = flag.Int("clusters", 1000, "the size of the fleet: a multiple of 100")
 	crowds       = flag.String("crowds", "100,1000,10000", "the sizes of the crowd, which shares one ConfigMap: rising, from 100")
 	slim         = flag.Bool("slim", false, "leave managedFields out of the crowd's Machines and groups, to spare the API server memory")
-	serverMemory = flag.String("server-memory", "14GiB", "the API server's GOMEMLIMIT")
+	serverMemory = flag.String("server-memory", "12GiB", "the API server's GOMEMLIMIT")
 	rounds       = flag.Int("rounds", 3, "how often each start and each load is repeated")
 	soaking      = flag.Bool("soak", false, "run the soak instead")
 	keep         = flag.Bool("keep", false, "only build the fleet, or with -only=crowd the largest crowd, and keep it for a profiler until interrupted")
