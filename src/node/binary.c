@@ -1,5 +1,6 @@
 #include "binary.h"
 
+#include "checksum.h"
 #include "host.h"
 
 #include "capstan/base/error.h"
@@ -8,7 +9,6 @@
 #include "capstan/base/version.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,44 +18,22 @@
 enum {
     BINARY_LIMIT = 512 << 20,
     CHECKSUM_LIMIT = 4096,
-    CHECKSUM_DIGITS = 64,
 };
 
-struct checksum {
-    char hex[CHECKSUM_DIGITS + 1];
-};
-
-/* Empty if the file cannot be read. OpenSSL is several times as fast at this as GLib. */
-static struct checksum checksum_of(const char *path)
-{
-    struct checksum sum = { "" };
-    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
-    unsigned char digest[CHECKSUM_DIGITS / 2];
-    if (file &&
-        EVP_Digest(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), digest, NULL, EVP_sha256(), NULL))
-        for (size_t i = 0; i < sizeof digest; i++)
-            g_snprintf(sum.hex + 2 * i, 3, "%02x", digest[i]);
-    return sum;
-}
-
-/* The digits alone, or sha256sum's line. */
 static bool fetch_checksum(const char *program, struct mirror *mirror, struct checksum *out, GError **error)
 {
     g_autofree char *name = g_strconcat(program, ".sha256", NULL);
     const int fd = memfd_create(name, MFD_CLOEXEC);
     if (fd < 0)
         return host_fail(error, "hold", name);
-    char text[CHECKSUM_DIGITS + 2] = "";
+    char bytes[CHECKSUM_LIMIT];
     const bool fetched = mirror_fetch(mirror, name, fd, "memory", CHECKSUM_LIMIT, error);
-    const bool readable = pread(fd, text, sizeof text - 1, 0) > 0;
+    const ssize_t length = pread(fd, bytes, sizeof bytes, 0);
     close(fd);
     if (!fetched)
         return false;
-    if (!readable || strspn(text, "0123456789abcdefABCDEF") != CHECKSUM_DIGITS)
-        return fail(error, ERROR_INVALID, "the mirror's %s holds no SHA-256 checksum", name);
-    for (size_t i = 0; i < CHECKSUM_DIGITS; i++)
-        out->hex[i] = g_ascii_tolower(text[i]);
-    return true;
+    return (length > 0 && checksum_parse(bytes, (size_t)length, out)) ||
+           fail(error, ERROR_INVALID, "the mirror's %s holds no SHA-256 checksum", name);
 }
 
 static bool fetch(const struct binary *binary, struct mirror *mirror, const struct checksum *wanted, GError **error)
