@@ -39,16 +39,16 @@ struct config *config_parse(const json_t *data, bool catalog)
     config->too_many = json_object_size(data) > ADDON_COUNT_LIMIT;
     config->memo = values_memo_new();
 
-    size_t size = 0;
     const char *name;
     const json_t *text;
     json_object_foreach (config->too_many ? NULL : (json_t *)data, name, text) {
         struct entry *entry = entry_parse(name, text, catalog);
         g_ptr_array_add(config->entries, entry);
-        size += entry->size;
-        config->too_large = size > LAYER_SIZE_LIMIT;
+        config->size += entry->size;
+        config->too_large = config->size > LAYER_SIZE_LIMIT;
         if (config->too_large) {
             g_ptr_array_set_size(config->entries, 0);
+            config->size = 0;
             break;
         }
     }

@@ -11,6 +11,7 @@
 void desired_clear(struct desired *desired)
 {
     json_decref(desired->spec);
+    json_decref(desired->options);
     g_free(desired->revision);
     g_free(desired->version);
     g_free(desired->values);
@@ -74,7 +75,12 @@ static void choose_values(const struct task *task, struct desired *desired)
         values = values_compose(own);
         desired->own_values = values.text && (!task->adopting || values_cover(task->proxy->values, values.text));
     }
-    desired->values = g_strdup(desired->own_values ? values.text : addon->values);
+    desired->values = desired->own_values ? g_steal_pointer(&values.text) : NULL;
+}
+
+static char *values_of(const struct task *task, const struct desired *desired)
+{
+    return desired->own_values ? g_strdup(desired->values) : addon_values(task->addon);
 }
 
 static json_t *build_options(const struct addon *addon)
@@ -143,13 +149,15 @@ static void choose_wait(const struct task *task, const struct desired *desired, 
 
 /* The revision heads the values as a comment. That ties a release proxy to the spec it was made from, and has CAAPH
  * pass on new options and credentials, which it otherwise holds back until the version or the values change. */
-static void seal(const struct task *task, struct desired *desired)
+json_t *desired_seal(const struct task *task, const struct desired *desired)
 {
-    g_autofree char *text = json_to_text(desired->spec);
-    desired->revision = text_hash(text, ADDON_HASH_DIGITS);
-    json_object_set_new(desired->spec, "valuesTemplate",
-                        json_sprintf(REVISION_PREFIX "%s\n%s", desired->revision, desired->values));
-    choose_wait(task, desired, json_object_get(desired->spec, "options"));
+    g_autofree char *values = values_of(task, desired);
+    g_autofree char *revision =
+        desired->revision ? g_strdup(desired->revision) : values_revision(values, desired->spec);
+    json_t *spec = json_copy(desired->spec);
+    json_object_set_new(spec, "valuesTemplate", json_sprintf(REVISION_PREFIX "%s\n%s", revision, values));
+    json_object_set(spec, "options", desired->options);
+    return spec;
 }
 
 bool desired_build(struct task *task, struct desired *out)
@@ -169,13 +177,17 @@ bool desired_build(struct task *task, struct desired *out)
     /* CAAPH would reinstall even for a slash. */
     const bool same_repository = installed && release_same_repository(installed->repository, wanted->repository);
     out->reinstalls = move != NULL;
-    out->spec = json_pack("{s{s{ss}} ss ss ss ss ss ss so}", "clusterSelector", "matchLabels", LABEL_CLUSTER_NAME,
-                          task->cluster->record.name, "chartName", wanted->chart, "repoURL",
-                          same_repository ? installed->repository : wanted->repository, "releaseName", wanted->name,
-                          "namespace", wanted->namespace, "version", out->version, "valuesTemplate", out->values,
-                          "options", build_options(task->addon));
+    out->spec =
+        json_pack("{s{s{ss}} ss ss ss ss ss so}", "clusterSelector", "matchLabels", LABEL_CLUSTER_NAME,
+                  task->cluster->record.name, "chartName", wanted->chart, "repoURL",
+                  same_repository ? installed->repository : wanted->repository, "releaseName", wanted->name,
+                  "namespace", wanted->namespace, "version", out->version, "options", build_options(task->addon));
     add_registry_secrets(task, out->spec);
-    seal(task, out);
+    if (task->proxy)
+        out->revision =
+            out->own_values ? values_revision(out->values, out->spec) : values_recall_revision(task->addon, out->spec);
+    out->options = build_options(task->addon);
+    choose_wait(task, out, out->options);
     return true;
 }
 
@@ -189,7 +201,8 @@ char *desired_describe(const struct task *task, const struct desired *desired)
         return g_strdup_printf("uninstall, then install %s, to change %s", desired->version, move);
     }
     if (task->adopting) {
-        g_autofree char *changes = values_list_changes(proxy->values, desired->values);
+        g_autofree char *values = values_of(task, desired);
+        g_autofree char *changes = values_list_changes(proxy->values, values);
         return g_strdup_printf("adopt HelmChartProxy %s at %s%s%s", proxy->record.name, desired->version,
                                changes ? ", and change these values: " : "", text_or_empty(changes));
     }
@@ -220,7 +233,7 @@ void desired_preview(const struct task *task, bool kept)
     const bool allowed = desired_build(&trial, &desired);
     g_autoptr(blocker_t) refusal = outcome.blocker;
 
-    task->status->values_wanted = g_strdup(desired.values);
+    task->status->values_wanted = values_of(task, &desired);
     if (!kept || (allowed && desired_is_met(task, &desired)))
         return;
     task->status->pending = due_lacks_catalog(task) ? g_strdup("wait for the catalog, which is missing")

@@ -110,7 +110,8 @@ static json_t *peek_creation(struct task *task, const json_t *spec)
 void proxy_write(struct task *task, const struct desired *desired, const char *stamp)
 {
     const struct chart_proxy *proxy = task->proxy;
-    json_t *object = proxy ? peek_patch(task) : peek_creation(task, desired->spec);
+    json_auto_t *spec = desired_seal(task, desired);
+    json_t *object = proxy ? peek_patch(task) : peek_creation(task, spec);
     set_identity(task, object);
     record_entry(task, object);
     if (proxy || stamp) {
@@ -126,10 +127,10 @@ void proxy_write(struct task *task, const struct desired *desired, const char *s
     if (proxy && text_equal(proxy->revision, desired->revision))
         return;
 
-    g_autofree char *applied = json_to_text(desired->spec);
+    g_autofree char *applied = json_to_text(spec);
     patch_annotate(object, CAPSTAN_APPLIED, applied);
     if (proxy)
-        patch_spec(task, object, desired->spec);
+        patch_spec(task, object, spec);
 }
 
 /* From its own record of what was written, so that a repair takes nothing new from the catalog. */

@@ -77,11 +77,12 @@ static void resolve_values(struct addon *addon, const struct layers *layers)
                           given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE);
 
     const struct config *keeper = layers->config_map ? layers->config_map : layers->catalog;
-    g_autofree char *key = g_strconcat(addon->name, "/", layers->catalog ? layers->catalog->digest : "", NULL);
-    const struct values values = values_recall(keeper ? keeper->memo : NULL, key, addon->entries);
-    addon->values = values.text;
-    if (values.problem)
-        note_take(addon, blamed, values.text != NULL, values.problem);
+    addon->memo = keeper ? keeper->memo : NULL;
+    addon->values_key = values_key(addon->name, layers->catalog, addon->entries);
+    char *problem = NULL;
+    const bool accepted = values_check(addon, &problem);
+    if (problem)
+        note_take(addon, blamed, accepted, problem);
 }
 
 static void resolve_prerequisites(struct addon *addon, const char *cluster)
@@ -159,7 +160,7 @@ static void addon_free(struct addon *addon)
     g_ptr_array_unref(addon->depends_on);
     g_free(addon->name);
     g_free(addon->inputs);
-    g_free(addon->values);
+    g_free(addon->values_key);
     g_free(addon->prerequisites);
     g_free(addon);
 }

@@ -55,10 +55,11 @@ bool conflict_check(struct task *task, const struct release *release);
 /* desired.c: the spec that the proxy should have. */
 
 typedef struct desired {
-    json_t *spec;
-    char *revision; /* a hash of what the entry asks for */
+    json_t *spec;    /* as its revision counts it, but without the values */
+    json_t *options; /* as they are written */
+    char *revision;  /* a hash of what the entry asks for; NULL without a proxy to compare it with */
     char *version;
-    char *values;
+    char *values;    /* NULL unless they are its own */
     bool own_values; /* those leave out the catalog's */
     bool reinstalls;
 } desired_t;
@@ -68,6 +69,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(desired_t, desired_clear)
 
 /* Concludes if the change is refused. */
 bool desired_build(struct task *task, struct desired *out);
+
+/* The whole spec, to be written. */
+json_t *desired_seal(const struct task *task, const struct desired *desired);
 char *desired_describe(const struct task *task, const struct desired *desired);
 
 /* Whether the proxy has all of it already. */

@@ -4,6 +4,7 @@
 
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
+#include "capstan/capi/addon_kinds.h"
 
 #include <string.h>
 
@@ -105,4 +106,12 @@ struct values values_compose(const struct entry *const entries[LAYER_COUNT])
         .problem = g_strdup_printf("the values come to more than %d KiB; give only those that differ from the chart's",
                                    VALUES_LIMIT / 1024),
     };
+}
+
+char *values_revision(const char *text, const json_t *spec)
+{
+    json_auto_t *whole = json_copy((json_t *)spec);
+    json_object_set_new(whole, "valuesTemplate", json_string(text));
+    g_autofree char *written = json_to_text(whole);
+    return text_hash(written, ADDON_HASH_DIGITS);
 }

@@ -1,6 +1,8 @@
+#include "../../src/addons/values.h"
 #include "capstan/addons/resolution.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
+#include "capstan/base/text.h"
 #include "capstan/base/yaml.h"
 #include "capstan/cache/config_cache.h"
 
@@ -45,6 +47,14 @@ static const struct addon *peek_sound(const struct resolution *resolution)
     return addon;
 }
 
+/* Valid until the next call. */
+static const char *peek_values(const struct addon *addon)
+{
+    static char *values;
+    g_free(values);
+    return values = addon_values(addon);
+}
+
 static void assert_problem(const struct resolution *resolution, const char *name, const char *expected)
 {
     g_autoptr(GString) all = g_string_new(NULL);
@@ -71,7 +81,7 @@ static void every_way_of_typing_an_entry_means_the_same(void **state G_GNUC_UNUS
     for (size_t index = 0; index < G_N_ELEMENTS(spellings); index++) {
         g_autoptr(resolution_t) typed = resolve_app(NULL, spellings[index], NULL);
         assert_string_equal(peek_sound(typed)->inputs, peek_sound(clean)->inputs);
-        assert_string_equal(peek_sound(typed)->values, "a:\n  size: 1\nb:\n  size: 1\n");
+        assert_string_equal(peek_values(peek_sound(typed)), "a:\n  size: 1\nb:\n  size: 1\n");
     }
 }
 
@@ -182,7 +192,7 @@ static void a_stock_values_file_counts_by_what_is_kept(void **state G_GNUC_UNUSE
         g_string_append_printf(text, "  # -- %0150d {{ .Release.Name }}\n  part%d:\n    enabled: false\n", 0, index);
     g_autoptr(resolution_t) resolution = resolve_app(NULL, text->str, NULL);
     assert_true(text->len > ENTRY_SIZE_LIMIT);
-    assert_true(g_str_has_suffix(peek_sound(resolution)->values, "part999:\n  enabled: false\n"));
+    assert_true(g_str_has_suffix(peek_values(peek_sound(resolution)), "part999:\n  enabled: false\n"));
 }
 
 static void the_variable_has_the_last_word(void **state G_GNUC_UNUSED)
@@ -190,7 +200,7 @@ static void the_variable_has_the_last_word(void **state G_GNUC_UNUSED)
     g_autoptr(resolution_t) merged =
         resolve_app(CHART "Values: {a: {b: 1}}", "{Enabled: false, Values: {a: {c: 1, d: 1}}}",
                     "app: {enabled: true, values: {a: {c: 'on', d: null}}, chartVersion: 104.1.1_up57.0.3}");
-    assert_string_equal(peek_sound(merged)->values, "a:\n  b: 1\n  c: \"on\"\n  d: null\n");
+    assert_string_equal(peek_values(peek_sound(merged)), "a:\n  b: 1\n  c: \"on\"\n  d: null\n");
     assert_string_equal(peek_sound(merged)->release.version, "104.1.1+up57.0.3");
     g_autoptr(resolution_t) disabled = resolve_app(NULL, CHART "Enabled: true", "app: {enabled: false}");
     assert_false(peek_sound(disabled)->enabled);
@@ -216,7 +226,31 @@ static void clusters_that_share_a_config_map_keep_their_own_values(void **state 
         json_auto_t *charts = parse(rows[index].charts);
         g_autoptr(config_t) catalog = defaults ? config_parse(defaults, true) : NULL;
         g_autoptr(resolution_t) resolution = resolution_new(&(struct layers){ catalog, shared, charts, "prod", NULL });
-        assert_string_equal(peek_sound(resolution)->values, rows[index].values);
+        assert_string_equal(peek_values(peek_sound(resolution)), rows[index].values);
+    }
+}
+
+/* Ten of 150 kB are more than the memo keeps the text of. The second round finds the revisions there. */
+static void long_values_and_their_revisions_are_the_same_however_they_are_found(void **state G_GNUC_UNUSED)
+{
+    g_autofree char *filler = g_strnfill(150000, 'x');
+    g_autofree char *entry = g_strconcat(CHART "Values: {a: ", filler, "}", NULL);
+    json_auto_t *data = json_pack("{ss}", "app", entry);
+    g_autoptr(config_t) own = config_parse(data, false);
+    for (int call = 0; call < 40; call++) {
+        const int cluster = call % 10, version = call / 10 % 2;
+        json_auto_t *charts = json_pack("{s{s{si}}}", "app", "values", "b", cluster);
+        g_autoptr(resolution_t) resolution =
+            resolution_new(&(struct layers){ .config_map = own, .charts = charts, .cluster = "prod" });
+        g_autofree char *values = g_strdup_printf("a: %s\nb: %d\n", filler, cluster);
+        assert_string_equal(peek_values(peek_sound(resolution)), values);
+
+        json_auto_t *spec = json_pack("{si}", "version", version);
+        g_autofree char *revision = values_recall_revision(peek_sound(resolution), spec);
+        json_object_set_new(spec, "valuesTemplate", json_string(values));
+        g_autofree char *whole = json_to_text(spec);
+        g_autofree char *expected = text_hash(whole, ADDON_HASH_DIGITS);
+        assert_string_equal(revision, expected);
     }
 }
 
@@ -247,7 +281,7 @@ static void values_are_merged_under_and_over_a_template(void **state G_GNUC_UNUS
         g_autofree char *own = json_to_text(fields);
         g_autofree char *charts = g_strconcat("app:\n  values: ", rows[index].over, NULL);
         g_autoptr(resolution_t) resolution = resolve_app(catalog, own, charts);
-        g_autoptr(GString) text = g_string_new(peek_sound(resolution)->values);
+        g_autoptr(GString) text = g_string_new(peek_values(peek_sound(resolution)));
         g_string_replace(text, "{{\"\"}}", "", 0);
         assert_string_equal(text->str, rows[index].text);
     }
@@ -263,7 +297,7 @@ static void layers_override_field_by_field_and_values_merge_deeply(void **state 
     const struct addon *addon = peek_sound(resolution);
     assert_string_equal(addon->release.version, "3.0.0");
     assert_string_equal(addon->release.repository, "https://charts.test");
-    assert_string_equal(addon->values, "a:\n  b: 1\n  c: '{{\"{{\"}} x }}'\ngone: null\nlist:\n- 3\n");
+    assert_string_equal(peek_values(addon), "a:\n  b: 1\n  c: '{{\"{{\"}} x }}'\ngone: null\nlist:\n- 3\n");
     assert_string_equal(addon->prerequisites, "{\"namespace\":\"system\",\"secrets\":{\"key\":\"prod-key\"}}");
 }
 
@@ -273,7 +307,7 @@ static void a_template_may_mention_what_it_must_not_call(void **state G_GNUC_UNU
         NULL,
         CHART "Values: {b: 1}\nValuesTemplate: |\n  env: {{ .Cluster.env }}{{ $env := \"env\" }}\n  c:\n    b: 1\n",
         NULL);
-    assert_true(g_str_has_suffix(peek_sound(resolution)->values, "\nb: 1\n"));
+    assert_true(g_str_has_suffix(peek_values(peek_sound(resolution)), "\nb: 1\n"));
 
     g_autoptr(resolution_t) blocks = resolve_app(
         NULL, CHART "ValuesTemplate: '{{if(.end)}}a: {{ \"if\" }}{{ else if .b }}{{/* end */}}{{- end -}}'", NULL);
@@ -415,6 +449,7 @@ int main(void)
         cmocka_unit_test(a_stock_values_file_counts_by_what_is_kept),
         cmocka_unit_test(the_variable_has_the_last_word),
         cmocka_unit_test(clusters_that_share_a_config_map_keep_their_own_values),
+        cmocka_unit_test(long_values_and_their_revisions_are_the_same_however_they_are_found),
         cmocka_unit_test(values_are_merged_under_and_over_a_template),
         cmocka_unit_test(layers_override_field_by_field_and_values_merge_deeply),
         cmocka_unit_test(a_template_may_mention_what_it_must_not_call),

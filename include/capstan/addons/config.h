@@ -8,6 +8,7 @@ typedef struct config {
     GPtrArray *entries; /* in name order */
     bool too_many;      /* it has more than ADDON_COUNT_LIMIT, and none was read */
     bool too_large;     /* they come to more than LAYER_SIZE_LIMIT, and none was kept */
+    size_t size;        /* of the entries, as LAYER_SIZE_LIMIT counts */
     char *digest;
     struct values_memo *memo; /* what was composed of its entries: the one part that changes, under its own lock */
 } config_t;

@@ -25,9 +25,10 @@ struct addon {
     char *inputs; /* a hash of the cluster's own entry and its Kubernetes version */
 
     struct release release;
-    bool names_version; /* the cluster does, not the catalog */
-    bool names_values;  /* likewise */
-    char *values;       /* a template for CAAPH */
+    bool names_version;       /* the cluster does, not the catalog */
+    bool names_values;        /* likewise */
+    struct values_memo *memo; /* this and the next are for addon_values */
+    char *values_key;
     const json_t *options;
     GPtrArray *depends_on; /* addons */
     const char *min_control_plane_version;
@@ -52,6 +53,9 @@ void resolution_free(struct resolution *resolution);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(resolution_t, resolution_free)
 
 const struct addon *resolution_peek(const struct resolution *resolution, const char *name);
+
+/* A template for CAAPH. Only for an addon that is enabled and has no error. It may have to be composed anew. */
+char *addon_values(const struct addon *addon);
 
 /* By semantic versioning, with missing numbers as 0. False if either is no version. */
 bool chart_version_compare(const char *a, const char *b, int *out_order);
