@@ -2,6 +2,7 @@
 
 #include "capstan/controller/apply.h"
 #include "capstan/engine/decide.h"
+#include "capstan/kube/allowance.h"
 
 static const struct hook_response pass_now = { .outcome = HOOK_PASS };
 static const struct hook_response defer = { .outcome = HOOK_DEFER };
@@ -39,8 +40,9 @@ static struct hook_response from_live_read(struct call *call, const struct quest
     return hold_take(g_steal_pointer(&blocker->message));
 }
 
-struct hook_response answer(struct cache *cache, const struct question *question, const char *namespace,
-                            const char *name, const char *argument, enum hook_thread thread)
+static struct hook_response observe_and_answer(struct cache *cache, const struct question *question,
+                                               const char *namespace, const char *name, const char *argument,
+                                               enum hook_thread thread)
 {
     g_auto(pass_t) pass = pass_begin(cache, namespace, name);
     if (!pass_serves(&pass))
@@ -62,4 +64,15 @@ struct hook_response answer(struct cache *cache, const struct question *question
         return hold_take(g_strconcat("Capstan cannot read the Cluster: ", error->message, NULL));
     return question->passes_if_absent ? pass_now
                                       : hold_take(g_strdup_printf("Cluster %s/%s does not exist", namespace, name));
+}
+
+/* Cluster API asks again after a hold. To wait out a 429 here would tie up one of its threads, and one of ours. */
+struct hook_response answer(struct cache *cache, const struct question *question, const char *namespace,
+                            const char *name, const char *argument, enum hook_thread thread)
+{
+    struct allowance allowance = { .deadline_ms = INT64_MAX, .hurried = true };
+    api_allow(&allowance);
+    const struct hook_response response = observe_and_answer(cache, question, namespace, name, argument, thread);
+    api_allow(NULL);
+    return response;
 }

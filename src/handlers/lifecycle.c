@@ -1,5 +1,6 @@
 /* The lifecycle hooks: what each one waits for. */
 #include "answer.h"
+#include "weight.h"
 
 #include "capstan/base/clock.h"
 #include "capstan/cache/discovery.h"
@@ -14,6 +15,10 @@ static struct blocker *hold_for_addons(struct call *call, unsigned checks)
 {
     if (snapshot_skip(call->snapshot).addons)
         return NULL;
+    if (call->snapshot->source == SOURCE_CACHE && weight_needs_worker(call->pass, call->snapshot->cluster)) {
+        call->changes->needs_live = true;
+        return NULL;
+    }
 
     g_auto(addon_holds_t) holds = observe_addon_holds(call->pass, call->snapshot);
     call->changes->needs_live |= holds.needs_live;

@@ -1,5 +1,6 @@
 #include "workers.h"
 
+#include "capstan/base/text.h"
 #include "capstan/base/thread.h"
 #include "capstan/hooks/limits.h"
 
@@ -23,6 +24,7 @@ struct workers {
     pthread_mutex_t lock;
     pthread_cond_t wake_worker;
     GQueue waiting;
+    GQueue running;
     GQueue done;
     bool stopping;
 };
@@ -36,15 +38,42 @@ static void job_free(struct workers *workers, struct hook_job *job)
     g_free(job);
 }
 
-/* NULL means stop. */
+/* The calls that are about no Cluster count as one namespace. */
+static unsigned count_running_beside(const struct workers *workers, const struct hook_job *job)
+{
+    unsigned count = 0;
+    for (const GList *link = workers->running.head; link; link = link->next) {
+        const struct hook_job *other = link->data;
+        count += text_equal(text_or_empty(other->request->view.namespace), text_or_empty(job->request->view.namespace));
+    }
+    return count;
+}
+
+/* Of the jobs whose namespace has room, the first of those that have the fewest threads; or NULL. */
+static struct hook_job *peek_next(const struct workers *workers)
+{
+    struct hook_job *next = NULL;
+    unsigned fewest = LIMIT_NAMESPACE_WORKERS;
+    for (const GList *link = workers->waiting.head; link && fewest > 0; link = link->next) {
+        const unsigned count = count_running_beside(workers, link->data);
+        if (count < fewest) {
+            fewest = count;
+            next = link->data;
+        }
+    }
+    return next;
+}
+
+/* NULL means stop. What waits by then is left to the threads that still run. */
 static struct hook_job *await_job(struct workers *workers)
 {
     pthread_mutex_lock(&workers->lock);
-    while (!workers->waiting.head && !workers->stopping)
+    struct hook_job *job;
+    while (!(job = peek_next(workers)) && !workers->stopping)
         pthread_cond_wait(&workers->wake_worker, &workers->lock);
-    struct hook_job *job = g_queue_peek_head(&workers->waiting);
     if (job) {
         g_queue_unlink(&workers->waiting, &job->link);
+        g_queue_push_tail_link(&workers->running, &job->link);
         job->started = true;
     }
     pthread_mutex_unlock(&workers->lock);
@@ -58,7 +87,10 @@ static void *work(void *argument)
         job->response = router_call(workers->router, job->hook, &job->request->view, HOOK_ON_WORKER);
 
         pthread_mutex_lock(&workers->lock);
+        g_queue_unlink(&workers->running, &job->link);
         g_queue_push_tail_link(&workers->done, &job->link);
+        if (workers->waiting.head) /* This thread may take another job than the one that it has made room for. */
+            pthread_cond_signal(&workers->wake_worker);
         pthread_mutex_unlock(&workers->lock);
         event_active(workers->wake_loop, 0, 0);
     }

@@ -53,13 +53,6 @@ static const struct {
     [API_DELETE] = { "DELETE", "delete", "application/json", NULL },
 };
 
-static _Thread_local struct allowance *thread_allowance;
-
-void api_allow(struct allowance *allowance)
-{
-    thread_allowance = allowance;
-}
-
 void api_global_init(void)
 {
     http_global_init();
@@ -199,6 +192,9 @@ static bool renew(struct api *api, const struct api_exchange *call, struct crede
 /* Waits as long as a 429 asks, if the deadline allows. An eviction's 429 is a disruption budget's answer, not load. */
 static bool wait_out(const struct api_exchange *call, int64_t delay_ms)
 {
+    const struct allowance *allowance = api_peek_allowance();
+    if (allowance && allowance->hurried)
+        return false;
     if (delay_ms == 0 || (call->verb == API_CREATE && path_has(call->path, "eviction")))
         return false;
     return clock_monotonic_ms() + delay_ms < call->bounds.deadline_ms && !flag_wait(call->bounds.cancel, delay_ms);
@@ -264,8 +260,9 @@ static void name_call(const struct api_exchange *call, GError **error)
 
 static bool perform(struct api *api, struct api_exchange *call, GError **error)
 {
+    struct allowance *allowance = api_peek_allowance();
     if (check_path(call->path, error) &&
-        (thread_allowance ? attempt_within(api, call, thread_allowance, error) : attempt(api, call, error)))
+        (allowance ? attempt_within(api, call, allowance, error) : attempt(api, call, error)))
         return true;
     name_call(call, error);
     return false;

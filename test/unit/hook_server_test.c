@@ -41,7 +41,8 @@ struct call {
     GString *body;
 };
 
-/* The Cluster named "memory" is answered on the loop; any other call waits on a worker for its release. */
+/* The Cluster named "memory" is answered on the loop; any other call on a worker. There all but "quick" wait for
+ * their release. */
 static struct hook_response handle(void *context, const struct hook_request *request, enum hook_thread thread)
 {
     struct fixture *fixture = context;
@@ -52,7 +53,8 @@ static struct hook_response handle(void *context, const struct hook_request *req
         return (struct hook_response){ .outcome = HOOK_DEFER };
     }
     fixture->on_worker++;
-    sem_wait(&fixture->release);
+    if (g_strcmp0(request->name, "quick") != 0)
+        sem_wait(&fixture->release);
     return (struct hook_response){ .outcome = HOOK_PASS, .message = g_strconcat("live ", request->name, NULL) };
 }
 
@@ -218,14 +220,27 @@ static void work_whose_caller_has_gone_is_dropped(void **state)
 {
     struct fixture *fixture = *state;
     defer(fixture, 3 * LIMIT_WORKERS);
-    run_until(fixture, &fixture->on_worker, LIMIT_WORKERS);
+    run_until(fixture, &fixture->on_worker, LIMIT_NAMESPACE_WORKERS);
     hang_up(fixture);
     /* A new handshake takes several turns of the loop, so the hang-up has been seen when this is answered. */
     assert_answer(fixture, ask_peek(fixture, "memory"), "from memory");
 
     release(fixture, LIMIT_BACKLOG_CALLS);
     assert_answer(fixture, ask_peek(fixture, "next"), "live next");
-    assert_int_equal(fixture->on_worker, LIMIT_WORKERS + 1);
+    assert_int_equal(fixture->on_worker, LIMIT_NAMESPACE_WORKERS + 1);
+}
+
+static void one_namespace_leaves_workers_for_another(void **state)
+{
+    struct fixture *fixture = *state;
+    defer(fixture, 3 * LIMIT_WORKERS);
+    run_until(fixture, &fixture->on_worker, LIMIT_NAMESPACE_WORKERS);
+    const char *body = "{\"cluster\":{\"metadata\":{\"namespace\":\"b\",\"name\":\"quick\"}}}";
+    assert_answer(fixture, post_peek(fixture, "gate", body), "live quick");
+    assert_int_equal(fixture->on_worker, LIMIT_NAMESPACE_WORKERS + 1);
+
+    release(fixture, 3 * LIMIT_WORKERS);
+    run_until(fixture, &fixture->answered, 3 * LIMIT_WORKERS + 1);
 }
 
 static void the_backlog_is_bounded(void **state)
@@ -340,6 +355,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(memory_answers_while_a_worker_waits, set_up, tear_down),
         cmocka_unit_test_setup_teardown(work_whose_caller_has_gone_is_dropped, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(one_namespace_leaves_workers_for_another, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_backlog_is_bounded, set_up, tear_down),
         cmocka_unit_test_setup_teardown(waiting_documents_are_bounded_and_leave_room_for_the_gate, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stop_answers_the_calls_under_way, set_up, tear_down),

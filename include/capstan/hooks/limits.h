@@ -17,8 +17,9 @@ enum {
     LIMIT_RESETS_PER_SECOND = 33,
     LIMIT_PLAIN_CONNECTIONS = 64, /* on the health port, and on the metrics port */
 
-    LIMIT_WORKERS = 8,
-    LIMIT_BACKLOG_CALLS = 1024, /* waiting for a worker, or with one */
+    LIMIT_WORKERS = 12,
+    LIMIT_NAMESPACE_WORKERS = 8, /* for the calls about one namespace, so that those of others need not wait */
+    LIMIT_BACKLOG_CALLS = 1024,  /* waiting for a worker, or with one */
     LIMIT_BACKLOG_BYTES = 64 << 20,
 
     LIMIT_SLOW_MS = 10000, /* for each of: the handshake, sending a request, taking an answer */

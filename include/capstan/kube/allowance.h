@@ -1,5 +1,5 @@
 /* Bounds on all the calls that one thread makes for one piece of work, to whichever API server. A thread without an
- * allowance, such as a hook's or the Lease's, waits for no other. */
+ * allowance, such as the Lease's, waits for no other. */
 #pragma once
 
 #include "capstan/kube/limiter.h"
@@ -11,6 +11,7 @@ struct allowance {
     int64_t deadline_ms;     /* by clock_monotonic_ms: no call starts after it. A wait for the limiter postpones it */
     struct limiter *limiter; /* for calls to the management cluster; or NULL */
     const char *namespace;   /* whose turns those take */
+    bool hurried;            /* a 429 is an error at once, and is not waited out */
 
     /* The results. */
     int64_t workload_ms; /* how long the longest call to a workload cluster has taken */
@@ -19,3 +20,6 @@ struct allowance {
 
 /* Borrows it for this thread's calls, until it is called with NULL. */
 void api_allow(struct allowance *allowance);
+
+/* This thread's, or NULL. */
+struct allowance *api_peek_allowance(void);
