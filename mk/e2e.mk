@@ -27,11 +27,12 @@ demo: setup
 	@CAPSTAN_BIN=$(abspath build/capstan) build/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 # GLib's slice allocator would hide leaks from ASan, and hands memory between threads behind locks that TSan cannot see.
+# The test of the chart's memory limit always drives build/capstan.
 # GOGC spends memory to save CPU time, in the tests' own process and in every server that they start.
 test-e2e test-e2e-quick: TESTED := $(SANITIZED)
 test-e2e-quick: SKIP := $(SLOW)
 test-tsan: TESTED := $(THREAD_SANITIZED)
 test-e2e test-e2e-quick test-tsan: setup
-	@$(MAKE) --no-print-directory -s $(TESTED) build/demo
+	@$(MAKE) --no-print-directory -s $(TESTED) build/capstan build/demo
 	GOGC=300 G_SLICE=always-malloc CAPSTAN_BIN=$(abspath $(TESTED)) \
 	    go -C test/e2e test -v -count=1 -timeout=60m -parallel=$(E2E_PARALLEL) -run='$(value RUN)' -skip='$(SKIP)' .

@@ -364,13 +364,22 @@ func TestFaultCRDsInstalledLate(t *testing.T) {
 
 // faultInitialized creates a Cluster with addons and a running hosted control plane, where no controller does that.
 func faultInitialized(e *rig.Env, name, configMap string) {
+	faultInitialize(e, faultCluster(e, name, rig.Parse("addons: {helmChartConfig: {configMapRef: {name: %s}}}", configMap)))
+}
+
+// faultCluster creates a Cluster with that value of the variable. Its control plane is not initialized yet.
+func faultCluster(e *rig.Env, name string, variable rig.Object) rig.Object {
 	plane, err := e.Create(e.NewObject(rig.ControlPlane, name, rig.Object{"version": "v1.33.1"}))
 	rig.Must(e.T, err)
 	e.PatchStatus(plane, "version: v1.33.1")
 	cluster, err := e.Create(e.NewObject(rig.ClusterKind, name, rig.Parse(`{controlPlaneRef: %s, topology: {classRef: {name: c},
-		version: v1.33.1, variables: [{name: clusterConfig, value: {addons: {helmChartConfig: {configMapRef: {name: %s}}}}}]}}`,
-		rig.JSON(e.Ref(rig.ControlPlane, name)), configMap)))
+		version: v1.33.1, variables: [{name: clusterConfig, value: %s}]}}`,
+		rig.JSON(e.Ref(rig.ControlPlane, name)), rig.JSON(variable))))
 	rig.Must(e.T, err)
+	return cluster
+}
+
+func faultInitialize(e *rig.Env, cluster rig.Object) {
 	e.PatchStatus(cluster, `{initialization: {controlPlaneInitialized: true}, conditions: [
 		{type: ControlPlaneInitialized, status: "True", reason: Initialized, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`)
 }

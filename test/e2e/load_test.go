@@ -76,6 +76,8 @@ func TestFaultHangingWorkloadClustersDelayNoOther(t *testing.T) {
 		rig.AdminKubeconfig(management.URL, "default", "admin"))
 	e.Capstan = e.NewCapstan("--namespace", "").Start().AwaitWatching()
 	e.AwaitEvent("AddonConfigMapMissing")
+	held, passed := promptBystander(e.Capstan, other)
+	defer promptWatch(e.Capstan, other, held, passed)()
 
 	// Labelling a namespace takes a call to the workload cluster.
 	labelled := map[string]string{"hello": faultEntry + "NamespaceLabels: {a: b}"}
@@ -117,6 +119,8 @@ func TestFaultsOfALoadedManagementCluster(t *testing.T) {
 func loadRestore(_ *testing.T, e *rig.Env) {
 	faultInitialized(e, "c", "addons")
 	e.Capstan = e.NewCapstan().Start().AwaitWatching()
+	held, passed := promptBystander(e.Capstan, e)
+	defer promptWatch(e.Capstan, e, held, passed)()
 	restore := e.Management.BackUp()
 	for i := range 200 {
 		e.ApplyConfigMap("filler", map[string]string{"revision": fmt.Sprint(i)})
@@ -137,6 +141,9 @@ func loadThrottle(t *testing.T, e *rig.Env) {
 	e.Capstan = e.NewCapstan("--leader-elect", "--kube-api-qps", fmt.Sprint(rate))
 	e.Capstan.UseServer(proxy.URL)
 	e.Capstan.Start().AwaitWatching()
+	held, passed := promptBystander(e.Capstan, e)
+	e.Await("the bystander has settled", func() bool { return len(e.Get(rig.ClusterKind, "bystander").Items("status.conditions")) > 1 })
+	defer promptWatch(e.Capstan, e, held)()
 
 	var refused atomic.Int64
 	began := time.Now()
@@ -150,6 +157,8 @@ func loadThrottle(t *testing.T, e *rig.Env) {
 	if took := time.Since(began).Seconds(); float64(refused.Load()) > 5*2*(took+1) {
 		t.Errorf("%d requests were refused in %.0f s", refused.Load(), took)
 	}
+	passed.part = "429"
+	promptWatch(e.Capstan, e, passed)() // once, and only now, as its reads would have counted above
 
 	reads := func() int {
 		return loadRequests(e, "list", "") + loadRequests(e, "get", "") - loadRequests(e, "get", "/leases")
