@@ -124,6 +124,7 @@ static void change(struct task *task, const struct desired *desired)
         return;
     }
     proxy_write(task, desired, stamp);
+    task->upgrades = task->proxy && !task->adopting && !desired->reinstalls;
     proof_await(task, desired->version);
     TELL(task, task->proxy ? "AddonChanging" : "AddonInstalling", "addon %s: %s", task->status->name,
          task->status->change);

@@ -30,7 +30,7 @@ const char *course_kubernetes_held_at(const struct task *task)
 {
     const struct cluster *cluster = task->cluster;
     const struct track *stored = standing_peek(cluster->standing, track_names[TRACK_KUBERNETES]);
-    const struct edition wanted = { .facets[FACET_VERSION] = cluster->topology_version };
+    const struct edition wanted = { .facets[FACET_VERSION] = (char *)cluster->topology_version };
     if (!stored || snapshot_skip(task->snapshot).rollout)
         return NULL;
     g_autoptr(blocker_t) hold = turn_hold(cluster, task->snapshot->placement, stored->name, &wanted);

@@ -32,6 +32,7 @@ struct round {
     struct task base;
     GPtrArray *waiting;  /* of blockers: what holds upgrades */
     GHashTable *awaited; /* from an addon to the name of one that is not deployed: itself, or one that it needs */
+    guint bases[BASIS_ALL + 1]; /* how many writes are known to rest on each */
 };
 
 static struct task task_begin(struct round *round, const char *name, const struct addon *addon,
@@ -76,6 +77,8 @@ static void task_end(struct round *round, struct task *task)
     if (meanings[state].holds_upgrades || task->holds || task->held)
         blockers_add_take(round->waiting, blocker_copy(blocker));
     task_notice_take(task, meanings[state].type, meanings[state].event, blocker);
+    struct event *notice = g_ptr_array_index(task->changes->notices, task->changes->notices->len - 1);
+    notice->told = task->upgrades; /* by AddonChanging */
 }
 
 static void decide_one(struct round *round, const char *name, const struct addon *addon,
@@ -87,6 +90,8 @@ static void decide_one(struct round *round, const char *name, const struct addon
     /* A copy is recorded after it is made, so it cannot share a patch that is planned already. It waits a pass. */
     if (task.changes->writes->len == writes_before)
         prerequisites_refresh(&task);
+    else if (task.changes->writes->len == writes_before + 1)
+        round->bases[basis_of(&task)]++;
     task_end(round, &task);
 }
 
@@ -221,7 +226,11 @@ struct addons_status *addons_decide(const struct snapshot *snapshot)
         .changes = changes,
         .all = status,
     };
-    decide_all(&(struct round){ base, waiting, awaited });
+    struct round round = { base, waiting, awaited, { 0 } };
+    decide_all(&round);
+    const bool narrow = round.bases[BASIS_CLUSTER] + round.bases[BASIS_ENTRIES] == changes->writes->len &&
+                        !changes->needs_live && status->reads->len == 0 && !snapshot->placement;
+    status->basis = !narrow ? BASIS_ALL : round.bases[BASIS_ENTRIES] ? BASIS_ENTRIES : BASIS_CLUSTER;
     status->wrong = summarize(status->refusals);
     status->waiting = summarize(waiting);
     if (status->wrong) { /* it comes before any failure of CAAPH's */

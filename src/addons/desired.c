@@ -124,7 +124,7 @@ static bool any_node_ready(const struct snapshot *snapshot)
     return false;
 }
 
-static bool has_dependants(const struct task *task)
+bool desired_has_dependants(const struct task *task)
 {
     EACH (const struct addon, other, task->facts->resolution->addons)
         if (g_ptr_array_find(other->depends_on, task->addon, NULL))
@@ -139,7 +139,7 @@ static void choose_wait(const struct task *task, const struct desired *desired, 
     const struct release_proxy *release = proof_peek_release(task);
     const bool upgrade = release && release->installed && !desired->reinstalls;
     const bool has_machines = each_peek(task->snapshot->machines, 0) != NULL;
-    if ((has_machines || !upgrade) && !any_node_ready(task->snapshot) && has_dependants(task)) {
+    if ((has_machines || !upgrade) && !any_node_ready(task->snapshot) && desired_has_dependants(task)) {
         json_object_del(options, "wait");
         json_object_del(options, "atomic");
     } else if (upgrade && !json_object_get(options, "wait")) {

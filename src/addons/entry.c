@@ -97,7 +97,7 @@ static struct entry *entry_new(const char *name, const char *text, enum layer la
     entry->problems = reader.problems;
     if (entry->problems->len == 0)
         g_clear_pointer(&entry->problems, g_ptr_array_unref);
-    entry->digest = layer == LAYER_CONFIG_MAP ? entry_digest_new(entry) : NULL;
+    entry->digest = layer == LAYER_CONFIG_MAP && entry->size >= SMALL_ENTRY_SIZE ? entry_digest_new(entry) : NULL;
     return entry;
 }
 

@@ -5,6 +5,7 @@
 
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 
 #include <string.h>
@@ -47,11 +48,11 @@ static void note_take(struct addon *addon, enum field field, bool warning, char 
 static void resolve_release(struct addon *addon)
 {
     addon->release = (struct release){
-        .chart = g_strdup(text_setting(addon, FIELD_CHART_NAME, NULL)),
-        .repository = g_strdup(text_setting(addon, FIELD_REPOSITORY_URL, NULL)),
-        .name = g_strdup(text_setting(addon, FIELD_RELEASE_NAME, addon->name)),
-        .namespace = g_strdup(text_setting(addon, FIELD_NAMESPACE, addon->name)),
-        .version = g_strdup(text_setting(addon, FIELD_CHART_VERSION, NULL)),
+        .chart = text_share(text_setting(addon, FIELD_CHART_NAME, NULL)),
+        .repository = text_share(text_setting(addon, FIELD_REPOSITORY_URL, NULL)),
+        .name = text_share(text_setting(addon, FIELD_RELEASE_NAME, addon->name)),
+        .namespace = text_share(text_setting(addon, FIELD_NAMESPACE, addon->name)),
+        .version = text_share(text_setting(addon, FIELD_CHART_VERSION, NULL)),
     };
     addon->names_version = layer_of(addon, FIELD_CHART_VERSION) != LAYER_CATALOG;
     if (strlen(addon->release.name) > RELEASE_NAME_LIMIT)

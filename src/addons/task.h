@@ -15,6 +15,7 @@ struct task {
     const struct addon *addon;       /* NULL if it has no entry */
     const struct chart_proxy *proxy; /* NULL if it has none yet */
     bool adopting;                   /* the proxy is still another tool's */
+    bool upgrades;                   /* its release is being changed where it stands */
     bool holds;                      /* whether it is due cannot be told, which holds as if it were */
     bool expected;                   /* it falls due as the Cluster comes up, with no upgrade */
     bool held;                       /* a rollout keeps it from its change, which holds too */
@@ -47,6 +48,10 @@ void addon_decide(struct task *task);
 /* Reports the entries of the catalog that are too broken to tell whether they are meant for this cluster. */
 void addon_warn_of_catalog(const struct task *base);
 
+/* basis.c: what the writes for an addon that has been decided rest on. */
+
+enum basis basis_of(const struct task *task);
+
 /* conflict.c: whose a release is. */
 
 /* Concludes unless the release is this addon's alone. It may set the task's proxy to one that is to be adopted. */
@@ -73,6 +78,8 @@ bool desired_build(struct task *task, struct desired *out);
 /* The whole spec, to be written. */
 json_t *desired_seal(const struct task *task, const struct desired *desired);
 char *desired_describe(const struct task *task, const struct desired *desired);
+
+bool desired_has_dependants(const struct task *task);
 
 /* Whether the proxy has all of it already. */
 bool desired_is_met(const struct task *task, const struct desired *desired);

@@ -132,6 +132,8 @@ bool values_check(const struct addon *addon, char **out_problem)
     if (!recall(addon->memo, addon->values_key, &note, NULL, out_problem)) {
         g_auto(values_t) values = values_compose(addon->entries);
         note = (struct note){ values.text != NULL, strlen(text_or_empty(values.text)), values.text, values.problem };
+        if (note.length < SMALL_ENTRY_SIZE)
+            note.text = NULL;
         remember(addon->memo, addon->values_key, note);
         *out_problem = g_steal_pointer(&values.problem);
     }

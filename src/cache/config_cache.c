@@ -4,17 +4,27 @@
 
 #include <pthread.h>
 
+enum {
+    READ_LIMIT = 4, /* at once: at the start, each worker would otherwise open a connection and parse a megabyte */
+};
+
 struct cached_config {
     struct config *config;
     char *uid;
     char *resource_version; /* NULL for an immutable ConfigMap, whose data outlasts its versions */
 };
 
+struct confirmation {
+    int64_t began_ms;
+    char found[];
+};
+
 struct config_cache {
     pthread_mutex_t lock;
     GHashTable *by_key;
-    GHashTable *supposed; /* of configs, by the same keys */
-    GHashTable *locked;   /* the uids of those that are being read */
+    GHashTable *supposed;  /* of configs, by the same keys */
+    GHashTable *confirmed; /* of confirmations, likewise */
+    GHashTable *locked;    /* the uids of those that are being read */
     pthread_cond_t unlocked;
 };
 
@@ -39,6 +49,7 @@ struct config_cache *config_cache_new(void)
     pthread_mutex_init(&cache->lock, NULL);
     cache->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cached_free);
     cache->supposed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)config_unref);
+    cache->confirmed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     cache->locked = g_hash_table_new(g_str_hash, g_str_equal);
     pthread_cond_init(&cache->unlocked, NULL);
     return cache;
@@ -50,6 +61,7 @@ void config_cache_free(struct config_cache *cache)
         return;
     g_hash_table_unref(cache->by_key);
     g_hash_table_unref(cache->supposed);
+    g_hash_table_unref(cache->confirmed);
     g_hash_table_unref(cache->locked);
     pthread_cond_destroy(&cache->unlocked);
     pthread_mutex_destroy(&cache->lock);
@@ -63,6 +75,7 @@ void config_cache_forget(struct config_cache *cache, const char *namespace, cons
     pthread_mutex_lock(&cache->lock);
     g_hash_table_remove(cache->by_key, own_key);
     g_hash_table_remove(cache->by_key, catalog_key);
+    g_hash_table_remove(cache->confirmed, own_key);
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -106,7 +119,13 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
 bool config_cache_lock(struct config_cache *cache, const struct record *metadata)
 {
     pthread_mutex_lock(&cache->lock);
-    const bool waits = g_hash_table_contains(cache->locked, metadata->uid);
+    const gint64 until_us = g_get_real_time() + G_USEC_PER_SEC; /* so that one tenant's reads cannot stop another's */
+    const struct timespec until = { until_us / G_USEC_PER_SEC, until_us % G_USEC_PER_SEC * 1000 };
+    bool waits = g_hash_table_contains(cache->locked, metadata->uid);
+    for (int late = 0; !waits && !late && g_hash_table_size(cache->locked) >= READ_LIMIT;) {
+        late = pthread_cond_timedwait(&cache->unlocked, &cache->lock, &until);
+        waits = g_hash_table_contains(cache->locked, metadata->uid);
+    }
     while (g_hash_table_contains(cache->locked, metadata->uid))
         pthread_cond_wait(&cache->unlocked, &cache->lock);
     g_hash_table_add(cache->locked, metadata->uid);
@@ -120,6 +139,29 @@ void config_cache_unlock(struct config_cache *cache, const struct record *metada
     g_hash_table_remove(cache->locked, metadata->uid);
     pthread_cond_broadcast(&cache->unlocked);
     pthread_mutex_unlock(&cache->lock);
+}
+
+void config_cache_confirm(struct config_cache *cache, const struct record *metadata, const char *found,
+                          int64_t began_ms)
+{
+    const size_t size = strlen(found) + 1;
+    struct confirmation *confirmation = g_malloc(sizeof *confirmation + size);
+    confirmation->began_ms = began_ms;
+    g_strlcpy(confirmation->found, found, size);
+    pthread_mutex_lock(&cache->lock);
+    g_hash_table_replace(cache->confirmed, cache_key(metadata->namespace, metadata->name, false), confirmation);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,
+                               int64_t after_ms)
+{
+    g_autofree char *key = cache_key(metadata->namespace, metadata->name, false);
+    pthread_mutex_lock(&cache->lock);
+    const struct confirmation *last = g_hash_table_lookup(cache->confirmed, key);
+    const bool confirmed = last && last->began_ms > after_ms && text_equal(last->found, expected);
+    pthread_mutex_unlock(&cache->lock);
+    return confirmed;
 }
 
 void config_cache_suppose(struct config_cache *cache, const char *namespace, const char *name, const json_t *data,

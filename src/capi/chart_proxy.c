@@ -26,11 +26,11 @@ void chart_proxies_omit_values(void)
 static void release_read(struct release *release, const json_t *spec)
 {
     const char *namespace = json_peek_text(spec, "namespace");
-    release->chart = json_dup_text(spec, "chartName");
-    release->repository = json_dup_text(spec, "repoURL");
-    release->name = json_dup_text(spec, "releaseName");
-    release->namespace = g_strdup(namespace && *namespace ? namespace : "default");
-    release->version = json_dup_text(spec, "version");
+    release->chart = text_share(json_peek_text(spec, "chartName"));
+    release->repository = text_share(json_peek_text(spec, "repoURL"));
+    release->name = text_share(json_peek_text(spec, "releaseName"));
+    release->namespace = text_share(namespace && *namespace ? namespace : "default");
+    release->version = text_share(json_peek_text(spec, "version"));
 }
 
 static size_t length_without_slashes(const char *url)
@@ -54,11 +54,11 @@ bool release_same(const struct release *a, const struct release *b)
 
 void release_clear(struct release *release)
 {
-    g_free(release->chart);
-    g_free(release->repository);
-    g_free(release->name);
-    g_free(release->namespace);
-    g_free(release->version);
+    text_unshare(release->chart);
+    text_unshare(release->repository);
+    text_unshare(release->name);
+    text_unshare(release->namespace);
+    text_unshare(release->version);
 }
 
 static char *read_revision(const char *values)
@@ -145,7 +145,9 @@ static void read_spec(struct chart_proxy *proxy, const json_t *spec, const char 
     json_auto_t *outline = json_copy((json_t *)spec);
     json_object_del(outline, "valuesTemplate");
     json_object_del(outline, "reconcileStrategy");
-    proxy->outline = json_to_text(outline);
+    if (ours && !proxy->restore)
+        json_object_del(outline, "clusterSelector");
+    proxy->outline = text_share_take(json_to_text(outline));
 }
 
 static void chart_proxy_read(struct record *record, const json_t *object)
@@ -154,17 +156,19 @@ static void chart_proxy_read(struct record *record, const json_t *object)
     const json_t *labels = json_peek(object, "metadata.labels");
     const json_t *annotations = json_peek(object, "metadata.annotations");
     const char *cluster = json_peek_entry(labels, LABEL_CLUSTER_NAME);
-    proxy->addon = g_strdup(json_peek_entry(labels, LABEL_ADDON));
-    record->index = g_strdup(proxy->addon && cluster ? cluster : INDEX_OTHERS);
+    proxy->addon = text_share(json_peek_entry(labels, LABEL_ADDON));
+    record->index = text_share(proxy->addon && cluster ? cluster : INDEX_OTHERS);
     if (text_equal(record->index, INDEX_OTHERS))
         proxy->selector = json_incref(json_peek(object, "spec.clusterSelector"));
 
     read_spec(proxy, json_object_get(object, "spec"), json_peek_entry(annotations, CAPSTAN_APPLIED));
     const char *only = json_peek_entry(json_object_get(proxy->selector, "matchLabels"), LABEL_CLUSTER_NAME);
-    if (only && !proxy->revision)
-        text_set(&record->index, INDEX_OTHERS_OF "%s", only);
-    proxy->owners = json_to_text(json_peek(object, "metadata.ownerReferences"));
-    proxy->inputs = g_strdup(json_peek_entry(annotations, CAPSTAN_INPUTS));
+    if (only && !proxy->revision) {
+        text_unshare(record->index);
+        record->index = text_share_take(g_strconcat(INDEX_OTHERS_OF, only, NULL));
+    }
+    proxy->owners = text_share_take(json_to_text(json_peek(object, "metadata.ownerReferences")));
+    proxy->inputs = text_share(json_peek_entry(annotations, CAPSTAN_INPUTS));
     proxy->deployed = g_strdup(json_peek_entry(annotations, CAPSTAN_DEPLOYED));
     proxy->prerequisites = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIES));
     proxy->stamp = g_strdup(json_peek_entry(annotations, CAPSTAN_SUPPLIED));
@@ -178,18 +182,24 @@ static void chart_proxy_read(struct record *record, const json_t *object)
     proxy->failure = read_failure(object, "HelmReleaseProxySpecsUpToDate");
 }
 
+bool chart_proxy_is_proved(const struct chart_proxy *proxy)
+{
+    const char *revision = proxy->deployed ? strchr(proxy->deployed, ' ') : NULL;
+    return revision && !proxy->record.deleting && text_equal(revision + 1, proxy->revision);
+}
+
 static void chart_proxy_clear(struct record *record)
 {
     struct chart_proxy *proxy = (struct chart_proxy *)record;
     release_clear(&proxy->release);
     json_decref(proxy->selector);
-    g_free(proxy->addon);
+    text_unshare(proxy->addon);
     g_free(proxy->revision);
-    g_free(proxy->outline);
+    text_unshare(proxy->outline);
     g_free(proxy->restore);
     g_free(proxy->values);
-    g_free(proxy->owners);
-    g_free(proxy->inputs);
+    text_unshare(proxy->owners);
+    text_unshare(proxy->inputs);
     g_free(proxy->deployed);
     g_free(proxy->prerequisites);
     g_free(proxy->stamp);
@@ -202,11 +212,11 @@ static void release_proxy_read(struct record *record, const json_t *object)
 {
     struct release_proxy *proxy = (struct release_proxy *)record;
     const json_t *labels = json_peek(object, "metadata.labels");
-    record->index = g_strdup(json_peek_entry(labels, LABEL_CLUSTER_NAME));
+    record->index = text_share(json_peek_entry(labels, LABEL_CLUSTER_NAME));
     proxy->proxy = g_strdup(json_peek_entry(labels, LABEL_PROXY_NAME));
     release_read(&proxy->release, json_object_get(object, "spec"));
     proxy->revision = read_revision(json_peek_text(object, "spec.values"));
-    proxy->helm_status = json_dup_text(object, "status.status");
+    proxy->helm_status = text_share(json_peek_text(object, "status.status"));
     proxy->observed = is_observed(object);
     proxy->ready = is_true(object, "Ready") && is_true(object, "HelmReleaseReady");
     proxy->installed = json_peek_entry(json_peek(object, "metadata.annotations"), ANNOTATION_INSTALLED) != NULL;
@@ -221,7 +231,7 @@ static void release_proxy_clear(struct record *record)
     release_clear(&proxy->release);
     g_free(proxy->proxy);
     g_free(proxy->revision);
-    g_free(proxy->helm_status);
+    text_unshare(proxy->helm_status);
     g_free(proxy->failure);
 }
 

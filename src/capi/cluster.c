@@ -57,9 +57,9 @@ static void read_value(struct cluster *cluster, const json_t *value, const json_
     /* Another extension may own clusterConfig, and keep addons of its own there. */
     json_t *addons = json_object_get(value, "addons");
     if (json_object_get(addons, "helmChartConfig") || json_object_get(addons, "charts"))
-        cluster->addons = json_incref(addons);
-    cluster->upgrade = json_incref(json_object_get(value, "upgrade"));
-    cluster->record.index = json_dup_text(addons, "helmChartConfig.configMapRef.name");
+        cluster->addons = json_share(addons);
+    cluster->upgrade = json_share(json_object_get(value, "upgrade"));
+    cluster->record.index = text_share(json_peek_text(addons, "helmChartConfig.configMapRef.name"));
 
     GError *error = NULL;
     cluster->in_place = json_object_get(cluster->upgrade, "inPlace") != NULL;
@@ -161,7 +161,7 @@ static void read_control_plane_ref(struct cluster *cluster, const json_t *ref)
     const char *api_version = json_peek_entry(ref, "apiVersion");
     cluster->control_plane_group =
         api_version ? g_strndup(api_version, strcspn(api_version, "/")) : dup_entry(ref, "apiGroup");
-    cluster->control_plane_kind = dup_entry(ref, "kind");
+    cluster->control_plane_kind = text_share(json_peek_entry(ref, "kind"));
     cluster->control_plane_name = dup_entry(ref, "name");
 }
 
@@ -201,11 +201,11 @@ static void read_cluster(struct record *record, const json_t *object)
         json_is_true(
             peek_either(object, "status.initialization.controlPlaneInitialized", "status.controlPlaneReady")) ||
         condition_is(condition_peek(object, "ControlPlaneInitialized"), "True");
-    cluster->topology_version = dup_entry(topology, "version");
+    cluster->topology_version = text_share(json_peek_entry(topology, "version"));
     cluster->has_machine_pools = json_array_size(json_peek(topology, "workers.machinePools")) > 0;
-    cluster->class_name = g_strdup(json_string_value(peek_either(topology, "classRef.name", "class")));
+    cluster->class_name = text_share(json_string_value(peek_either(topology, "classRef.name", "class")));
     cluster->class_namespace =
-        g_strdup(json_string_value(peek_either(topology, "classRef.namespace", "classNamespace")));
+        text_share(json_string_value(peek_either(topology, "classRef.namespace", "classNamespace")));
 
     read_control_plane_ref(cluster, json_peek(object, "spec.controlPlaneRef"));
     read_conditions(&cluster->conditions, json_peek(object, "status.conditions"));
@@ -222,11 +222,11 @@ static void clear_cluster(struct record *record)
     json_decref(cluster->addons);
     json_decref(cluster->upgrade);
     g_free(cluster->control_plane_group);
-    g_free(cluster->control_plane_kind);
+    text_unshare(cluster->control_plane_kind);
     g_free(cluster->control_plane_name);
-    g_free(cluster->topology_version);
-    g_free(cluster->class_namespace);
-    g_free(cluster->class_name);
+    text_unshare(cluster->topology_version);
+    text_unshare(cluster->class_namespace);
+    text_unshare(cluster->class_name);
     g_free(cluster->pending_hooks);
     g_free(cluster->upgrade_holder);
     g_free(cluster->block_move);

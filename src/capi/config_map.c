@@ -1,6 +1,7 @@
 #include "capstan/capi/addon_kinds.h"
 
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
 
@@ -10,7 +11,7 @@ static void config_map_read_metadata(struct record *record, const json_t *object
 {
     struct config_map *map = (struct config_map *)record;
     const json_t *owners = json_peek(object, "metadata.ownerReferences");
-    map->owners = owners ? json_to_text(owners) : NULL;
+    map->owners = owners ? text_share_take(json_to_text(owners)) : NULL;
     map->refuses_owners = text_equal(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_OWN), "false");
     const json_t *labels = json_peek(object, "metadata.labels");
     map->moves = json_object_get(labels, LABEL_MOVE) != NULL;
@@ -19,7 +20,7 @@ static void config_map_read_metadata(struct record *record, const json_t *object
         map->history =
             g_strdup(text_or_empty(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_HISTORY)));
     if (json_peek_entry(labels, LABEL_OWNED))
-        record->index = g_strdup(INDEX_OWNED);
+        record->index = text_share(INDEX_OWNED);
 }
 
 static void config_map_read(struct record *record, const json_t *object)
@@ -33,7 +34,7 @@ static void config_map_read(struct record *record, const json_t *object)
 static void config_map_clear(struct record *record)
 {
     struct config_map *map = (struct config_map *)record;
-    g_free(map->owners);
+    text_unshare(map->owners);
     g_free(map->history);
     json_decref(map->data);
 }

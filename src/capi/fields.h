@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
 

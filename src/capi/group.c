@@ -96,7 +96,7 @@ static void read_control_plane(struct record *record, const json_t *object)
     const json_t *strategy = peek_either(object, "spec.rollout.strategy", "spec.rolloutStrategy");
 
     read_common(group, object);
-    record->index = dup_entry(json_peek(object, "metadata.labels"), LABEL_CLUSTER_NAME);
+    record->index = text_share(json_peek_entry(json_peek(object, "metadata.labels"), LABEL_CLUSTER_NAME));
     group->control_plane = true;
     group->kubeadm = text_equal(json_peek_entry(object, "kind"), "KubeadmControlPlane");
     group->skips_coredns = json_object_get(annotations, ANNOTATION_SKIP_COREDNS) != NULL;
@@ -104,15 +104,16 @@ static void read_control_plane(struct record *record, const json_t *object)
         json_peek(object, "spec.kubeadmConfigSpec.clusterConfiguration.featureGates." LOCAL_MODE_GATE) != NULL;
     group->has_machines = json_peek(object, "spec.machineTemplate") != NULL;
     group->external = json_is_true(json_peek(object, "status.externalManagedControlPlane"));
-    group->version = json_dup_text(object, "spec.version");
-    group->status_version = json_dup_text(object, "status.version");
+    group->version = text_share(json_peek_text(object, "spec.version"));
+    group->status_version = text_share(json_peek_text(object, "status.version"));
     if (!group->status_version) /* deprecated for this list, which starts with the oldest */
-        group->status_version = json_dup_text(json_array_get(json_peek(object, "status.versions"), 0), "version");
+        group->status_version =
+            text_share(json_peek_text(json_array_get(json_peek(object, "status.versions"), 0), "version"));
     group->paused = dup_entry(annotations, ANNOTATION_PAUSED);
     group->skip_kube_proxy = dup_entry(annotations, ANNOTATION_SKIP_KUBE_PROXY);
     group->pause_pending = paused && !condition_is(paused, "True");
     group->hand_over = hand_over_parse(json_peek_entry(annotations, CAPSTAN_HAND_OVER));
-    group->shape = shape_of(object);
+    group->shape = text_share_take(shape_of(object));
     if (hundredths(json_peek(strategy, "rollingUpdate.maxSurge"), group->replicas, 1) == 0)
         group->rollout = ROLLOUT_IN_PLACE;
 }
@@ -123,9 +124,9 @@ static void read_deployment(struct record *record, const json_t *object)
     const json_t *strategy = peek_either(object, "spec.rollout.strategy", "spec.strategy");
 
     read_common(group, object);
-    record->index = json_dup_text(object, "spec.clusterName");
-    group->version = json_dup_text(object, "spec.template.spec.version");
-    group->topology_name = dup_entry(json_peek(object, "metadata.labels"), LABEL_TOPOLOGY_DEPLOYMENT);
+    record->index = text_share(json_peek_text(object, "spec.clusterName"));
+    group->version = text_share(json_peek_text(object, "spec.template.spec.version"));
+    group->topology_name = text_share(json_peek_entry(json_peek(object, "metadata.labels"), LABEL_TOPOLOGY_DEPLOYMENT));
 
     /* Cluster API rounds maxUnavailable down, and makes it 1 where maxSurge is 0 too. */
     if (text_equal(json_peek_entry(strategy, "type"), "OnDelete"))
@@ -139,13 +140,13 @@ static void clear_group(struct record *record)
 {
     struct group *group = (struct group *)record;
     progress_clear(&group->progress);
-    g_free(group->version);
-    g_free(group->topology_name);
-    g_free(group->status_version);
+    text_unshare(group->version);
+    text_unshare(group->topology_name);
+    text_unshare(group->status_version);
     g_free(group->paused);
     g_free(group->skip_kube_proxy);
     hand_over_free(group->hand_over);
-    g_free(group->shape);
+    text_unshare(group->shape);
 }
 
 static const char *const kept_of_control_plane[] = {

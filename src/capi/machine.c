@@ -37,7 +37,7 @@ static char *outdated_part(const json_t *object)
 
 static void read_status(struct machine *machine, const json_t *object)
 {
-    machine->kubelet = json_dup_text(object, "status.nodeInfo.kubeletVersion");
+    machine->kubelet = text_share(json_peek_text(object, "status.nodeInfo.kubeletVersion"));
     machine->node = json_dup_text(object, "status.nodeRef.name");
     machine->outdated_part = machine->control_plane ? outdated_part(object) : NULL;
 
@@ -71,12 +71,12 @@ static void read_annotations(struct machine *machine, const json_t *annotations)
     machine->woken_ms = clock_parse(json_peek_entry(annotations, CAPSTAN_WOKEN));
     machine->remediating |= json_object_get(annotations, ANNOTATION_REMEDIATE) != NULL;
     machine->never_drained = json_object_get(annotations, ANNOTATION_EXCLUDE_DRAINING) != NULL;
-    machine->last_upgrade = dup_entry(annotations, CAPSTAN_LAST_UPGRADE);
-    machine->maintained = dup_entry(annotations, CAPSTAN_MAINTAINED);
+    machine->last_upgrade = text_share(json_peek_entry(annotations, CAPSTAN_LAST_UPGRADE));
+    machine->maintained = text_share(json_peek_entry(annotations, CAPSTAN_MAINTAINED));
     machine->checkpoints = checkpoints_parse(json_peek_entry(annotations, CAPSTAN_CHECKS));
     machine->skip_remediation = dup_entry(annotations, ANNOTATION_SKIP_REMEDIATION);
     machine->snap_to = dup_entry(annotations, K8SD_TO);
-    machine->snap_release = dup_entry(annotations, K8SD_RELEASE);
+    machine->snap_release = text_share(json_peek_entry(annotations, K8SD_RELEASE));
 
     const char *change_id = json_peek_entry(annotations, K8SD_CHANGE_ID);
     machine->snap_refreshing =
@@ -92,10 +92,10 @@ static void read_machine(struct record *record, const json_t *object)
     struct machine *machine = (struct machine *)record;
     const json_t *labels = json_peek(object, "metadata.labels");
 
-    record->index = json_dup_text(object, "spec.clusterName");
+    record->index = text_share(json_peek_text(object, "spec.clusterName"));
     machine->control_plane = json_object_get(labels, LABEL_CONTROL_PLANE) != NULL;
-    machine->deployment = dup_entry(labels, LABEL_DEPLOYMENT_NAME);
-    machine->version = json_dup_text(object, "spec.version");
+    machine->deployment = text_share(json_peek_entry(labels, LABEL_DEPLOYMENT_NAME));
+    machine->version = text_share(json_peek_text(object, "spec.version"));
     machine->bootstrap = machine->control_plane ? json_dup_text(object, "spec.bootstrap.configRef.name") : NULL;
     read_status(machine, object);
     read_annotations(machine, json_peek(object, "metadata.annotations"));
@@ -104,20 +104,20 @@ static void read_machine(struct record *record, const json_t *object)
 static void clear_machine(struct record *record)
 {
     struct machine *machine = (struct machine *)record;
-    g_free(machine->deployment);
-    g_free(machine->version);
-    g_free(machine->kubelet);
+    text_unshare(machine->deployment);
+    text_unshare(machine->version);
+    text_unshare(machine->kubelet);
     g_free(machine->node);
     g_free(machine->outdated_part);
     g_free(machine->sick_component);
     claim_free(machine->claim);
     checkpoints_free(machine->checkpoints);
     g_free(machine->bootstrap);
-    g_free(machine->maintained);
-    g_free(machine->last_upgrade);
+    text_unshare(machine->maintained);
+    text_unshare(machine->last_upgrade);
     g_free(machine->skip_remediation);
     g_free(machine->snap_to);
-    g_free(machine->snap_release);
+    text_unshare(machine->snap_release);
 }
 
 static const char *const kept[] = {

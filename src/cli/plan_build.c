@@ -3,6 +3,7 @@
 #include "plan_private.h"
 
 #include "capstan/addons/facts.h"
+#include "capstan/base/share.h"
 
 #include <string.h>
 
@@ -224,6 +225,13 @@ static void refuse_wrong_settings(struct plan *plan)
                               blocker_about("Cluster", cluster->record.name, REASON_INVALID_SETTINGS, "%s", errors[i]));
 }
 
+static void suppose_version(struct group *group, const char *version)
+{
+    const char *before = group->version;
+    group->version = text_share(version);
+    text_unshare(before);
+}
+
 /* A Cluster in the files asks for its version as --to does. Without a topology, the groups hold the version. */
 static void settle_target(struct proposal *proposal)
 {
@@ -235,10 +243,10 @@ static void settle_target(struct proposal *proposal)
         !snapshot->control_plane)
         return;
     g_free(proposal->version_before);
-    proposal->version_before = g_steal_pointer(&snapshot->control_plane->version);
-    snapshot->control_plane->version = g_strdup(proposal->to);
+    proposal->version_before = g_strdup(snapshot->control_plane->version);
+    suppose_version(snapshot->control_plane, proposal->to);
     EACH (struct group, deployment, snapshot->deployments)
-        text_set(&deployment->version, "%s", proposal->to);
+        suppose_version(deployment, proposal->to);
 }
 
 static struct blocker *why_no_plan(const struct proposal *proposal)

@@ -166,6 +166,7 @@ int serve_main(int argc, char **argv)
         .cluster_metrics = flags.cluster_metrics,
         .serving = true,
         .keeps_history = true,
+        .large_cluster = LARGE_CLUSTER_MACHINES,
         .secret_check_ms = flags.secret_check_ms,
         .requests_per_second = flags.requests_per_second,
     };

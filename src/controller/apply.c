@@ -6,6 +6,7 @@
 #include "capstan/base/text.h"
 #include "capstan/kube/event.h"
 #include "capstan/kube/lease.h"
+#include "own_writes.h"
 
 void event_send(const struct pass *pass, const struct event *event, const struct actor *actor)
 {
@@ -26,6 +27,8 @@ static GError *perform(struct pass *pass, const struct write *write, const struc
     struct api *api = write->site == API_WORKLOAD ? pass_peek_workload(pass, &error) : pass->api;
     if (api && actor->lease && !lease_held(actor->lease))
         fail(&error, ERROR_CONFLICT, "this replica is no longer the leader");
+    else if (write->site == API_MANAGEMENT)
+        own_writes_send(pass, write, &error);
     else if (api)
         json_decref(api_call(api, write->verb, write->path, write->body, &error));
     return error;

@@ -67,6 +67,7 @@ static struct reconcile_result reconcile(struct reconciler *reconciler, struct k
     g_auto(GStrv) name = g_strsplit(state->key, "/", 3);
     struct actor actor = reconciler->actor;
     actor.link = &state->link;
+    own_writes_await(&state->memory->own_writes);
     struct allowance allowance = {
         .deadline_ms = clock_monotonic_ms() + link_patience_ms(&state->link),
         .limiter = reconciler->limiter,

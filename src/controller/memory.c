@@ -24,7 +24,7 @@ void memory_notice(struct reconcile_memory *memory, enum topic topic, const stru
     EACH (const struct event, notice, changes->notices) {
         g_autofree char *whole = g_strconcat(notice->about->uid, notice->name, notice->blocker->message, NULL);
         char *hash = text_hash(whole, NOTICE_HASH_DIGITS);
-        if (!before || !g_ptr_array_find_with_equal_func(before, hash, g_str_equal, NULL))
+        if (!notice->told && (!before || !g_ptr_array_find_with_equal_func(before, hash, g_str_equal, NULL)))
             event_send(pass, notice, actor);
         g_ptr_array_add(memory->noticed[topic], hash);
     }

@@ -4,6 +4,7 @@
 
 #include "capstan/controller/reconcile.h"
 #include "capstan/model/status.h"
+#include "own_writes.h"
 
 enum topic {
     TOPIC_ADDONS,
@@ -17,6 +18,12 @@ struct reconcile_memory {
     GHashTable *evictions;           /* the last pass's that were refused, or NULL */
     int64_t recheck_ms;              /* when its copied Secrets are next checked: losing it delays that */
     int addons[ADDON_STATE_COUNT];
+    struct own_writes own_writes;
+    bool deferred; /* the last pass advanced the claimed Machines, and left the rest of the decision to this one */
+    struct {
+        uint64_t versions; /* the sum of the resourceVersions of the Cluster and its HelmChartProxies */
+        int64_t since_ms;
+    } seen;
     struct history_memory *history;
     GHashTable *plurals; /* of the objects that its checks read; or NULL */
     const char *upgrade; /* the label that it is counted under, or NULL */

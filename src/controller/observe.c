@@ -82,14 +82,14 @@ static bool observe_provider_lock(struct pass *pass, struct snapshot *snapshot, 
 
 /* The Machines come last, so that they are the freshest when the decision is made. They are read even if the control
  * plane cannot be, since they may show that the Cluster is Capstan's. */
-static bool observe_machines(struct pass *pass, struct snapshot *snapshot, GError **error)
+static bool observe_groups(struct pass *pass, struct snapshot *snapshot, GError **error)
 {
     const bool so_far = observe_control_plane(pass, snapshot, error) && observe_provider_lock(pass, snapshot, error);
     if (!so_far && snapshot->source == SOURCE_LIVE)
         return false;
     snapshot->deployments = pass_list(pass, snapshot->source, KIND_MACHINE_DEPLOYMENT, so_far ? error : NULL);
     if (snapshot->deployments)
-        snapshot->machines = pass_list(pass, snapshot->source, KIND_MACHINE, so_far ? error : NULL);
+        snapshot->machines = observe_machines(pass, snapshot, so_far ? error : NULL);
     return so_far && snapshot->machines;
 }
 
@@ -110,7 +110,7 @@ void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts)
     g_autoptr(GError) error = NULL;
     if (parts & PART_MACHINES)
         observe_placement(pass, snapshot);
-    if ((parts & PART_MACHINES) && !observe_machines(pass, snapshot, &error))
+    if ((parts & PART_MACHINES) && !observe_groups(pass, snapshot, &error))
         snapshot->read_error = g_strdup(error->message);
     if (parts & PART_CLASS)
         snapshot->cluster_class = observe_class(pass, snapshot->cluster);

@@ -1,59 +1,13 @@
 /* Reading what the decision on a Cluster's addons needs. */
-#include "capstan/controller/observe.h"
+#include "addon_reader.h"
 
 #include "capstan/addons/decide.h"
-#include "capstan/addons/facts.h"
 #include "capstan/base/each.h"
 #include "capstan/base/error.h"
 #include "capstan/base/json.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
-
-struct addon_reader {
-    struct pass *pass;
-    enum source source;
-    const struct cluster *cluster;
-    struct addon_facts *facts;
-};
-
-/* With its data, which the watches leave out. *out stays NULL if it is absent. */
-static bool read_whole(const struct addon_reader *reader, struct api *api, enum kind kind, const char *namespace,
-                       const char *name, struct record **out, GError **error)
-{
-    struct resource resource = kind_resource(kind, &reader->pass->installation);
-    resource.type = kind == KIND_SECRET ? &secret_type : &config_map_type;
-    resource.metadata_only = false;
-    GError *cause = NULL;
-    *out = api_get(api, &resource, namespace, name, &cause);
-    return tolerate_absence_take(cause, error);
-}
-
-/* Both results stay NULL if it is absent, and the map if it is only supposed. */
-static bool read_config(const struct addon_reader *reader, bool catalog, struct record **out_map,
-                        struct config **out_config, GError **error)
-{
-    struct pass *pass = reader->pass;
-    const char *namespace = catalog ? pass->options->catalog_namespace : pass->namespace;
-    const char *name = catalog ? pass->options->catalog_name : reader->cluster->record.index;
-    if (!namespace || !text_is_dns_subdomain(name))
-        return true;
-    *out_config = config_cache_get_supposed(pass->config_cache, namespace, name, catalog);
-    if (*out_config)
-        return true;
-
-    if (reader->source == SOURCE_LIVE) {
-        if (!read_whole(reader, pass->api, KIND_CONFIG_MAP, namespace, name, out_map, error))
-            return false;
-        *out_config = *out_map ? config_cache_put(pass->config_cache, (struct config_map *)*out_map, catalog) : NULL;
-        return true;
-    }
-    GError *cause = NULL;
-    *out_map = pass_get(pass, SOURCE_CACHE, KIND_CONFIG_MAP, namespace, name, &cause);
-    if (!*out_map)
-        return tolerate_absence_take(cause, error);
-    *out_config = config_cache_get(pass->config_cache, *out_map, catalog);
-    return *out_config || fail(error, ERROR_UNAVAILABLE, "ConfigMap %s/%s has not been read yet", namespace, name);
-}
+#include "own_writes.h"
 
 static bool read_entries(const struct addon_reader *reader, const struct snapshot *snapshot, const json_t *replacement,
                          GError **error)
@@ -64,7 +18,7 @@ static bool read_entries(const struct addon_reader *reader, const struct snapsho
     g_autoptr(config_t) own = replacement ? config_parse(json_object_get(replacement, "data"), false) : NULL;
     if (!replacement && json_is_object(json_object_get(reader->cluster->addons, "helmChartConfig"))) {
         struct record *map = NULL;
-        const bool read = read_config(reader, false, &map, &own, error);
+        const bool read = addon_reader_get_config(reader, false, &map, &own, error);
         facts->config_map = (struct config_map *)map;
         facts->config_map_missing = !map && !own;
         if (!own)
@@ -72,7 +26,7 @@ static bool read_entries(const struct addon_reader *reader, const struct snapsho
     }
     g_autoptr(record_t) catalog_map = NULL;
     g_autoptr(config_t) catalog = NULL;
-    if (!read_config(reader, true, &catalog_map, &catalog, error))
+    if (!addon_reader_get_config(reader, true, &catalog_map, &catalog, error))
         return false;
     g_autofree char *version = addons_kubernetes_version(snapshot);
     facts->resolution = resolution_new(&(struct layers){
@@ -207,12 +161,12 @@ static bool read_pair(const struct addon_reader *reader, const char *source, con
     struct pass *pass = reader->pass;
     struct api *workload = pass_peek_workload(pass, error);
     struct record *record = NULL;
-    if (!workload || !read_whole(reader, workload, KIND_SECRET, namespace, copy, &record, error))
+    if (!workload || !addon_reader_get_whole(reader, workload, KIND_SECRET, namespace, copy, &record, error))
         return false;
     if (record)
         g_ptr_array_add(reader->facts->copies, record);
 
-    if (!read_whole(reader, pass->api, KIND_SECRET, pass->namespace, source, &record, error))
+    if (!addon_reader_get_whole(reader, pass->api, KIND_SECRET, pass->namespace, source, &record, error))
         return false;
     if (record && ((const struct secret *)record)->copyable)
         g_ptr_array_add(reader->facts->sources, g_steal_pointer(&record));
@@ -245,39 +199,6 @@ bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const G
     return true;
 }
 
-/* The ConfigMap's metadata if the cache lacks its contents, else NULL. */
-static struct record *find_unread(struct pass *pass, const struct cluster *cluster, bool catalog)
-{
-    g_autoptr(record_t) known = NULL;
-    g_autoptr(config_t) config = NULL;
-    const struct addon_reader reader = { pass, SOURCE_CACHE, cluster, NULL };
-    return read_config(&reader, catalog, &known, &config, NULL) ? NULL : g_steal_pointer(&known);
-}
-
-static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
-{
-    g_autoptr(record_t) unread = find_unread(pass, cluster, catalog);
-    if (!unread)
-        return;
-
-    /* If the read that it waited for has failed, each that waits must not fail in turn. */
-    const bool waited = config_cache_lock(pass->config_cache, unread);
-    g_autoptr(record_t) still_unread = waited ? NULL : find_unread(pass, cluster, catalog);
-    g_autoptr(record_t) read = NULL;
-    g_autoptr(config_t) config = NULL;
-    if (still_unread)
-        read_config(&(struct addon_reader){ pass, SOURCE_LIVE, cluster, NULL }, catalog, &read, &config, NULL);
-    config_cache_unlock(pass->config_cache, unread);
-}
-
-void observe_addon_configs(struct pass *pass, const struct cluster *cluster)
-{
-    if (!cluster->addons)
-        return;
-    fetch_if_new(pass, cluster, false);
-    fetch_if_new(pass, cluster, true);
-}
-
 void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *config_map)
 {
     const struct cluster *cluster = snapshot->cluster;
@@ -288,6 +209,7 @@ void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *
     facts->catalog_namespace = g_strdup(pass->options->catalog_namespace);
     facts->catalog_name = g_strdup(pass->options->catalog_name);
     facts->serving = pass->options->serving;
+    facts->spec_version = pass->own_writes ? pass->own_writes->proxy_spec_version : 0;
     facts->may_copy = pass->may_call_workload && !cluster->paused && !cluster->record.deleting;
 
     /* Without `addons` nothing can be due, so the cache is enough, and what it lacks holds nothing up. */

@@ -1,175 +1,12 @@
-/* One pass over one Cluster: decide from the cache, decide again live if that would write, apply, report. */
-#include "capstan/addons/decide.h"
-#include "capstan/addons/facts.h"
+/* One pass over one Cluster: its nodes, its addons, and then what is reported of both. */
+#include "reconciliation.h"
+
 #include "capstan/base/clock.h"
-#include "capstan/base/each.h"
 #include "capstan/base/log.h"
-#include "capstan/controller/observe.h"
 #include "capstan/controller/rollouts.h"
 #include "capstan/engine/decide.h"
 #include "capstan/model/conditions.h"
 #include "history.h"
-#include "memory.h"
-
-struct reconciliation {
-    const struct actor *actor;
-    struct pass pass;
-    struct reconcile_memory *memory;
-    struct snapshot *cached;
-    struct snapshot *live; /* NULL until a decision wants it */
-    struct verdict verdicts[CONDITION_COUNT];
-    const struct verdict *decided[CONDITION_COUNT]; /* those of the above that this pass has come to */
-    GPtrArray *node_courses; /* this and the next: NULL until they are decided, and without a policy */
-    GPtrArray *addon_courses;
-    bool nodes_healthy;
-    int64_t again_ms;
-    GError *error; /* the first */
-};
-
-static void note_error(struct reconciliation *r, GError *error)
-{
-    if (!r->error)
-        r->error = error;
-    else if (error)
-        g_error_free(error);
-}
-
-static void note_verdict(struct reconciliation *r, enum own_condition type, const struct verdict *verdict)
-{
-    r->verdicts[type] = (struct verdict){ verdict->state, blocker_copy(verdict->blocker) };
-    r->decided[type] = &r->verdicts[type];
-}
-
-/* A cache may say no; only a live read says yes. NULL if there is none to be had. */
-static struct snapshot *observe_live(struct reconciliation *r, unsigned parts)
-{
-    GError *error = NULL;
-    if (!r->live)
-        r->live = observe(&r->pass, SOURCE_LIVE, &error);
-    if (r->live)
-        observe_parts(&r->pass, r->live, parts);
-    if (r->live && r->live->read_error)
-        fail(&error, ERROR_UNAVAILABLE, "%s", r->live->read_error);
-    note_error(r, error);
-    return r->live;
-}
-
-static void look_again(struct reconciliation *r, int64_t after_ms)
-{
-    if (after_ms > 0)
-        r->again_ms = r->again_ms > 0 ? MIN(r->again_ms, after_ms) : after_ms;
-}
-
-static void apply(struct reconciliation *r, const struct changes *changes)
-{
-    GError *error = NULL;
-    changes_apply(&r->pass, changes, r->actor, &error);
-    note_error(r, error);
-    look_again(r, changes->again_ms);
-    if (changes->writes->len > 0)
-        g_clear_pointer(&r->live, snapshot_free);
-}
-
-static bool must_await_lane(struct reconciliation *r, const struct changes *changes)
-{
-    bool calls_workload = changes->reads->len > 0 || changes->check_reads->len > 0;
-    EACH (const struct write, write, changes->writes)
-        calls_workload |= write->site == API_WORKLOAD;
-    return calls_workload && !pass_enter_lane(&r->pass);
-}
-
-static void carry_out(struct reconciliation *r, enum topic topic, const struct changes *changes)
-{
-    if (must_await_lane(r, changes))
-        return;
-    apply(r, changes);
-    if (!r->cached->cluster->paused)
-        memory_notice(r->memory, topic, &r->pass, changes, r->actor);
-}
-
-/* Returns whether the changes ask for anything. */
-static bool observe_asked(struct reconciliation *r, struct snapshot *snapshot, const struct changes *changes)
-{
-    if (changes->wants_addons) {
-        observe_addon_configs(&r->pass, snapshot->cluster);
-        observe_parts(&r->pass, snapshot, PART_ADDONS);
-        addons_status_free(observe_addons_verdict(snapshot));
-    } else if (changes->reads->len > 0) {
-        observe_nodes(&r->pass, snapshot, changes->reads, r->memory->evictions);
-    } else if (changes->check_reads->len > 0) {
-        observe_checks(&r->pass, snapshot, changes->check_reads, memory_peek_plurals(r->memory));
-    } else {
-        return false;
-    }
-    return true;
-}
-
-/* Every read is answered with a view, if only of an error, so this ends. NULL if it has to await the lane. */
-static struct upgrade_status *decide_upgrade(struct reconciliation *r, struct snapshot *snapshot)
-{
-    for (;;) {
-        g_autoptr(upgrade_status_t) upgrade = engine_decide(snapshot, clock_now_ms());
-        if (must_await_lane(r, upgrade->changes))
-            return NULL;
-        if (!observe_asked(r, snapshot, upgrade->changes))
-            return g_steal_pointer(&upgrade);
-    }
-}
-
-static void reconcile_nodes(struct reconciliation *r)
-{
-    /* A Job is looked at every second for minutes. Until that calls for a write, the cache does for the rest. A kind
-     * that the cache lacks is read live, which either works or says what is wrong. */
-    g_autoptr(upgrade_status_t) upgrade = decide_upgrade(r, r->cached);
-    if (upgrade && (changes_want_live(upgrade->changes) || (r->cached->read_error && upgrade->managed))) {
-        g_clear_pointer(&upgrade, upgrade_status_free);
-        struct snapshot *live = observe_live(r, PART_MACHINES | PART_CLASS);
-        if (!live)
-            return;
-        live->node_views = g_steal_pointer(&r->cached->node_views);
-        live->check_views = g_steal_pointer(&r->cached->check_views);
-        upgrade = decide_upgrade(r, live);
-    }
-    if (!upgrade)
-        return;
-
-    note_verdict(r, CONDITION_NODES_UP_TO_DATE, &upgrade->versions);
-    r->node_courses = g_steal_pointer(&upgrade->courses);
-    r->nodes_healthy = upgrade->nodes_healthy;
-    if (upgrade->versions.state != STATE_UNKNOWN)
-        memory_count_upgrade(r->memory, upgrade);
-    carry_out(r, TOPIC_UPGRADE, upgrade->changes);
-}
-
-static void reconcile_addons(struct reconciliation *r)
-{
-    observe_addon_configs(&r->pass, r->cached->cluster);
-    observe_parts(&r->pass, r->cached, PART_ADDONS);
-    int64_t recheck_ms = r->memory->recheck_ms;
-    r->cached->addons->recheck = recheck_next(&recheck_ms, r->pass.options->secret_check_ms, clock_monotonic_ms());
-    g_autoptr(addons_status_t) addons = addons_decide(r->cached);
-    if (addons->reads->len > 0 && !pass_enter_lane(&r->pass))
-        return;
-    r->memory->recheck_ms = recheck_ms;
-    if (changes_want_live(addons->changes)) {
-        struct snapshot *live = observe_live(r, PART_MACHINES | PART_ADDONS);
-        if (!live)
-            return;
-        live->addons->recheck = r->cached->addons->recheck;
-        addons_status_free(addons);
-        addons = addons_decide(live);
-        if (addons->reads->len > 0 && !pass_enter_lane(&r->pass))
-            return;
-        if (observe_prerequisites(&r->pass, live, addons->reads)) {
-            addons_status_free(addons);
-            addons = addons_decide(live);
-        }
-    }
-    note_verdict(r, CONDITION_ADDONS_READY, &addons->verdict);
-    r->addon_courses = g_steal_pointer(&addons->courses);
-    memory_count_addons(r->memory, addons->addons);
-    carry_out(r, TOPIC_ADDONS, addons->changes);
-}
 
 /* What this pass could not decide, for want of a lane too, is reported as unknown: an old proof must not stand. */
 static void reconcile_standing(struct reconciliation *r)
@@ -182,8 +19,8 @@ static void reconcile_standing(struct reconciliation *r)
     g_autoptr(changes_t) changes = changes_new();
     rollouts_report(r->actor->rollouts, &r->pass, r->cached, &(struct courses){ nodes, addons, r->nodes_healthy },
                     changes, &error);
-    note_error(r, error);
-    apply(r, changes);
+    reconciliation_note_error(r, error);
+    reconciliation_apply(r, changes);
 }
 
 /* They are locked to the Cluster as cached. If this pass has changed it, or has lost a race and so decided in vain, the
@@ -196,7 +33,7 @@ static void reconcile_conditions(struct reconciliation *r)
         return;
     g_autoptr(changes_t) changes = changes_new();
     conditions_update(changes, r->cached, r->decided, clock_now_ms());
-    apply(r, changes);
+    reconciliation_apply(r, changes);
 }
 
 /* Losing a race for an object is no trouble: the next pass sees what won. */
@@ -225,7 +62,7 @@ static void tell_of_error(struct reconciliation *r)
 static void reconcile_history(struct reconciliation *r)
 {
     if (r->pass.options->keeps_history)
-        look_again(r, history_keep(&r->memory->history, &r->pass, r->actor, r->cached, clock_now_ms()));
+        reconciliation_look_again(r, history_keep(&r->memory->history, &r->pass, r->actor, r->cached, clock_now_ms()));
 }
 
 struct reconcile_result reconcile_cluster(struct cache *cache, const struct actor *actor,
@@ -234,6 +71,7 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     struct reconciliation r = { .actor = actor, .pass = pass_begin(cache, namespace, name), .memory = memory };
     r.pass.may_call_workload = true;
     r.pass.link = actor->link;
+    r.pass.own_writes = &memory->own_writes;
     g_autoptr(snapshot_t) cached = r.cached = observe(&r.pass, SOURCE_CACHE, NULL);
     if (!cached)
         return (struct reconcile_result){ .gone = true };

@@ -71,6 +71,7 @@ static void withhold_for_pause(struct engine *engine)
 
 static struct upgrade_status *decide(const struct snapshot *snapshot, int64_t now_ms, bool dry_run, const char *step)
 {
+    g_assert(!snapshot->for_claims);
     g_autoptr(engine_t) engine = triggers_read(snapshot, now_ms, step);
     engine->changes = changes_new();
     engine->dry_run = dry_run;
@@ -103,6 +104,18 @@ static struct upgrade_status *decide(const struct snapshot *snapshot, int64_t no
 struct upgrade_status *engine_decide(const struct snapshot *snapshot, int64_t now_ms)
 {
     return decide(snapshot, now_ms, false, NULL);
+}
+
+struct changes *engine_advance_claims(const struct snapshot *snapshot, int64_t now_ms)
+{
+    if (snapshot->read_error || snapshot->cluster->paused || snapshot->cluster->record.deleting)
+        return NULL;
+    g_autoptr(engine_t) engine = triggers_read(snapshot, now_ms, NULL);
+    engine->changes = changes_new();
+    EACH (struct node, node, engine->nodes)
+        if (node_is_under_way(node) && !node->machine->record.deleting)
+            node_advance(engine, node);
+    return g_steal_pointer(&engine->changes);
 }
 
 struct upgrade_status *engine_dry_run(const struct snapshot *snapshot, int64_t now_ms, const char *step)

@@ -186,7 +186,7 @@ static enum outcome take_step(struct engine *engine, struct node *node, const st
                                                     : NODE_WAIT(node, REASON_DRAINING, "cordoning its node");
 }
 
-/* A budget may say no for hours, and each eviction costs a live read of the whole Cluster. */
+/* A budget may say no for hours, and each eviction costs a live read of the Cluster. */
 static int64_t poll_ms(const struct engine *engine, const struct node *node)
 {
     const enum reason reason = node->blocker->reason;

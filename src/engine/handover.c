@@ -77,7 +77,7 @@ void hand_over_end(struct engine *engine)
 static void pause_provider(struct engine *engine, const char *version)
 {
     struct subject *subject = engine->control_plane;
-    store(engine, &(struct hand_over){ .version = (char *)version, .shape = subject->group->shape });
+    store(engine, &(struct hand_over){ .version = (char *)version, .shape = (char *)subject->group->shape });
     if (!subject->group->paused)
         subject_annotate(engine, subject, ANNOTATION_PAUSED, NULL, MARK_OURS);
     SAY(engine, SUBJECT_WORKING, REASON_HANDING_OVER, "its Machines run %s; pausing it for the hand-over", version);

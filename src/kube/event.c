@@ -32,7 +32,8 @@ struct recorder {
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
-    GQueue backlog; /* of json_t; the first stays there while it is being sent */
+    GQueue backlog;  /* of json_t; the first stays there while it is being sent */
+    bool overflowed; /* since the backlog was last empty */
     bool stopping;
 };
 
@@ -128,7 +129,11 @@ void recorder_add(struct recorder *recorder, const struct resource *resource, co
                   "component", "capstan", "reportingComponent", "capstan", "reportingInstance", recorder->instance);
 
     pthread_mutex_lock(&recorder->lock);
-    if (event && recorder->backlog.length < BACKLOG_LIMIT) {
+    const bool full = recorder->backlog.length >= BACKLOG_LIMIT;
+    if (full && !recorder->overflowed)
+        log_warning(NULL, "%d Events wait to be recorded, so further ones go only to this log", BACKLOG_LIMIT);
+    recorder->overflowed = full || (recorder->overflowed && recorder->backlog.length > 0);
+    if (event && !full) {
         g_queue_push_tail(&recorder->backlog, g_steal_pointer(&event));
         pthread_cond_broadcast(&recorder->changed);
     }

@@ -20,6 +20,7 @@ enum {
     IDLE_SECONDS = 60, /* the API server closes a connection after 90 */
     CONNECT_TIMEOUT_MS = 10000,
     REFUSAL_LIMIT = 64 << 10,
+    UPLOAD_BUFFER_SIZE = 16 << 10, /* libcurl's least: each connection keeps one */
 };
 
 /* The multi handle holds the socket, and lets a wait for it be cut short. */
@@ -177,6 +178,7 @@ static void set_route(CURL *easy, const struct http *http, const struct credenti
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)IDLE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_SIZE);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* or a deadline would wait for a name lookup that hangs */
 

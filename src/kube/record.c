@@ -1,25 +1,26 @@
 #include "capstan/kube/record.h"
 
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
+#include "capstan/base/text.h"
 
 #include <string.h>
 
-static char *dup_or_empty(const json_t *metadata, const char *key)
-{
-    const char *text = json_peek_entry(metadata, key);
-    return g_strdup(text ? text : "");
-}
-
+/* The texts that are its alone follow it in the same block. */
 struct record *record_new(const struct record_type *type, const json_t *object)
 {
     const json_t *metadata = json_object_get(object, "metadata");
-    struct record *record = g_malloc0(type->size);
+    const char *name = text_or_empty(json_peek_entry(metadata, "name"));
+    const char *uid = text_or_empty(json_peek_entry(metadata, "uid"));
+    const char *version = text_or_empty(json_peek_entry(metadata, "resourceVersion"));
+    struct record *record = g_malloc0(type->size + strlen(name) + strlen(uid) + strlen(version) + 3);
     atomic_init(&record->references, 1);
     record->type = type;
-    record->namespace = dup_or_empty(metadata, "namespace");
-    record->name = dup_or_empty(metadata, "name");
-    record->uid = dup_or_empty(metadata, "uid");
-    record->resource_version = dup_or_empty(metadata, "resourceVersion");
+    record->namespace = text_share(text_or_empty(json_peek_entry(metadata, "namespace")));
+    record->name = (char *)record + type->size;
+    record->uid = g_stpcpy(record->name, name) + 1;
+    record->resource_version = g_stpcpy(record->uid, uid) + 1;
+    g_stpcpy(record->resource_version, version);
     record->deleting = json_peek_entry(metadata, "deletionTimestamp") != NULL;
     type->read(record, object);
     return record;
@@ -39,11 +40,8 @@ void record_unref(struct record *record)
 
     if (record->type->clear)
         record->type->clear(record);
-    g_free(record->namespace);
-    g_free(record->name);
-    g_free(record->uid);
-    g_free(record->resource_version);
-    g_free(record->index);
+    text_unshare(record->namespace);
+    text_unshare(record->index);
     g_free(record);
 }
 
@@ -52,10 +50,19 @@ static void unref_element(void *record)
     record_unref(record);
 }
 
+uint64_t resource_version_parse(const char *resource_version)
+{
+    return resource_version ? g_ascii_strtoull(resource_version, NULL, 10) : 0;
+}
+
+uint64_t record_version(const struct record *record)
+{
+    return resource_version_parse(record->resource_version);
+}
+
 bool record_is_at_least(const struct record *record, const char *resource_version)
 {
-    return resource_version &&
-           g_ascii_strtoull(record->resource_version, NULL, 10) >= g_ascii_strtoull(resource_version, NULL, 10);
+    return resource_version && record_version(record) >= resource_version_parse(resource_version);
 }
 
 GPtrArray *records_new(void)

@@ -1,15 +1,17 @@
 #include "capstan/kube/store.h"
 
+#include "capstan/base/clock.h"
 #include "capstan/base/each.h"
 #include "capstan/base/text.h"
-
-#include <pthread.h>
+#include "wait.h"
 
 struct store {
     pthread_mutex_t lock;
     GHashTable *records; /* a set that owns them, compared by namespace and name */
     GHashTable *groups;  /* "namespace/index" to an array of borrowed records */
     bool synced;
+    uint64_t version;
+    pthread_cond_t advanced;
 };
 
 static guint hash_identity(const void *element)
@@ -42,7 +44,7 @@ static char *group_key(const char *namespace, const char *index)
 
 static struct record *find(const struct store *store, const char *namespace, const char *name)
 {
-    const struct record probe = { .namespace = (char *)(namespace ? namespace : ""), .name = (char *)name };
+    const struct record probe = { .namespace = namespace ? namespace : "", .name = (char *)name };
     return name ? g_hash_table_lookup(store->records, &probe) : NULL;
 }
 
@@ -50,6 +52,8 @@ static void insert(struct store *store, const struct record *record)
 {
     struct record *kept = record_ref(record);
     g_hash_table_add(store->records, kept);
+    store->version = MAX(store->version, record_version(record));
+    pthread_cond_broadcast(&store->advanced);
     if (!record->index)
         return;
 
@@ -96,6 +100,7 @@ struct store *store_new(void)
 {
     struct store *store = g_new0(struct store, 1);
     pthread_mutex_init(&store->lock, NULL);
+    condition_init(&store->advanced);
     store->records = g_hash_table_new_full(hash_identity, same_identity, unref_record, NULL);
     store->groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, unref_group);
     return store;
@@ -108,6 +113,7 @@ void store_free(struct store *store)
 
     g_hash_table_unref(store->groups);
     g_hash_table_unref(store->records);
+    pthread_cond_destroy(&store->advanced);
     pthread_mutex_destroy(&store->lock);
     g_free(store);
 }
@@ -118,6 +124,24 @@ bool store_synced(struct store *store)
     const bool synced = store->synced;
     pthread_mutex_unlock(&store->lock);
     return synced;
+}
+
+uint64_t store_version(struct store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    const uint64_t version = store->version;
+    pthread_mutex_unlock(&store->lock);
+    return version;
+}
+
+bool store_await(struct store *store, uint64_t version, int64_t deadline_ms)
+{
+    pthread_mutex_lock(&store->lock);
+    while (store->version < version && clock_monotonic_ms() < deadline_ms)
+        condition_wait_until(&store->advanced, &store->lock, deadline_ms);
+    const bool reached = store->version >= version;
+    pthread_mutex_unlock(&store->lock);
+    return reached;
 }
 
 struct record *store_get(struct store *store, const char *namespace, const char *name)
@@ -183,6 +207,7 @@ GPtrArray *store_replace(struct store *store, const GPtrArray *records)
     GPtrArray *before = collect(store, NULL);
     g_hash_table_remove_all(store->groups);
     g_hash_table_remove_all(store->records);
+    store->version = 0;
     EACH (const struct record, record, records)
         if (!find(store, record->namespace, record->name))
             insert(store, record);

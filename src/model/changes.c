@@ -112,7 +112,7 @@ static struct event *event_new(const struct resource *resource, const struct rec
 {
     struct event *event = g_new(struct event, 1);
     *event = (struct event){
-        g_strdup(resource->api_version), g_strdup(resource->kind), record_ref(about), type, name, blocker, after
+        g_strdup(resource->api_version), g_strdup(resource->kind), record_ref(about), type, name, blocker, false, after
     };
     return event;
 }

@@ -6,16 +6,10 @@
 #include "capstan/capi/addon_kinds.h"
 #include "capstan/model/status.h"
 
-static bool is_proved(const struct chart_proxy *proxy)
-{
-    const char *revision = proxy->deployed ? strchr(proxy->deployed, ' ') : NULL;
-    return revision && !proxy->record.deleting && text_equal(revision + 1, proxy->revision);
-}
-
 bool history_awaits_addon(const GPtrArray *proxies)
 {
     EACH (const struct chart_proxy, proxy, proxies)
-        if (!is_proved(proxy))
+        if (!chart_proxy_is_proved(proxy))
             return true;
     return false;
 }
@@ -47,13 +41,13 @@ static struct history_entry *begin(struct history *history, struct history_entry
 static enum history_news follow(struct history *history, const struct chart_proxy *proxy, const GPtrArray *statuses,
                                 int64_t now_ms)
 {
-    struct history_entry seen = { .cause = CAUSE_ADDON, .name = proxy->addon };
+    struct history_entry seen = { .cause = CAUSE_ADDON, .name = (char *)proxy->addon };
     if (!proxy->record.deleting) {
         seen.id = proxy->revision;
         seen.to = (char *)text_or_empty(proxy->release.version);
     }
     struct history_entry *entry = history_peek_addon(history, proxy->addon);
-    if (!entry && is_proved(proxy)) { /* from before the history */
+    if (!entry && chart_proxy_is_proved(proxy)) { /* from before the history */
         history_add(history, &seen);
         return NEWS_NONE;
     }
@@ -71,7 +65,7 @@ static enum history_news follow(struct history *history, const struct chart_prox
 
     /* CAAPH tries again by itself. A failure stands until that works, or each try would cost two writes. */
     const struct blocker *failure = peek_failure(statuses, proxy->addon);
-    if (is_proved(proxy))
+    if (chart_proxy_is_proved(proxy))
         history_end(history, entry, RESULT_DONE, now_ms);
     else if (failure && entry->result != RESULT_FAILED)
         history_fail(history, entry, reason_name(failure->reason), failure->message, now_ms);

@@ -117,7 +117,7 @@ static void sight_topology(GPtrArray *sightings, const struct history *history, 
 {
     const struct cluster *cluster = snapshot->cluster;
     const struct group *control_plane = snapshot->control_plane;
-    char *version = cluster->topology_version;
+    char *version = (char *)cluster->topology_version; /* a sighting only borrows its texts */
     struct sighting sighting = {
         .entry = { .cause = CAUSE_TOPOLOGY, .id = version, .name = cluster->record.name, .to = version },
     };
@@ -126,7 +126,7 @@ static void sight_topology(GPtrArray *sightings, const struct history *history, 
         return;
 
     if (!version_text_equal(control_plane->version, version))
-        sighting.entry.from = control_plane->version;
+        sighting.entry.from = (char *)control_plane->version;
     note_failure(&sighting, cluster->progress.step);
     note_failure(&sighting, control_plane->progress.step);
     EACH (const struct group, group, snapshot->deployments)
@@ -156,12 +156,12 @@ static GPtrArray *sight_all(const struct history *history, const struct snapshot
     return sightings;
 }
 
-static char *peek_oldest_version(const struct history_entry *entry, const struct snapshot *snapshot)
+static const char *peek_oldest_version(const struct history_entry *entry, const struct snapshot *snapshot)
 {
     const bool hosted = entry->scope == HISTORY_OF_CLUSTER && snapshot_is_hosted(snapshot);
-    char *oldest = hosted ? snapshot->control_plane->status_version : NULL;
+    const char *oldest = hosted ? snapshot->control_plane->status_version : NULL;
     EACH (const struct machine, machine, snapshot->machines) {
-        char *version = machine->claim && machine->claim->from ? machine->claim->from : machine->kubelet;
+        const char *version = machine->claim && machine->claim->from ? machine->claim->from : machine->kubelet;
         if (version && history_covers(entry, machine) && !version_text_at_least(version, oldest))
             oldest = version;
     }
@@ -172,7 +172,7 @@ static struct history_entry *begin(struct history *history, struct history_entry
                                    int64_t now_ms)
 {
     if (!seen.from && seen.cause != CAUSE_MAINTENANCE)
-        seen.from = peek_oldest_version(&seen, snapshot);
+        seen.from = (char *)peek_oldest_version(&seen, snapshot);
     seen.stage = ENTRY_OPEN;
     seen.started_ms = now_ms;
     EACH (const struct machine, machine, snapshot->machines) /* one may have been quicker than the cache */

@@ -13,7 +13,7 @@ struct product {
     struct reconcile_memory *memory;
 };
 
-struct product *product_start(struct api *api, bool in_place_hooks)
+struct product *product_start(struct api *api, bool in_place_hooks, bool large)
 {
     struct product *product = g_new(struct product, 1);
     product->options = (struct options){
@@ -21,6 +21,7 @@ struct product *product_start(struct api *api, bool in_place_hooks)
         .catalog_name = "catalog",
         .node_image = "capstan:1",
         .in_place_hooks = in_place_hooks,
+        .large_cluster = large ? 1 : 0,
     };
     product->cache = cache_new(api, &product->options, NULL);
     product->memory = reconcile_memory_new();

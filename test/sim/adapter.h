@@ -9,7 +9,7 @@
 struct product;
 
 /* Discovers the installation and fills the caches. NULL if the API server does not answer. */
-struct product *product_start(struct api *api, bool in_place_hooks);
+struct product *product_start(struct api *api, bool in_place_hooks, bool large);
 void product_stop(struct product *product);
 
 struct watched {

@@ -125,6 +125,7 @@ GPtrArray *api_list(struct api *api, const struct resource *resource, const stru
     if (!arrives(api, error) || (kind == OBJECT_KINDS && !not_found(error)))
         return NULL;
 
+    verdict.machine_lists += kind == MACHINES && !strchr(text_or_empty(selector->labels), ',');
     GPtrArray *records = records_new();
     EACH (struct object, object, objects_peek(kind))
         if (object->json && (!selector->namespace || strcmp(selector->namespace, object->namespace) == 0) &&
@@ -263,6 +264,12 @@ static json_t *serve_get(const struct address *address, GError **error)
     return object ? json_incref(object->json) : NULL;
 }
 
+static json_t *answer_to_write(const struct address *address)
+{
+    json_t *object = serve_get(address, NULL);
+    return object ? object : json_object();
+}
+
 json_t *api_call(struct api *api, enum api_verb verb, const char *path, const json_t *body, GError **error)
 {
     struct address address;
@@ -289,7 +296,7 @@ json_t *api_call(struct api *api, enum api_verb verb, const char *path, const js
     if (unlucky(60) || (sim.scenario.kill_after_each_write && verdict.sights[SIGHT_WRITE] != writes))
         capstan_kill();
     if (!capstan.killed && !unlucky(60))
-        return json_object();
+        return answer_to_write(&address);
     TELL("server", "its answer is lost");
     no_answer(error);
     return NULL;

@@ -51,7 +51,7 @@ static void start(void *context)
 {
     (void)context;
     sim.hindered_ms = schedule.now_ms;
-    capstan.product = product_start(api_of_management(), sim.scenario.in_place_hooks);
+    capstan.product = product_start(api_of_management(), sim.scenario.in_place_hooks, sim.scenario.large);
     if (!capstan.product) {
         timer_set(&loop.start, 10 * SECOND_MS);
         return;

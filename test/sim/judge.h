@@ -72,6 +72,7 @@ extern const char *const sight_names[SIGHT_COUNT];
 struct verdict {
     char breaches[RULE_COUNT][200]; /* the first of each rule; "" for none */
     unsigned sights[SIGHT_COUNT];
+    unsigned machine_lists; /* of them all */
     int64_t end_ms;
 };
 extern struct verdict verdict;

@@ -236,6 +236,7 @@ void scenario_build(void)
     struct dice more = dice_new(sim.seed, 'g');
     sim.scenario = choose(&dice);
     choose_operations(&sim.scenario, &more);
+    sim.scenario.large = sim.seed >= FIRST_LARGE_SEED;
     TELL("scenario", "seed %u: Cluster API 1.%d, %s, by %s, %s%s%s%s, provider label %s, timeout %d s, faults for %d s",
          sim.seed, scenario->capi_minor, control_plane_kind(), scenario->by_topology ? "topology" : "annotation",
          scenario->by_job ? "job" : "snap", scenario->drain ? ", drain" : "",

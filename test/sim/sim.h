@@ -53,6 +53,10 @@ struct upkeep {
     } reboot;
 };
 
+enum {
+    FIRST_LARGE_SEED = 1000000001,
+};
+
 /* What a seed decides before the history starts. */
 struct scenario {
     int capi_minor; /* 10, 12 or 14 */
@@ -67,6 +71,7 @@ struct scenario {
     int max_unavailable;
     int64_t timeout_ms;
     int64_t faults_ms; /* for how long things go wrong; 0 for not at all */
+    bool large;        /* Capstan takes the Cluster for one whose Machines are too many to list at each step */
     bool thorough;     /* no short cut: each poll is made, and each object goes through its text */
 
     bool by_own_job;   /* the kubeadm executor, instead of the user's image */

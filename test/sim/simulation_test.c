@@ -25,6 +25,7 @@ struct tally {
     uint32_t faulty;
     uint32_t breaches[RULE_COUNT];
     uint64_t sights[SIGHT_COUNT];
+    uint64_t machine_lists;
 };
 
 static uint32_t number_from(const char *variable, uint32_t fallback)
@@ -45,6 +46,7 @@ static void count_verdict(struct tally *tally, uint32_t seed)
     }
     for (size_t sight = 0; sight < SIGHT_COUNT; sight++)
         tally->sights[sight] += verdict.sights[sight];
+    tally->machine_lists += verdict.machine_lists;
     tally->histories++;
     tally->faulty += faulty;
 }
@@ -57,6 +59,7 @@ static void print_tally(const struct tally *tally)
             print_message("%12u break \"%s\"\n", tally->breaches[rule], rule_names[rule]);
     for (size_t sight = 0; sight < SIGHT_COUNT; sight++)
         print_message("%12" G_GUINT64_FORMAT " %s\n", tally->sights[sight], sight_names[sight]);
+    print_message("%12" G_GUINT64_FORMAT " lists of all Machines\n", tally->machine_lists);
 }
 
 static void rules_hold_through_random_histories(void **state)
@@ -78,6 +81,18 @@ static void rules_hold_through_random_histories(void **state)
     for (size_t sight = 0; count >= ENOUGH_TO_SEE_ALL && sight < SIGHT_COUNT; sight++)
         if (tally.sights[sight] == 0)
             fail_msg("the histories had no %s", sight_names[sight]);
+}
+
+static void rules_hold_where_machines_are_not_listed_at_each_step(void **state)
+{
+    (void)state;
+    struct tally tally = { 0 };
+    for (uint32_t seed = FIRST_LARGE_SEED; seed - FIRST_LARGE_SEED < HISTORIES / 3; seed++) {
+        history_run(seed, false);
+        count_verdict(&tally, seed);
+    }
+    assert_int_equal(tally.faulty, 0);
+    assert_in_range(tally.machine_lists, 1, tally.sights[SIGHT_WRITE] / 3);
 }
 
 static void rules_hold_in_the_histories_that_once_broke_them(void **state)
@@ -109,6 +124,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rules_hold_through_random_histories),
+        cmocka_unit_test(rules_hold_where_machines_are_not_listed_at_each_step),
         cmocka_unit_test(rules_hold_in_the_histories_that_once_broke_them),
         cmocka_unit_test(a_history_depends_on_its_seed_alone),
     };

@@ -2,6 +2,7 @@
 #include "capstan/addons/owners.h"
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 #include "scene.h"
 
@@ -56,7 +57,7 @@ static struct cluster *cluster_new(const char *code)
     g_autofree char *text = g_strdup_printf("metadata: {namespace: ns, name: %c, uid: uid-%c}", *code, *code);
     json_auto_t *object = scene_parse(text);
     struct cluster *cluster = (struct cluster *)record_new(&cluster_type, object);
-    cluster->record.index = strchr(code, '-') ? NULL : g_strdup("addons");
+    cluster->record.index = strchr(code, '-') ? NULL : text_share("addons");
     cluster->record.deleting = strchr(code, '~');
     cluster->paused = strchr(code, '!');
     cluster->config_error = strchr(code, '?') ? g_strdup("unreadable") : NULL;

@@ -158,7 +158,7 @@ static void a_version_that_seems_to_fall_takes_no_edit_of_the_catalog(void **sta
     scene->catalog = AT("1.1.0");
     scene->version = "v1.33.1";
     expect_idle(scene, ADDON_DEPLOYED, NULL);
-    scene->version = scene->machine.kubelet = "v1.36";
+    scene->machine.kubelet = scene->version = "v1.36";
     expect_deployment(scene, "upgrade from 1.0.0 to 1.1.0");
 }
 

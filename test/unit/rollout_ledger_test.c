@@ -2,6 +2,7 @@
  * leaves out. */
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/names.h"
 #include "capstan/rollout/ledger.h"
@@ -66,7 +67,7 @@ static const char *report(struct desk *desk, const char *name, const char *track
     json_auto_t *data = desk->config_map ? scene_parse(desk->config_map) : NULL;
     g_autoptr(config_t) config = data ? config_parse(data, false) : NULL;
     snapshot.addons = &(struct addon_facts){ .resolution = &(struct resolution){ .config_map = config } };
-    cluster->index = g_strdup("shared");
+    cluster->index = text_share("shared");
 
     g_autoptr(GPtrArray) nodes = courses_new();
     g_autoptr(GPtrArray) addons = courses_new();

@@ -1,6 +1,7 @@
 #include "scripted_api.h"
 
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 
 #include <arpa/inet.h>
 #include <pthread.h>
@@ -136,7 +137,7 @@ const char *scripted_peek_request(struct scripted_api *server, size_t index)
 
 static void read_thing(struct record *record, const json_t *object)
 {
-    record->index = json_dup_text(object, "spec.group");
+    record->index = text_share(json_peek_text(object, "spec.group"));
     ((struct thing *)record)->text = json_to_text(object);
 }
 

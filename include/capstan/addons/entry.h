@@ -11,6 +11,7 @@ enum {
     VALUES_LIMIT = 200 * 1024, /* as a JSON string: the proxy's annotations repeat them, and may hold 256 KiB */
     ENTRY_LIST_LIMIT = 32,     /* items in DependsOn, Secrets and NamespaceLabels */
     ADDON_COUNT_LIMIT = 100,   /* entries in one layer */
+    SMALL_ENTRY_SIZE = 4096,   /* below it, working something out again costs less than remembering it */
     RELEASE_NAME_LIMIT = 53,   /* Helm's own */
 };
 

@@ -24,10 +24,11 @@ struct addon_facts {
     struct config_map *config_map; /* the one that the Cluster names, or NULL */
     struct resolution *resolution; /* NULL without `addons`, and without the ConfigMap */
 
-    GPtrArray *proxies;  /* the Cluster's */
-    GPtrArray *others;   /* the namespace's chart proxies that are not labelled as Capstan's, and may concern it */
-    GPtrArray *releases; /* the Cluster's release proxies, whoever they are from */
-    GPtrArray *secrets;  /* the metadata of those named that exist and may be copied */
+    GPtrArray *proxies;    /* the Cluster's */
+    GPtrArray *others;     /* the namespace's chart proxies that are not labelled as Capstan's, and may concern it */
+    GPtrArray *releases;   /* the Cluster's release proxies, whoever they are from */
+    GPtrArray *secrets;    /* the metadata of those named that exist and may be copied */
+    uint64_t spec_version; /* a cached release above this resourceVersion is of Capstan's last spec; or 0 */
 
     /* Only the reconciler copies Secrets. It reads these live, and only once a decision has asked for them. */
     bool may_copy;

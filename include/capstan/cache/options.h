@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    LARGE_CLUSTER_MACHINES = 50,
+};
+
 struct options {
     const char *namespace; /* the only one served, or NULL */
     const char *catalog_namespace;
@@ -17,5 +21,6 @@ struct options {
     bool serving;  /* not a command that prints */
     bool keeps_history;
     int64_t secret_check_ms; /* how often the copies of Secrets are checked; 0 for never */
+    unsigned large_cluster;  /* the Machines from which a step need not list them all; 0 for always to list */
     int requests_per_second; /* of the reconcilers to the management cluster; 0 for no limit */
 };

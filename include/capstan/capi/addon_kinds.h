@@ -34,11 +34,11 @@ enum {
 
 /* Which chart goes where. CAAPH uninstalls and installs again when any of these but the version changes. */
 struct release {
-    char *chart;
-    char *repository;
-    char *name;
-    char *namespace;
-    char *version;
+    const char *chart;
+    const char *repository;
+    const char *name;
+    const char *namespace;
+    const char *version;
 };
 
 void release_clear(struct release *release);
@@ -57,16 +57,16 @@ enum catalog_use {
 
 struct chart_proxy {
     struct record
-        record;  /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS or INDEX_OTHERS_OF */
-    char *addon; /* its label */
+        record;        /* indexed by its Cluster's name if it is Capstan's, else by INDEX_OTHERS or INDEX_OTHERS_OF */
+    const char *addon; /* its label */
     struct release release; /* as Capstan last wrote it, if it did */
     char *revision;         /* likewise */
-    char *outline;          /* the spec as it stands, less its values, as JSON */
+    const char *outline;    /* the spec as it stands, as JSON, less its values and an untouched selector */
     char *restore;          /* the spec as Capstan wrote it, as JSON, only if someone has changed it since */
     json_t *selector;       /* only if it is not Capstan's */
     char *values;           /* as Capstan last wrote them, less the revision; or another tool's. See below */
-    char *owners;           /* metadata.ownerReferences, as JSON */
-    char *inputs;
+    const char *owners;     /* metadata.ownerReferences, as JSON */
+    const char *inputs;
     char *deployed;
     char *prerequisites;
     char *stamp; /* of the prerequisites as they were last written */
@@ -81,6 +81,9 @@ struct chart_proxy {
     bool paused;
 };
 
+/* Whether Capstan has recorded a proof of the spec that it has now. */
+bool chart_proxy_is_proved(const struct chart_proxy *proxy);
+
 /* From now on `values` is NULL unless a proxy could be adopted. Only previews need them, and the server would hold a
  * fleet's. Call it before any thread starts. */
 void chart_proxies_omit_values(void);
@@ -90,7 +93,7 @@ struct release_proxy {
     char *proxy;          /* the name of its chart proxy */
     struct release release;
     char *revision;
-    char *helm_status;
+    const char *helm_status;
     char *failure;
     bool observed;  /* the status is of this spec */
     bool ready;     /* Ready and HelmReleaseReady are both True */
@@ -99,7 +102,7 @@ struct release_proxy {
 
 struct config_map {
     struct record record; /* indexed by INDEX_OWNED if it has LABEL_OWNED */
-    char *owners;         /* metadata.ownerReferences, as JSON */
+    const char *owners;   /* metadata.ownerReferences, as JSON */
     char *history;        /* its index, which may be empty; NULL unless it is labelled as a history */
     bool refuses_owners;
     bool moves;        /* it has LABEL_MOVE */

@@ -40,14 +40,14 @@ struct cluster {
     bool paused; /* by spec or by annotation */
     bool control_plane_initialized;
     char *control_plane_group;
-    char *control_plane_kind;
+    const char *control_plane_kind;
     char *control_plane_name;
 
-    char *topology_version;
+    const char *topology_version;
     bool has_machine_pools;
-    char *class_namespace;
-    char *class_name;
-    const char *variable_name; /* "capstan" if it has that variable, else "clusterConfig" */
+    const char *class_namespace;
+    const char *class_name;
+    const char *variable_name; /* a literal: "capstan" if it has that variable, else "clusterConfig" */
     bool uses_config;          /* it has neither, and the annotation capstan/config stands for the variable */
     json_t *addons;            /* the variable's .addons, if it has helmChartConfig or charts */
     json_t *upgrade;           /* the variable's .upgrade */

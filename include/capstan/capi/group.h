@@ -23,8 +23,8 @@ struct group {
     bool topology_owned;
     enum rollout rollout;
     int replicas; /* -1 if the spec has none */
-    char *version;
-    char *topology_name; /* a MachineDeployment's, in spec.topology */
+    const char *version;
+    const char *topology_name; /* a MachineDeployment's, in spec.topology */
 
     /* Of a control plane only. */
     bool kubeadm;
@@ -33,11 +33,11 @@ struct group {
     bool has_machines;    /* false for a hosted one */
     bool external;        /* status.externalManagedControlPlane: no kubelet runs where it does */
     bool pause_pending;   /* it has a Paused condition, which is not True */
-    char *status_version;
+    const char *status_version;
     char *paused; /* this and the next: the annotation's value */
     char *skip_kube_proxy;
     struct hand_over *hand_over;
-    char *shape; /* "field=hash,..." for each part of the spec, but the version, whose change replaces Machines */
+    const char *shape; /* "field=hash,..." for each part of the spec, but the version, whose change replaces Machines */
 };
 
 /* Whether that gate comes or goes on the way from one version to the other. */

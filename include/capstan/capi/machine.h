@@ -17,10 +17,10 @@ enum {
 extern const struct component components[COMPONENT_COUNT];
 
 struct machine {
-    struct record record; /* indexed by its Cluster's name */
-    char *deployment;     /* the name of its MachineDeployment */
-    char *version;        /* spec.version: what was asked for */
-    char *kubelet;        /* what the node runs */
+    struct record record;   /* indexed by its Cluster's name */
+    const char *deployment; /* the name of its MachineDeployment */
+    const char *version;    /* spec.version: what was asked for */
+    const char *kubelet;    /* what the node runs */
     char *node;
     char *bootstrap;      /* on the control plane: the name of its bootstrap config */
     char *outdated_part;  /* the kind of a bootstrap or infrastructure object that its template has left behind */
@@ -39,11 +39,11 @@ struct machine {
     struct claim *claim;
     int64_t woken_ms; /* when Capstan last touched it to end a pause, or 0 */
     struct checkpoints *checkpoints;
-    char *last_upgrade;
-    char *maintained; /* the ids, oldest first, with commas between */
+    const char *last_upgrade;
+    const char *maintained; /* the ids, oldest first, with commas between */
     char *skip_remediation;
     char *snap_to;
-    char *snap_release;
+    const char *snap_release;
     bool snap_refreshing; /* the provider is following a refresh */
     bool snap_unchanged;  /* ... that had nothing to install, and so has no change id */
     bool snap_failed;     /* an attempt failed since the request was made */

@@ -10,6 +10,12 @@ struct snapshot *observe(struct pass *pass, enum source source, GError **error);
 /* Adds the parts that the snapshot lacks, from the same source. What cannot be read is recorded in the part. */
 void observe_parts(struct pass *pass, struct snapshot *snapshot, unsigned parts);
 
+/* For that snapshot, in name order. NULL on a read error. */
+GPtrArray *observe_machines(struct pass *pass, const struct snapshot *snapshot, GError **error);
+
+/* Whether a snapshot `for_claims` would take fewer reads than a list. Takes the cached Machines, or NULL. */
+bool observe_can_spare_workers(const struct pass *pass, const GPtrArray *cached);
+
 /* Every RolloutPolicy, in name order; none without their CRD. NULL on a read error. */
 GPtrArray *observe_policies(struct pass *pass, enum source source, GError **error);
 
@@ -25,6 +31,10 @@ void observe_checks(struct pass *pass, struct snapshot *snapshot, const GPtrArra
 /* Reads the Cluster's ConfigMaps whose contents the cache lacks, so that it can decide: one request, where a live pass
  * takes nine. A failure is left for that pass to report. */
 void observe_addon_configs(struct pass *pass, const struct cluster *cluster);
+
+/* Whether a live read finds the ConfigMap, the catalog and the policies as this cached snapshot has them. All Clusters
+ * that name the ConfigMap share such a read, if it began after `since_ms` and less than a second ago. */
+bool observe_entries_unchanged(struct pass *pass, const struct snapshot *cached, int64_t since_ms);
 
 /* Sets PART_ADDONS afresh. With a `config_map`, it is as if the Cluster named that one: for `capstan plan -f`. */
 void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *config_map);

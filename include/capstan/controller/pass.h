@@ -6,6 +6,7 @@
 #include "capstan/model/snapshot.h"
 
 struct link;
+struct own_writes;
 
 typedef struct pass {
     struct api *api;
@@ -15,8 +16,9 @@ typedef struct pass {
     struct installation installation;
     const char *namespace;
     const char *name;
-    bool may_call_workload; /* only the reconciler may */
-    struct link *link;      /* the actor's, which then owns the next */
+    struct own_writes *own_writes; /* the reconciler's notes of them, or NULL */
+    bool may_call_workload;        /* only the reconciler may */
+    struct link *link;             /* the actor's, which then owns the next */
     struct api *workload;
     bool workload_silent; /* it has not answered a read, and is waited for once a pass */
     bool awaits_lane;     /* a step has been left out for that */

@@ -7,6 +7,10 @@
  * a Machine shows as the server last stored it. */
 struct upgrade_status *engine_decide(const struct snapshot *snapshot, int64_t now_ms);
 
+/* The first part of that decision alone: the changes for the Machines that are under way. It starts none, so the other
+ * workers do not matter. NULL for a Cluster that is paused, is being deleted or cannot be read. */
+struct changes *engine_advance_claims(const struct snapshot *snapshot, int64_t now_ms);
+
 /* What it would decide if the Cluster were not paused and its requests were recorded, as was a step of the control
  * plane to `step` unless that is NULL. */
 struct upgrade_status *engine_dry_run(const struct snapshot *snapshot, int64_t now_ms, const char *step);

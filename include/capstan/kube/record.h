@@ -5,10 +5,12 @@
 #include <jansson.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct record record_t; /* g_autoptr needs a one-word name */
 
-/* How one kind becomes records. Its struct starts with a `struct record`. */
+/* How one kind becomes records. Its struct starts with a `struct record`. A `const char *` there is from text_share,
+ * unless it says otherwise. */
 struct record_type {
     size_t size;
     /* Fills the fields after the header. It takes whatever the server sends: what is missing stays zero. */
@@ -24,11 +26,11 @@ struct record {
     atomic_uint references;
     bool deleting;
     const struct record_type *type;
-    char *namespace; /* "" for a cluster-scoped object; none of these four is NULL */
+    const char *namespace; /* "" for a cluster-scoped object; none of these four is NULL */
     char *name;
     char *uid;
     char *resource_version;
-    char *index; /* set by `read`, or NULL: the name by which a store groups records within a namespace */
+    const char *index; /* set by `read` with text_share, or NULL: by this a store groups records within a namespace */
 };
 
 struct record *record_new(const struct record_type *type, const json_t *object);
@@ -36,7 +38,11 @@ struct record *record_ref(const struct record *record);
 void record_unref(struct record *record); /* takes NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(record_t, record_unref)
 
-/* Whether it is no older than a resourceVersion of the same kind. Those are numbers that only rise. */
+/* A resourceVersion is a number that only rises, and all custom resources share one such number. 0 for NULL. */
+uint64_t resource_version_parse(const char *resource_version);
+uint64_t record_version(const struct record *record);
+
+/* Whether it is no older than a resourceVersion of the same kind. */
 bool record_is_at_least(const struct record *record, const char *resource_version);
 
 /* An empty array that owns the records put in it. */

@@ -25,6 +25,7 @@ struct event {
     enum event_type type;
     const char *name;        /* the Event's own reason, such as InPlaceUpgradeHeld: a literal */
     struct blocker *blocker; /* its message; with REASON_NONE unless it tells of a wait or a failure */
+    bool told;               /* a notice that another Event has made needless */
     guint after;             /* it is sent once the write of this index has succeeded; unused in a notice */
 };
 

@@ -26,6 +26,7 @@ struct addon_facts;
 
 typedef struct snapshot {
     enum source source;
+    bool for_claims; /* live, but for the workers that have no claim: fit only for engine_advance_claims */
     unsigned parts;
     struct installation installation;
     bool in_place_hooks_served;

@@ -146,9 +146,17 @@ struct addon_status {
     char *pending;       /* like `change`: what an edit of the catalog does once the addon takes it; or NULL */
 };
 
+/* What writes to HelmChartProxies rest on, besides those proxies, whose resourceVersions lock them. */
+enum basis {
+    BASIS_CLUSTER, /* the Cluster alone */
+    BASIS_ENTRIES, /* also its ConfigMap and the catalog, and that no policy selects it */
+    BASIS_ALL,
+};
+
 /* What is decided for the addons. */
 typedef struct addons_status {
     struct changes *changes; /* no writes for a Cluster that is paused or being deleted */
+    enum basis basis;        /* the widest of any of those writes */
     struct verdict verdict;  /* settled once every addon that is due is deployed */
     GPtrArray *addons;       /* of addon_status: dependencies first, then by name */
     struct blocker *wrong;   /* why BeforeClusterCreate and BeforeClusterUpgrade hold, or NULL */

@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"capstan.test/e2e/rig"
+)
+
+// sharedEdit is a settled fleet on one ConfigMap. The test plays CAAPH, and can hold back the watch of one resource.
+type sharedEdit struct {
+	*rig.Env
+	count   int
+	flowing sync.Map // of a *sync.RWMutex for each resource, locked while its watch lags
+}
+
+func (s *sharedEdit) gate(resource string) *sync.RWMutex {
+	gate, _ := s.flowing.LoadOrStore(resource, new(sync.RWMutex))
+	return gate.(*sync.RWMutex)
+}
+
+func (s *sharedEdit) lag(resource string) {
+	s.gate(resource).Lock()
+	s.T.Cleanup(s.gate(resource).Unlock)
+}
+
+func newSharedEdit(t *testing.T, management *rig.Management, count int) *sharedEdit {
+	s := &sharedEdit{Env: rig.New(t, rig.Options{Management: management, NoCapstan: true}), count: count}
+	proxy := startFaultProxy(t, "127.0.0.1", management.URL, rig.ClientTLS())
+	proxy.set(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if faultIsWatch(r) {
+			w = &faultWatch{ResponseWriter: w, flowing: s.gate(r.URL.Path[strings.LastIndex(r.URL.Path, "/")+1:]).RLocker()}
+		}
+		server.ServeHTTP(w, r)
+	})
+	for i := range count {
+		faultInitialized(s.Env, fmt.Sprint("c-", i), "addons")
+	}
+	s.edit("1.0.0")
+	s.Capstan = s.NewCapstan()
+	s.Capstan.UseServer(proxy.URL)
+	s.Capstan.Start()
+	s.deploy("1.0.0")
+	return s
+}
+
+func (s *sharedEdit) edit(version string) {
+	s.ApplyConfigMap("addons", map[string]string{"hello": strings.Replace(faultEntry, "1.0.0", version, 1)})
+}
+
+func sharedEditStatus(object rig.Object, types ...string) rig.Object {
+	var conditions []rig.Object
+	for _, name := range types {
+		conditions = append(conditions, rig.Parse(`{type: %s, status: "True", reason: Done, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}`, name))
+	}
+	return rig.Object{"observedGeneration": object.Int("metadata.generation"), "conditions": conditions}
+}
+
+// passOn gives each release its proxy's spec, and does not yet say how Helm has fared.
+func (s *sharedEdit) passOn(version string) {
+	loadAwaitProxies(s.Env, s.count, version)
+	for _, proxy := range s.List(rig.HelmChartProxy) {
+		cluster := proxy.Label(rig.ClusterLabel)
+		spec := maps.Clone(proxy.Map("spec"))
+		spec["values"], spec["clusterRef"] = spec["valuesTemplate"], rig.Object{"name": cluster}
+		delete(spec, "clusterSelector")
+		delete(spec, "valuesTemplate")
+		release := s.NewObject(rig.HelmReleaseProxy, cluster, spec)
+		release.Set("metadata.labels", rig.Object{rig.ClusterLabel: cluster, "helmreleaseproxy.addons.cluster.x-k8s.io/helmchartproxy-name": proxy.Name()})
+		release.Set("metadata.annotations", rig.Object{"helmreleaseproxy.addons.cluster.x-k8s.io/release-successfully-installed": "true"})
+		s.Apply("%s", rig.JSON(release))
+		rig.Must(s.T, s.API.PatchStatus(proxy, sharedEditStatus(proxy, "HelmReleaseProxySpecsUpToDate")))
+	}
+}
+
+func (s *sharedEdit) deploy(version string) {
+	s.passOn(version)
+	for _, release := range s.List(rig.HelmReleaseProxy) {
+		status := sharedEditStatus(release, "Ready", "HelmReleaseReady")
+		status["status"] = "deployed"
+		rig.Must(s.T, s.API.PatchStatus(release, status))
+	}
+	s.Await("every Cluster has told of "+version+" in its history and an Event", func() bool {
+		told := rig.Filter(s.List(rig.Event), func(e rig.Object) bool { return e.Str("message") == "addon hello: version "+version+" is deployed" })
+		kept := rig.Filter(s.List(rig.ConfigMap, "capstan/history"), func(m rig.Object) bool {
+			data := rig.JSON(m.Map("data"))
+			return strings.Contains(data, version) && !strings.Contains(data, "in-progress")
+		})
+		return len(told) == s.count && len(kept) == s.count
+	})
+}
+
+// awaitLiveDecision runs the step, and waits for the last read of a decision that is made live.
+func (s *sharedEdit) awaitLiveDecision(step func()) {
+	before := loadRequests(s.Env, "list", "/helmreleaseproxies")
+	step()
+	s.Await("Capstan decides again from live reads", func() bool { return loadRequests(s.Env, "list", "/helmreleaseproxies") > before })
+}
+
+func (s *sharedEdit) expectProxy(version string, proved bool) {
+	s.T.Helper()
+	proxy := s.List(rig.HelmChartProxy)[0]
+	if deployed := proxy.Annotation("capstan/deployed"); proxy.Str("spec.version") != version || strings.Contains(deployed, " ") != proved {
+		s.T.Errorf("the proxy is at %s, with the proof %q", proxy.Str("spec.version"), deployed)
+	}
+}
+
+// An upgrade of an addon is decided from the cache, and only what it rests on is confirmed.
+func TestFaultsOfASharedEdit(t *testing.T) {
+	t.Parallel()
+	management := rig.StartBare(t, rig.CAPI114)
+	management.InstallRolloutPolicies()
+
+	t.Run("it takes few requests", func(t *testing.T) {
+		s := newSharedEdit(t, management, 20)
+		before, began := loadRequests(s.Env, "", ""), time.Now()
+		s.edit("1.1.0")
+		s.deploy("1.1.0")
+		shared := 3 * (2 + int(time.Since(began).Seconds())) // the ConfigMap, the catalog and the policies, once a second
+		if made := loadRequests(s.Env, "", "") - before; made > 8*s.count+shared {
+			t.Errorf("%d requests for %d Clusters: %v", made, s.count, s.Capstan.Requests()[before:])
+		}
+	})
+
+	t.Run("the cache lacks a pause", func(t *testing.T) {
+		s := newSharedEdit(t, management, 1)
+		s.lag("clusters")
+		s.Cluster("c-0").Patch("spec: {paused: true}")
+		s.awaitLiveDecision(func() { s.edit("1.1.0") })
+		s.expectProxy("1.0.0", true)
+	})
+
+	t.Run("the cache lacks a policy", func(t *testing.T) {
+		s := newSharedEdit(t, management, 1)
+		s.Cluster("c-0").Patch("metadata: {labels: {fleet: %s}}", s.Namespace)
+		s.lag("rolloutpolicies")
+		s.Apply(crdPolicy, s.Namespace, fmt.Sprintf("{paused: true, clusterSelector: {matchLabels: {fleet: %s}}, waves: [{name: all}]}", s.Namespace))
+		s.awaitLiveDecision(func() { s.edit("1.1.0") })
+		s.expectProxy("1.0.0", true)
+	})
+
+	t.Run("the cache has the proof of an earlier time", func(t *testing.T) {
+		s := newSharedEdit(t, management, 1)
+		s.lag("helmreleaseproxies")
+		s.edit("1.1.0")
+		s.passOn("1.1.0")
+		s.edit("1.0.0")
+		s.awaitLiveDecision(func() { s.passOn("1.0.0") })
+		s.expectProxy("1.0.0", false)
+	})
+}
