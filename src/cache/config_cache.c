@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 enum {
+    SIZE_LIMIT = 96 << 20, /* as LAYER_SIZE_LIMIT counts; past it the largest go, and are read again when needed */
     READ_LIMIT = 4, /* at once: at the start, each worker would otherwise open a connection and parse a megabyte */
 };
 
@@ -22,6 +23,7 @@ struct confirmation {
 struct config_cache {
     pthread_mutex_t lock;
     GHashTable *by_key;
+    size_t size;           /* no less than that of all in by_key */
     GHashTable *supposed;  /* of configs, by the same keys */
     GHashTable *confirmed; /* of confirmations, likewise */
     GHashTable *locked;    /* the uids of those that are being read */
@@ -92,6 +94,28 @@ struct config *config_cache_get(struct config_cache *cache, const struct record 
     return config;
 }
 
+/* Under the lock. */
+static void make_room(struct config_cache *cache, size_t wanted)
+{
+    while (cache->size + wanted > SIZE_LIMIT) {
+        const void *largest = NULL;
+        size_t most = 0;
+        cache->size = 0;
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, cache->by_key);
+        for (void *key, *value; g_hash_table_iter_next(&each, &key, &value);) {
+            const size_t size = ((const struct cached_config *)value)->config->size;
+            cache->size += size;
+            largest = size > most ? key : largest;
+            most = MAX(most, size);
+        }
+        if (cache->size + wanted <= SIZE_LIMIT || !largest)
+            break;
+        g_hash_table_remove(cache->by_key, largest);
+    }
+    cache->size += wanted;
+}
+
 struct config *config_cache_put(struct config_cache *cache, const struct config_map *map, bool catalog)
 {
     if (!cache)
@@ -111,7 +135,9 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
     cached->uid = g_strdup(map->record.uid);
     cached->resource_version = map->immutable ? NULL : g_strdup(map->record.resource_version);
     pthread_mutex_lock(&cache->lock);
-    g_hash_table_replace(cache->by_key, key, cached);
+    g_hash_table_remove(cache->by_key, key);
+    make_room(cache, config->size);
+    g_hash_table_insert(cache->by_key, key, cached);
     pthread_mutex_unlock(&cache->lock);
     return config;
 }

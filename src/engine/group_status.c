@@ -201,6 +201,7 @@ void engine_status_add_group(struct upgrade_status *status, const struct engine 
             operation->goal.scope == SCOPE_CATCH_UP,
             operation->goal.declared
         };
+    group->operation.maintenance = operation && operation->goal.maintenance; /* also of one that has failed */
 
     EACH (const struct node, node, subject->nodes) {
         struct machine_status *machine = machine_status_new(engine, node, &measure);

@@ -107,7 +107,8 @@ func TestFaultsOfALoadedManagementCluster(t *testing.T) {
 	for _, row := range []struct {
 		name string
 		run  func(*testing.T, *rig.Env)
-	}{{"restored etcd", loadRestore}, {"sustained 429s", loadThrottle}, {"one ConfigMap for all", loadCrowd}} {
+	}{{"restored etcd", loadRestore}, {"sustained 429s", loadThrottle}, {"one ConfigMap for all", loadCrowd},
+		{"large Secrets", loadSecrets}} {
 		t.Run(row.name, func(t *testing.T) {
 			e := rig.New(t, rig.Options{Management: management, NoCapstan: true})
 			e.ApplyConfigMap("addons", map[string]string{"hello": faultEntry})
@@ -206,4 +207,25 @@ func loadCrowd(t *testing.T, e *rig.Env) {
 		e.Delete(cluster)
 	}
 	awaitOwners(ownerLimit, "")
+}
+
+func loadSecrets(t *testing.T, e *rig.Env) {
+	faultInitialized(e, "c", "addons")
+	faultKubeconfig(e, "c", e.Management.URL)
+	var names []string
+	for i := range 5 {
+		e.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: s-%d, labels: {capstan/copy: "true"}}, stringData: {a: %s}}`, i, strings.Repeat("a", 1000_000))
+		names = append(names, fmt.Sprintf("{From: s-%d, Name: copy-%[1]d}", i))
+	}
+	copying := func(count int) map[string]string {
+		return map[string]string{"hello": fmt.Sprintf("%sNamespace: %s\nSecrets: [%s]", faultEntry, e.Namespace, strings.Join(names[:count], ", "))}
+	}
+	e.ApplyConfigMap("addons", copying(5))
+	e.Capstan = e.NewCapstan().Start()
+	e.AwaitEvent("AddonSuppliesFailed", "more than 4 MiB")
+	if e.Get(rig.Secret, "copy-0") != nil || len(e.List(rig.HelmChartProxy)) > 0 {
+		t.Error("something was written all the same")
+	}
+	e.ApplyConfigMap("addons", copying(4))
+	loadAwaitProxies(e, 1, "1.0.0")
 }
