@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <float.h>
 #include <glib.h>
+#include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 enum {
@@ -95,6 +97,26 @@ static size_t read_escape(const char *at, const char *end, gunichar *out)
     return 6;
 }
 
+/* The first quote, backslash, control character or byte beyond ASCII; or the end. Most of a document lies in strings,
+ * so this takes eight bytes at a time: each of those four gets its high bit set, and a borrow spoils only later bytes.
+ */
+static inline const char *skip_plain(const char *at, const char *end)
+{
+    const uint64_t each = 0x0101010101010101;
+    for (uint64_t bytes; end - at >= (ptrdiff_t)sizeof bytes; at += sizeof bytes) {
+        memcpy(&bytes, at, sizeof bytes);
+        bytes = GUINT64_FROM_LE(bytes);
+        const uint64_t special =
+            (((bytes ^ each * '"') - each) | ((bytes ^ each * '\\') - each) | (bytes - each * ' ') | bytes) &
+            each * 0x80;
+        if (special)
+            return at + __builtin_ctzll(special) / 8;
+    }
+    while (at < end && *at != '"' && *at != '\\' && (unsigned char)*at >= ' ' && (unsigned char)*at < 0x80)
+        at++;
+    return at;
+}
+
 static bool scan_string(struct scanner *scanner, struct token *out)
 {
     if (!scan_take(scanner, '"'))
@@ -103,12 +125,8 @@ static bool scan_string(struct scanner *scanner, struct token *out)
     const char *at = scanner->at;
     const char *end = scanner->end;
     bool plain = true;
-    while (at < end && *at != '"') {
+    while ((at = skip_plain(at, end)) < end && *at != '"') {
         const unsigned char byte = (unsigned char)*at;
-        if (G_LIKELY(byte >= ' ' && byte < 0x80 && byte != '\\')) {
-            at++;
-            continue;
-        }
         gunichar character;
         const size_t length = byte == '\\' ? read_escape(at, end, &character) : byte >= 0x80;
         if (length == 0)
@@ -354,9 +372,12 @@ json_t *scan_document(const char *bytes, size_t length, const char *const *keep)
 /* The offset of the quote that ends the string which opens at `at`, or the length if there is none. */
 static size_t string_end(const char *bytes, size_t length, size_t at)
 {
-    for (at++; at < length && bytes[at] != '"'; at++)
-        at += bytes[at] == '\\';
-    return MIN(at, length);
+    for (at++; at < length; at += bytes[at] == '\\' ? 2 : 1) {
+        at = (size_t)(skip_plain(bytes + at, bytes + length) - bytes);
+        if (at == length || bytes[at] == '"')
+            return at;
+    }
+    return length;
 }
 
 struct extent scan_measure(const char *bytes, size_t length)
@@ -365,12 +386,17 @@ struct extent scan_measure(const char *bytes, size_t length)
     long depth = 0;
     for (size_t at = 0; at < length; at++) {
         const char byte = bytes[at];
-        if (byte == '"')
+        if (byte == '"') {
             at = string_end(bytes, length, at);
-        const bool opens = byte == '{' || byte == '[';
-        depth += opens - (byte == '}' || byte == ']');
-        extent.values += opens || byte == ',';
-        extent.depth = MAX(extent.depth, depth);
+        } else if (byte == ',') {
+            extent.values++;
+        } else if (byte == '{' || byte == '[') {
+            extent.values++;
+            depth++;
+            extent.depth = MAX(extent.depth, depth);
+        } else if (byte == '}' || byte == ']') {
+            depth--;
+        }
     }
     return extent;
 }

@@ -40,6 +40,7 @@ func install(in rig.Scope, proxy rig.Object) {
 	release := in.NewObject(rig.HelmReleaseProxy, releaseName(proxy), releaseSpec(proxy))
 	release.Set("metadata.labels", rig.Object{rig.ClusterLabel: proxy.Label(rig.ClusterLabel),
 		"helmreleaseproxy.addons.cluster.x-k8s.io/helmchartproxy-name": proxy.Name()})
+	release.Set("metadata.annotations", rig.Object{"helmreleaseproxy.addons.cluster.x-k8s.io/release-successfully-installed": "true"})
 	release.Set("metadata.finalizers", []string{"helmreleaseproxy.addons.cluster.x-k8s.io"})
 	release.Set("status", releaseStatus(1))
 	write(in, release, proxy, nil)

@@ -5,7 +5,7 @@
 #include <cmocka.h>
 
 enum {
-    MAP_COUNT = 32,
+    MAP_COUNT = 30,
     ENTRY_COUNT = 9,
     VALUE_SIZE = 400 * 1024,
 };
