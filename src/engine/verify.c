@@ -24,20 +24,25 @@ static bool lease_may_be_old(const struct node *node, const struct node_view *vi
 }
 
 /* What later passes compare with: the Lease as it stood once the node was ready at its goal or, while the node cannot
- * be read, since when its Machine has shown as healthy. */
+ * be read, since when its Machine has shown as healthy. Beside a Lease, the mark is when such an outage ended. */
 static void note_evidence(const struct engine *engine, const struct node *node, const struct node_view *view)
 {
     struct claim *claim = node->claim;
-    if (!view->read_error || !health_proved(node->machine, claim->version))
-        claim->mark_ms = 0;
-    else if (claim->mark_ms == 0)
-        claim->mark_ms = engine->now_ms;
+    const bool was_cut_off = claim->mark_ms && !claim->heartbeat;
 
     /* After an outage a kubelet may renew its Lease before it reports its pods. */
     if (view->read_error || !view->node || !view->node->ready || !goal_reached(claim->version, view->node->kubelet))
         g_clear_pointer(&claim->heartbeat, g_free);
     else if (!claim->heartbeat && view->heartbeat && !lease_may_be_old(node, view))
         claim->heartbeat = g_strdup(view->heartbeat->renewed);
+
+    const bool is_cut_off = view->read_error != NULL;
+    const bool timed =
+        is_cut_off ? health_proved(node->machine, claim->version) : claim->heartbeat && node->machine->reported;
+    if (!timed)
+        claim->mark_ms = 0;
+    else if (is_cut_off != was_cut_off)
+        claim->mark_ms = engine->now_ms;
 }
 
 bool verify_undo_marks(struct engine *engine, struct node *node)

@@ -306,6 +306,26 @@ static void a_kubelet_that_started_in_an_outage_owes_two_heartbeats(void **state
     expect_text(annotation(machine(world, "cp-1"), CAPSTAN_LAST_UPGRADE), NEW_VERSION);
 }
 
+static void after_an_outage_a_kubelet_gets_time_to_report_its_pods(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = running_a_job(3, NEW_VERSION);
+    settle(world);
+    end_job(world, "cp-1", NEW_VERSION);
+    world_patch(world, machine(world, "cp-1"), CONDITIONS("{type: EtcdMemberHealthy, status: 'True'}"));
+    renew_at(world, "08:00:00.500000");
+    expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
+    world->workload_down = true;
+    expect_waiting(world, REASON_WORKLOAD_UNREACHABLE, "Machine/cp-1");
+
+    world->now_ms += 10 * SECOND_MS;
+    world->workload_down = false;
+    expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
+    renew_at(world, "08:00:10.500000");
+    expect_waiting(world, REASON_AWAITING_HEARTBEAT, "Machine/cp-1");
+    pass_time(world, 10 * SECOND_MS);
+    expect_text(annotation(machine(world, "cp-1"), CAPSTAN_LAST_UPGRADE), NEW_VERSION);
+}
+
 static void no_provider_is_paused_as_it_is_about_to_make_a_machine(void **state G_GNUC_UNUSED)
 {
     g_autoptr(world_t) world = running_a_job(1, NEW_VERSION);
@@ -335,6 +355,7 @@ int main(void)
         cmocka_unit_test(a_health_check_that_no_longer_looks_holds_nothing),
         cmocka_unit_test(a_new_machine_that_is_left_paused_is_touched_with_no_upgrade_open),
         cmocka_unit_test(a_kubelet_that_started_in_an_outage_owes_two_heartbeats),
+        cmocka_unit_test(after_an_outage_a_kubelet_gets_time_to_report_its_pods),
         cmocka_unit_test(no_provider_is_paused_as_it_is_about_to_make_a_machine),
     };
     return cmocka_run_group_tests_name("health", tests, NULL, NULL);

@@ -4,6 +4,9 @@
 
 #define LEAST_RENEWAL_GAP_MS (9 * SECOND_MS)
 
+/* A kubelet tries this often to report the pods' status that an outage kept back. It may renew its Lease sooner. */
+#define POD_REPORT_INTERVAL_MS (10 * SECOND_MS)
+
 /* Cluster API keeps a Machine's NodeReady for five minutes after it loses the workload cluster. One that still shows as
  * healthy after this long has been seen alive. */
 #define STATUS_LAG_MS (6 * MINUTE_MS)
@@ -145,8 +148,10 @@ struct blocker *check_heartbeat(const struct query *query)
 {
     const struct node_view *view = query->view;
     const char *noted = query->node->claim->heartbeat;
+    const int64_t outage_ended_ms = query->node->claim->mark_ms;
+    const bool pods_reported = !outage_ended_ms || query->engine->now_ms >= outage_ended_ms + POD_REPORT_INTERVAL_MS;
     if (view->read_error || !view->heartbeat || !view->heartbeat->renewed ||
-        (noted && is_next_heartbeat(query->node->machine, noted, view->heartbeat->renewed)))
+        (noted && pods_reported && is_next_heartbeat(query->node->machine, noted, view->heartbeat->renewed)))
         return NULL;
     return MACHINE_BLOCKER(query->node->machine, REASON_AWAITING_HEARTBEAT, "waiting for a heartbeat from its node");
 }
