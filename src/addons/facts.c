@@ -10,6 +10,8 @@ struct addon_facts *addon_facts_new(void)
     facts->others = records_new();
     facts->releases = records_new();
     facts->secrets = records_new();
+    facts->put_off = ARRAY_OWNING(g_free);
+    facts->oversized = ARRAY_OWNING(g_free);
     facts->sources = records_new();
     facts->copies = records_new();
     return facts;
@@ -29,6 +31,8 @@ void addon_facts_free(struct addon_facts *facts)
     g_ptr_array_unref(facts->others);
     g_ptr_array_unref(facts->releases);
     g_ptr_array_unref(facts->secrets);
+    g_ptr_array_unref(facts->put_off);
+    g_ptr_array_unref(facts->oversized);
     g_ptr_array_unref(facts->sources);
     g_ptr_array_unref(facts->copies);
     g_free(facts);

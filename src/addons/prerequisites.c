@@ -134,10 +134,12 @@ static void write_copy(struct task *task, const struct secret *source, const cha
          source->record.name, namespace, name);
 }
 
-static bool check_sources_read(struct task *task, json_t *secrets)
+static bool check_sources_read(struct task *task, const char *prerequisites, json_t *secrets)
 {
     const struct addon_facts *facts = task->facts;
-    bool read = facts->prerequisites_read && !facts->prerequisites_error;
+    const bool oversized = g_ptr_array_find_with_equal_func(facts->oversized, prerequisites, g_str_equal, NULL);
+    bool read = facts->prerequisites_read && !facts->prerequisites_error && !oversized &&
+                !g_ptr_array_find_with_equal_func(facts->put_off, prerequisites, g_str_equal, NULL);
     const char *copy;
     const json_t *source;
     json_object_foreach (secrets, copy, source)
@@ -147,6 +149,13 @@ static bool check_sources_read(struct task *task, json_t *secrets)
         task_warn_take(task, "AddonSuppliesFailed",
                        blocker_new(REASON_READ_ERROR, "addon %s: cannot set its namespace's labels and Secrets: %s",
                                    task->status->name, facts->prerequisites_error));
+    if (oversized)
+        task_warn_take(
+            task, "AddonSuppliesFailed",
+            blocker_new(REASON_ADDON_INVALID,
+                        "addon %s: its Secrets, or those of the same names in the workload cluster, hold more "
+                        "than %d MiB together; make them fewer or smaller",
+                        task->status->name, COPIED_SIZE_LIMIT >> 20));
     if (!read && facts->prerequisites_read)
         changes_again(task->changes, ADDON_RETRY_MS);
     return read;
@@ -160,7 +169,7 @@ bool prerequisites_write(struct task *task, const char *prerequisites)
         g_ptr_array_add(task->all->reads, g_strdup(prerequisites));
         task->changes->needs_live = true;
     }
-    if (!check_sources_read(task, secrets))
+    if (!check_sources_read(task, prerequisites, secrets))
         return false;
 
     write_namespace(task, parsed);

@@ -74,10 +74,11 @@ static void resolve_values(struct addon *addon, const struct layers *layers)
     const bool template = layer_of(addon, FIELD_VALUES) == LAYER_CATALOG || !setting(addon, FIELD_VALUES);
     const enum field blamed =
         template && given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE) ? FIELD_VALUES_TEMPLATE : FIELD_VALUES;
-    addon->names_values = given(addon, LAYER_CONFIG_MAP, FIELD_VALUES) || given(addon, LAYER_CHARTS, FIELD_VALUES) ||
-                          given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE);
+    const bool own =
+        given(addon, LAYER_CONFIG_MAP, FIELD_VALUES) || given(addon, LAYER_CONFIG_MAP, FIELD_VALUES_TEMPLATE);
+    addon->names_values = own || given(addon, LAYER_CHARTS, FIELD_VALUES);
 
-    const struct config *keeper = layers->config_map ? layers->config_map : layers->catalog;
+    const struct config *keeper = own || !layers->catalog ? layers->config_map : layers->catalog;
     addon->memo = keeper ? keeper->memo : NULL;
     addon->values_key = values_key(addon->name, layers->catalog, addon->entries);
     char *problem = NULL;

@@ -83,7 +83,7 @@ static void remember(struct values_memo *memo, const char *key, struct note note
         memo->text_size = 0;
     }
     if (!g_hash_table_contains(memo->by_key, key)) {
-        const bool fits = note.length <= MEMO_TEXT_LIMIT - memo->text_size;
+        const bool fits = note.text && note.length <= MEMO_TEXT_LIMIT - memo->text_size;
         memo->text_size += fits ? note.length : 0;
         note.text = fits ? g_strdup(note.text) : NULL;
         note.problem = g_strdup(note.problem);

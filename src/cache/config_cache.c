@@ -11,6 +11,7 @@ enum {
 
 struct cached_config {
     struct config *config;
+    bool catalog;
     char *uid;
     char *resource_version; /* NULL for an immutable ConfigMap, whose data outlasts its versions */
 };
@@ -94,7 +95,7 @@ struct config *config_cache_get(struct config_cache *cache, const struct record 
     return config;
 }
 
-/* Under the lock. */
+/* Under the lock. The catalog stays, since every Cluster needs it. */
 static void make_room(struct config_cache *cache, size_t wanted)
 {
     while (cache->size + wanted > SIZE_LIMIT) {
@@ -104,10 +105,12 @@ static void make_room(struct config_cache *cache, size_t wanted)
         GHashTableIter each;
         g_hash_table_iter_init(&each, cache->by_key);
         for (void *key, *value; g_hash_table_iter_next(&each, &key, &value);) {
-            const size_t size = ((const struct cached_config *)value)->config->size;
-            cache->size += size;
-            largest = size > most ? key : largest;
-            most = MAX(most, size);
+            const struct cached_config *cached = value;
+            cache->size += cached->config->size;
+            if (!cached->catalog && cached->config->size > most) {
+                most = cached->config->size;
+                largest = key;
+            }
         }
         if (cache->size + wanted <= SIZE_LIMIT || !largest)
             break;
@@ -132,6 +135,7 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
 
     struct cached_config *cached = g_new0(struct cached_config, 1);
     cached->config = config_ref(config);
+    cached->catalog = catalog;
     cached->uid = g_strdup(map->record.uid);
     cached->resource_version = map->immutable ? NULL : g_strdup(map->record.resource_version);
     pthread_mutex_lock(&cache->lock);

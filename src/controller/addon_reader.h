@@ -1,4 +1,4 @@
-/* What observe_addons.c and observe_configs.c share. */
+/* What the readers of addons, of their ConfigMaps and of their Secrets share. */
 #pragma once
 
 #include "capstan/addons/facts.h"

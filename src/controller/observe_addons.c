@@ -9,10 +9,6 @@
 #include "capstan/capi/names.h"
 #include "own_writes.h"
 
-enum {
-    COPIED_SIZE_LIMIT = 4 << 20, /* a pass holds them all, and a namespace can have twenty passes under way */
-};
-
 static bool read_entries(const struct addon_reader *reader, const struct snapshot *snapshot, const json_t *replacement,
                          GError **error)
 {
@@ -156,68 +152,6 @@ static bool read_secrets(const struct addon_reader *reader, GError **error)
     EACH (const struct chart_proxy, proxy, reader->facts->proxies)
         if (!read_secrets_of(reader, proxy->prerequisites, error))
             return false;
-    return true;
-}
-
-static bool check_size(const GPtrArray *secrets, const char *which, GError **error)
-{
-    size_t size = 0;
-    EACH (const struct secret, secret, secrets) {
-        const char *key;
-        const json_t *base64;
-        json_object_foreach (secret->data, key, base64)
-            size += strlen(key) + json_string_length(base64) / 4 * 3;
-    }
-    return size <= COPIED_SIZE_LIMIT ||
-           fail(error, ERROR_INVALID, "the Secrets %s hold more than %d MiB together; make them fewer or smaller",
-                which, COPIED_SIZE_LIMIT >> 20);
-}
-
-static bool read_pair(const struct addon_reader *reader, const char *source, const char *namespace, const char *copy,
-                      GError **error)
-{
-    struct pass *pass = reader->pass;
-    struct addon_facts *facts = reader->facts;
-    struct api *workload = pass_peek_workload(pass, error);
-    struct record *record = NULL;
-    if (!workload || (!prerequisites_peek_secret(facts->copies, namespace, copy) &&
-                      !addon_reader_get_whole(reader, workload, KIND_SECRET, namespace, copy, &record, error)))
-        return false;
-    if (record)
-        g_ptr_array_add(facts->copies, g_steal_pointer(&record));
-
-    if (!prerequisites_peek_secret(facts->sources, NULL, source) &&
-        !addon_reader_get_whole(reader, pass->api, KIND_SECRET, pass->namespace, source, &record, error))
-        return false;
-    if (record && ((const struct secret *)record)->copyable)
-        g_ptr_array_add(facts->sources, g_steal_pointer(&record));
-    record_unref(record);
-    return check_size(facts->sources, "that this Cluster's entries name", error) &&
-           check_size(facts->copies, "in the workload cluster that are to be replaced", error);
-}
-
-static bool read_prerequisites(const struct addon_reader *reader, const char *prerequisites, GError **error)
-{
-    json_auto_t *parsed = prerequisites_parse(prerequisites);
-    const char *copy;
-    const json_t *source;
-    json_object_foreach (json_object_get(parsed, "secrets"), copy, source)
-        if (!read_pair(reader, json_string_value(source), json_peek_text(parsed, "namespace"), copy, error))
-            return false;
-    return true;
-}
-
-bool observe_prerequisites(struct pass *pass, struct snapshot *snapshot, const GPtrArray *reads)
-{
-    if (reads->len == 0 || snapshot->source != SOURCE_LIVE)
-        return false;
-    const struct addon_reader reader = { pass, SOURCE_LIVE, snapshot->cluster, snapshot->addons };
-    g_autoptr(GError) error = NULL;
-    EACH (const char, prerequisites, reads)
-        if (!read_prerequisites(&reader, prerequisites, &error))
-            break;
-    reader.facts->prerequisites_read = true;
-    reader.facts->prerequisites_error = error ? g_strdup(error->message) : NULL;
     return true;
 }
 

@@ -24,8 +24,11 @@ static struct hook_response from_memory(struct call *call, const struct question
 
 static struct hook_response from_live_read(struct call *call, const struct question *question)
 {
+    /* What went unread may be what makes it Capstan's. A refusal that lasts must not hold others' Clusters, though. */
     if (!question->of_every_cluster && !engine_manages(call->snapshot))
-        return pass_now;
+        return api_peek_allowance()->turned_away
+                   ? hold_take(g_strdup("Capstan cannot tell yet whether it manages the Cluster: a read has failed"))
+                   : pass_now;
     if (call->snapshot->read_error)
         return hold_take(g_strconcat("Capstan cannot read the Cluster's Machines: ", call->snapshot->read_error, NULL));
 

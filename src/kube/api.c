@@ -264,6 +264,8 @@ static bool perform(struct api *api, struct api_exchange *call, GError **error)
     if (check_path(call->path, error) &&
         (allowance ? attempt_within(api, call, allowance, error) : attempt(api, call, error)))
         return true;
+    if (allowance && (call->status == 0 || call->status == 200 || call->status == 429 || call->status >= 500))
+        allowance->turned_away = true;
     name_call(call, error);
     return false;
 }

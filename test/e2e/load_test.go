@@ -108,7 +108,7 @@ func TestFaultsOfALoadedManagementCluster(t *testing.T) {
 		name string
 		run  func(*testing.T, *rig.Env)
 	}{{"restored etcd", loadRestore}, {"sustained 429s", loadThrottle}, {"one ConfigMap for all", loadCrowd},
-		{"large Secrets", loadSecrets}} {
+		{"large Secrets", loadSecrets}, {"429s hide whose a Cluster is", loadHidden}} {
 		t.Run(row.name, func(t *testing.T) {
 			e := rig.New(t, rig.Options{Management: management, NoCapstan: true})
 			e.ApplyConfigMap("addons", map[string]string{"hello": faultEntry})
@@ -228,4 +228,20 @@ func loadSecrets(t *testing.T, e *rig.Env) {
 	}
 	e.ApplyConfigMap("addons", copying(4))
 	loadAwaitProxies(e, 1, "1.0.0")
+}
+
+func loadHidden(t *testing.T, e *rig.Env) {
+	faultInitialized(e, "c", "addons")
+	e.Cluster("c").Patch("spec: {topology: {variables: null}}")
+	proxy := startFaultProxy(t, "127.0.0.1", e.Management.URL, rig.ClientTLS())
+	e.Capstan = e.NewCapstan()
+	e.Capstan.UseServer(proxy.URL)
+	e.Capstan.Start().AwaitWatching()
+	for _, code := range []int{http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusForbidden} {
+		proxy.set(faultEvery(1, func(r *http.Request) bool { return !faultIsWatch(r) && strings.HasSuffix(r.URL.Path, "/machines") },
+			faultRefuse(code), new(atomic.Int64)))
+		if answer := loadExpectAnswers(e.Capstan, e, "c"); hookPasses(answer) != (code == http.StatusForbidden) {
+			t.Errorf("when the Machines got %d, the gate said %s", code, rig.JSON(answer))
+		}
+	}
 }

@@ -4,6 +4,10 @@
 #include "capstan/addons/resolution.h"
 #include "capstan/capi/cluster.h"
 
+enum {
+    COPIED_SIZE_LIMIT = 4 << 20, /* of one addon's Secrets: a pass holds them all, and many passes run at once */
+};
+
 /* Nothing tells of a copy that is deleted in the workload cluster, so they can be checked at an interval. */
 struct recheck {
     bool due;
@@ -35,6 +39,8 @@ struct addon_facts {
     struct recheck recheck;
     bool prerequisites_read;
     char *prerequisites_error; /* why that failed */
+    GPtrArray *put_off;        /* the prerequisites that are left to a later pass */
+    GPtrArray *oversized;      /* those that are past COPIED_SIZE_LIMIT */
     GPtrArray *sources;
     GPtrArray *copies;
 };

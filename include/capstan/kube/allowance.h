@@ -16,6 +16,7 @@ struct allowance {
     /* The results. */
     int64_t workload_ms; /* how long the longest call to a workload cluster has taken */
     bool ran_out;
+    bool turned_away; /* a call has failed for a reason that passes, such as a 429 or a timeout */
 };
 
 /* Borrows it for this thread's calls, until it is called with NULL. */
