@@ -4,6 +4,7 @@
 #include "capstan/base/text.h"
 #include "lane.h"
 
+#define QUICK_BELOW_MS 500           /* for all the calls of a pass */
 #define SLOW_FROM_MS (3 * SECOND_MS) /* for one call; less than one that times out */
 #define PROMPT_PASS_MS (30 * SECOND_MS)
 #define SLOW_PASS_MS (3 * MINUTE_MS) /* enough to read an addon's 32 Secrets, each just within its timeout */
@@ -15,6 +16,7 @@ enum {
 };
 
 struct lanes {
+    struct lane *quick;
     struct lane *prompt;
     struct lane *slow;
     atomic_int kept;
@@ -23,6 +25,7 @@ struct lanes {
 struct lanes *lanes_new(struct queue *work)
 {
     struct lanes *lanes = g_new0(struct lanes, 1);
+    lanes->quick = lane_new(QUICK_PLACES, work);
     lanes->prompt = lane_new(PROMPT_PLACES, work);
     lanes->slow = lane_new(SLOW_PLACES, work);
     return lanes;
@@ -30,6 +33,7 @@ struct lanes *lanes_new(struct queue *work)
 
 void lanes_free(struct lanes *lanes)
 {
+    lane_free(lanes->quick);
     lane_free(lanes->prompt);
     lane_free(lanes->slow);
     g_free(lanes);
@@ -51,7 +55,9 @@ int64_t link_patience_ms(const struct link *link)
 
 bool link_enter(struct link *link)
 {
-    const bool admitted = lane_enter(link->slow ? link->lanes->slow : link->lanes->prompt, link->key);
+    const struct lanes *lanes = link->lanes;
+    const bool admitted = lane_enter(link->slow ? lanes->slow : link->quick ? lanes->quick : lanes->prompt, link->key);
+    link->entered |= admitted;
     link->refused |= !admitted;
     return admitted;
 }
@@ -88,6 +94,8 @@ void link_leave(struct link *link, const struct allowance *spent, int64_t again_
         link->doublings = link->slow && spent->ran_out ? MIN(link->doublings + 1, MOST_DOUBLINGS) : 0;
         link->slow = spent->ran_out || spent->workload_ms >= SLOW_FROM_MS;
     }
+    if (link->used || (link->entered && !link->refused))
+        link->quick = spent->workload_total_ms < QUICK_BELOW_MS;
     const bool polled = link->used && again_ms > 0 && again_ms <= KEEP_CONNECTION_MS;
     if (link->api && !link->slow && (polled || link->refused))
         keep_if_there_is_room(link);
@@ -96,9 +104,10 @@ void link_leave(struct link *link, const struct allowance *spent, int64_t again_
 
     /* A place that it was given after being refused is for its next pass, which is queued already. */
     const bool keeps_place = link->refused && !link->used;
-    link->used = link->refused = false;
+    link->entered = link->used = link->refused = false;
     if (keeps_place)
         return;
+    lane_leave(link->lanes->quick, link->key);
     lane_leave(link->lanes->prompt, link->key);
     lane_leave(link->lanes->slow, link->key);
 }

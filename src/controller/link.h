@@ -6,6 +6,7 @@
 #include "capstan/kube/queue.h"
 
 enum {
+    QUICK_PLACES = 16, /* for the clusters that answered at once last time, so that no others hold up those */
     PROMPT_PLACES = 32,
     SLOW_PLACES = 8, /* for the clusters that were slow last time, so that those hold up no others */
     KEPT_CONNECTION_LIMIT = 64,
@@ -19,6 +20,7 @@ void lanes_free(struct lanes *lanes);
 struct link {
     struct lanes *lanes;
     const char *key;
+    bool quick;
     bool slow;
     int doublings;    /* of its patience, for slow passes that have run out */
     struct api *api;  /* or NULL */
@@ -26,6 +28,7 @@ struct link {
     bool kept;        /* it counts towards KEPT_CONNECTION_LIMIT */
 
     /* Of the pass under way. */
+    bool entered;
     bool used;
     bool refused;
 };

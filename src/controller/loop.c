@@ -7,9 +7,9 @@
 #include "memory.h"
 
 enum {
-    /* Even with both lanes full, some are left for the passes that call no workload cluster. An idle one costs a few
+    /* Even with all lanes full, some are left for the passes that call no workload cluster. An idle one costs a few
      * pages of stack. */
-    WORKER_COUNT = PROMPT_PLACES + SLOW_PLACES + 8,
+    WORKER_COUNT = QUICK_PLACES + PROMPT_PLACES + SLOW_PLACES + 8,
 };
 
 struct reconciler {

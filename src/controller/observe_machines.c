@@ -1,7 +1,6 @@
 /* Reading a Cluster's Machines. To list them live at each step would make an upgrade cost the square of their number,
  * so a large Cluster's idle workers come from the cache where that is safe. */
 #include "capstan/base/each.h"
-#include "capstan/base/text.h"
 #include "capstan/capi/names.h"
 #include "capstan/controller/observe.h"
 #include "own_writes.h"
@@ -19,30 +18,33 @@ bool observe_can_spare_workers(const struct pass *pass, const GPtrArray *cached)
            claimed <= CLAIMED_WORKER_LIMIT;
 }
 
+/* Adds the Cluster's Machines that have the label, or else its worker of that name. */
+static bool add_live(struct pass *pass, const char *label, const char *name, GPtrArray *into, GError **error)
+{
+    /* A list even for one, since Capstan's role has no permission to get a Machine. */
+    const struct resource resource = kind_resource(KIND_MACHINE, &pass->installation);
+    g_autofree char *labels = g_strconcat(LABEL_CLUSTER_NAME "=", pass->name, label ? "," : NULL, label, NULL);
+    g_autofree char *fields = name ? g_strconcat("metadata.name=", name, NULL) : NULL;
+    g_autoptr(GPtrArray) found =
+        api_list(pass->api, &resource, &(struct selector){ pass->namespace, labels, fields }, error);
+    EACH (const struct machine, machine, found)
+        if (label || !machine->control_plane)
+            g_ptr_array_add(into, record_ref(&machine->record));
+    return found != NULL;
+}
+
 /* The control plane's and the claimed Machines are read live. NULL on a read error. */
 static GPtrArray *refresh(struct pass *pass, const GPtrArray *cached, GError **error)
 {
     g_autoptr(GPtrArray) machines = records_new();
     EACH (const struct machine, machine, cached) {
-        if (machine->control_plane)
-            continue;
-        GError *cause = NULL;
-        struct record *worker =
-            machine->claim ? pass_get(pass, SOURCE_LIVE, KIND_MACHINE, pass->namespace, machine->record.name, &cause)
-                           : record_ref(&machine->record);
-        if (!tolerate_absence_take(cause, error))
+        if (!machine->control_plane && !machine->claim)
+            g_ptr_array_add(machines, record_ref(&machine->record));
+        else if (!machine->control_plane && !add_live(pass, NULL, machine->record.name, machines, error))
             return NULL;
-        if (worker && text_equal(worker->index, pass->name) && !((const struct machine *)worker)->control_plane)
-            g_ptr_array_add(machines, g_steal_pointer(&worker));
-        record_unref(worker);
     }
-
-    g_autofree char *labels = g_strconcat(LABEL_CLUSTER_NAME "=", pass->name, "," LABEL_CONTROL_PLANE, NULL);
-    g_autoptr(GPtrArray) control_plane = pass_select(pass, SOURCE_LIVE, KIND_MACHINE, NULL, labels, error);
-    if (!control_plane)
+    if (!add_live(pass, LABEL_CONTROL_PLANE, NULL, machines, error))
         return NULL;
-    EACH (const struct record, machine, control_plane)
-        g_ptr_array_add(machines, record_ref(machine));
     records_sort_by_name(machines);
     return g_steal_pointer(&machines);
 }

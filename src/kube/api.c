@@ -248,8 +248,9 @@ static bool attempt_within(struct api *api, struct api_exchange *call, struct al
     const bool succeeded = attempt(api, call, error);
     if (call->verb != API_GET)
         await_turn(api, call, allowance);
-    if (api->site == API_WORKLOAD)
-        allowance->workload_ms = MAX(allowance->workload_ms, clock_monotonic_ms() - start_ms);
+    const int64_t workload_ms = api->site == API_WORKLOAD ? clock_monotonic_ms() - start_ms : 0;
+    allowance->workload_ms = MAX(allowance->workload_ms, workload_ms);
+    allowance->workload_total_ms += workload_ms;
     return succeeded;
 }
 

@@ -53,7 +53,7 @@ func loadRequests(e *rig.Env, verb, part string) int {
 
 func TestFaultHangingWorkloadClustersDelayNoOther(t *testing.T) {
 	t.Parallel()
-	const count, places = 60, 16 // more than there are workers, and what one namespace may take
+	const count, places = 70, 16 // more than there are workers, and what one namespace may take
 	management := rig.StartBare(t, rig.CAPI114)
 	e := rig.New(t, rig.Options{Management: management, NoCapstan: true})
 	other := rig.New(t, rig.Options{Management: management, NoCapstan: true})

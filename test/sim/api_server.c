@@ -125,7 +125,7 @@ GPtrArray *api_list(struct api *api, const struct resource *resource, const stru
     if (!arrives(api, error) || (kind == OBJECT_KINDS && !not_found(error)))
         return NULL;
 
-    verdict.machine_lists += kind == MACHINES && !strchr(text_or_empty(selector->labels), ',');
+    verdict.machine_lists += kind == MACHINES && !selector->fields && !strchr(text_or_empty(selector->labels), ',');
     GPtrArray *records = records_new();
     EACH (struct object, object, objects_peek(kind))
         if (object->json && (!selector->namespace || strcmp(selector->namespace, object->namespace) == 0) &&

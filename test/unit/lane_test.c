@@ -110,7 +110,7 @@ static bool visit(struct fleet *fleet, int index, const char *kubeconfig, int64_
     const bool found = link_peek_api(link, kubeconfig) != NULL;
     if (!found)
         link_set_api_take(link, kubeconfig, api_new_take(scripted_config(fleet->server), API_WORKLOAD, SECOND_MS));
-    link_leave(link, &(struct allowance){ .workload_ms = took_ms }, again_ms);
+    link_leave(link, &(struct allowance){ .workload_ms = took_ms, .workload_total_ms = took_ms }, again_ms);
     return found;
 }
 
@@ -158,6 +158,21 @@ static void slow_clusters_leave_the_others_of_their_namespace_a_place(void **sta
     expect_queued(fleet->work, fleet->keys[1 + admitted]);
 }
 
+static void sluggish_clusters_leave_a_quick_one_a_place(void **state)
+{
+    struct fleet *fleet = *state;
+    for (int i = 1; i < LINKS; i++)
+        visit(fleet, i, "k", 2 * SECOND_MS, SECOND_MS);
+    visit(fleet, 0, "k", 1, SECOND_MS);
+    unsigned admitted = 0;
+    for (int i = 1; i < LINKS; i++)
+        admitted += link_enter(&fleet->links[i]);
+    assert_int_equal(admitted, PROMPT_PLACES / 2);
+
+    visit(fleet, 0, "k", 2 * SECOND_MS, SECOND_MS);
+    assert_false(link_enter(&fleet->links[0]));
+}
+
 static void a_connection_is_kept_while_its_cluster_is_polled_with_the_same_kubeconfig(void **state)
 {
     struct fleet *fleet = *state;
@@ -184,6 +199,7 @@ int main(void)
         cmocka_unit_test(each_namespace_leaves_half_of_what_it_finds),
         cmocka_unit_test(those_that_wait_are_queued_in_turn_and_none_is_lost),
         cmocka_unit_test_setup_teardown(slow_clusters_leave_the_others_of_their_namespace_a_place, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(sluggish_clusters_leave_a_quick_one_a_place, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_slow_pass_that_runs_out_gets_longer_each_time, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_place_given_after_a_refusal_is_kept_for_the_next_pass, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_connection_is_kept_while_its_cluster_is_polled_with_the_same_kubeconfig,

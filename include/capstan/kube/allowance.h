@@ -15,6 +15,7 @@ struct allowance {
 
     /* The results. */
     int64_t workload_ms; /* how long the longest call to a workload cluster has taken */
+    int64_t workload_total_ms;
     bool ran_out;
     bool turned_away; /* a call has failed for a reason that passes, such as a 429 or a timeout */
 };
