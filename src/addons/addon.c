@@ -123,7 +123,8 @@ static void change(struct task *task, const struct desired *desired)
                  "waiting for its Secrets and namespace labels to reach the workload cluster");
         return;
     }
-    proxy_write(task, desired, stamp);
+    json_auto_t *spec = desired_seal(task, desired);
+    proxy_write(task, desired, spec, stamp);
     task->upgrades = task->proxy && !task->adopting && !desired->reinstalls;
     proof_await(task, desired->version);
     TELL(task, task->proxy ? "AddonChanging" : "AddonInstalling", "addon %s: %s", task->status->name,

@@ -107,10 +107,9 @@ static json_t *peek_creation(struct task *task, const json_t *spec)
     return changes_write_take(task->changes, API_MANAGEMENT, API_CREATE, path, body)->body;
 }
 
-void proxy_write(struct task *task, const struct desired *desired, const char *stamp)
+void proxy_write(struct task *task, const struct desired *desired, const json_t *spec, const char *stamp)
 {
     const struct chart_proxy *proxy = task->proxy;
-    json_auto_t *spec = desired_seal(task, desired);
     json_t *object = proxy ? peek_patch(task) : peek_creation(task, spec);
     set_identity(task, object);
     record_entry(task, object);

@@ -128,8 +128,8 @@ char *proxy_deployed_version(const struct chart_proxy *proxy);
 /* The URL of an adopted proxy as it was found, and its access to that. */
 json_t *proxy_inheritance(const struct task *task);
 
-/* `stamp` is that of the addon's prerequisites, whose writes are planned already. */
-void proxy_write(struct task *task, const struct desired *desired, const char *stamp);
+/* `spec` is from desired_seal. `stamp` is that of the addon's prerequisites, whose writes are planned already. */
+void proxy_write(struct task *task, const struct desired *desired, const json_t *spec, const char *stamp);
 
 /* Undoes others' edits to the spec, the labels and the owner. Returns whether there were any. */
 bool proxy_restore(struct task *task);
