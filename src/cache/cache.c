@@ -31,6 +31,18 @@ struct installation cache_installation(struct cache *cache)
     return installation;
 }
 
+bool cache_read_version(struct cache *cache)
+{
+    struct installation read = { 0 };
+    if (!discovery_read_version(cache->api, cache->options, &read, NULL))
+        return false;
+    pthread_mutex_lock(&cache->lock);
+    if (!cache->installation.known)
+        cache->installation.minor = read.minor;
+    pthread_mutex_unlock(&cache->lock);
+    return true;
+}
+
 const struct options *cache_peek_options(const struct cache *cache)
 {
     return cache->options;

@@ -9,6 +9,14 @@ static bool has_step_hooks(void *cache)
     return cache_installation(cache).minor >= CAPI_STEP_HOOKS;
 }
 
+/* Cluster API forgets each hook that a discovery leaves out. If that is the step's, in mid-upgrade, it goes on and has
+ * the control plane replaced. So a Capstan that has just started reads the version rather than guess it. */
+static bool knows_version(void *cache, enum hook_thread thread)
+{
+    return cache_installation(cache).known || cache_peek_options(cache)->cluster_api_minor ||
+           (thread == HOOK_ON_WORKER && cache_read_version(cache));
+}
+
 static bool has_in_place_hooks(void *cache)
 {
     return cache_peek_options(cache)->in_place_hooks && has_step_hooks(cache);
@@ -37,5 +45,6 @@ static const struct hook hooks[] = {
 
 struct hook_table handlers_table(struct cache *cache)
 {
-    return (struct hook_table){ .hooks = hooks, .count = G_N_ELEMENTS(hooks), .context = cache };
+    return (
+        struct hook_table){ .hooks = hooks, .count = G_N_ELEMENTS(hooks), .context = cache, .can_list = knows_version };
 }

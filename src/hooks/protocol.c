@@ -66,8 +66,11 @@ static json_t *describe(const struct hook *hook)
                      hook->kind, "timeoutSeconds", TIMEOUT_SECONDS, "failurePolicy", "Fail");
 }
 
-static struct hook_response discover(const struct hook_table *table)
+static struct hook_response discover(const struct hook_table *table, enum hook_thread thread)
 {
+    if (table->can_list && !table->can_list(table->context, thread) && thread == HOOK_ON_LOOP)
+        return (struct hook_response){ .outcome = HOOK_DEFER };
+
     json_t *handlers = json_array();
     for (const struct hook *hook = table->hooks; hook < table->hooks + table->count; hook++)
         if (!hook->listed || hook->listed(table->context))
@@ -79,7 +82,7 @@ struct hook_response router_call(const struct router *router, const struct hook 
                                  const struct hook_request *request, enum hook_thread thread)
 {
     if (hook == &discovery)
-        return discover(&router->table);
+        return discover(&router->table, thread);
 
     struct hook_response response = hook->handle(router->table.context, request, thread);
     if (response.outcome != HOOK_DEFER || thread == HOOK_ON_LOOP)

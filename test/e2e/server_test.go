@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -100,6 +101,19 @@ func TestServerDiscoveryFollowsTheVersion(t *testing.T) {
 		e.Await(fmt.Sprintf("with %q discovery lists %v", args, want), func() bool { return slices.Equal(serverHooks(c), want) })
 		c.Stop()
 	}
+}
+
+func TestServerDiscoveryGuessesNothingJustAfterTheStart(t *testing.T) {
+	t.Parallel()
+	e := rig.New(t, rig.Options{NoCapstan: true})
+	proxy := startFaultProxy(t, "127.0.0.1", e.Management.URL, rig.ClientTLS())
+	proxy.set(faultEvery(1, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/customresourcedefinitions") },
+		faultRefuse(http.StatusServiceUnavailable), new(atomic.Int64)))
+	c := e.NewCapstan()
+	c.UseServer(proxy.URL)
+	c.Start()
+	want := slices.Sorted(slices.Values(slices.Concat(serverOldHooks, serverStepHooks)))
+	e.Await("discovery lists the hooks of this version, though the CRDs cannot be listed", func() bool { return slices.Equal(serverHooks(c), want) })
 }
 
 func TestServerStartsWithTheAPIServerDown(t *testing.T) {

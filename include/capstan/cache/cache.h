@@ -30,6 +30,9 @@ void cache_start(struct cache *cache);
 void cache_stop(struct cache *cache);
 
 struct installation cache_installation(struct cache *cache);
+
+/* Sets its `minor` from a live read, for a caller that cannot wait until it is known. Returns whether that worked. */
+bool cache_read_version(struct cache *cache);
 const struct options *cache_peek_options(const struct cache *cache);
 struct api *cache_peek_api(const struct cache *cache);
 struct config_cache *cache_peek_configs(const struct cache *cache);

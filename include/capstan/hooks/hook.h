@@ -45,4 +45,6 @@ struct hook_table {
     const struct hook *hooks;
     size_t count;
     void *context;
+    /* Asked before each discovery. On the loop, false has it asked again on a worker. May be NULL. */
+    bool (*can_list)(void *context, enum hook_thread thread);
 };
