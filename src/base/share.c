@@ -89,3 +89,10 @@ json_t *json_share(json_t *value)
     pthread_mutex_unlock(&lock);
     return shared;
 }
+
+void json_unshare(json_t *shared)
+{
+    pthread_mutex_lock(&lock);
+    json_decref(shared);
+    pthread_mutex_unlock(&lock);
+}

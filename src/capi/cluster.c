@@ -219,8 +219,8 @@ static void clear_cluster(struct record *record)
     struct cluster *cluster = (struct cluster *)record;
     progress_clear(&cluster->progress);
     json_decref(cluster->labels);
-    json_decref(cluster->addons);
-    json_decref(cluster->upgrade);
+    json_unshare(cluster->addons);
+    json_unshare(cluster->upgrade);
     g_free(cluster->control_plane_group);
     text_unshare(cluster->control_plane_kind);
     g_free(cluster->control_plane_name);

@@ -45,6 +45,8 @@ func newSharedEdit(t *testing.T, management *rig.Management, count int) *sharedE
 	s.Capstan = s.NewCapstan()
 	s.Capstan.UseServer(proxy.URL)
 	s.Capstan.Start()
+	// An addon that is deployed at first sight would pass for one from before the history.
+	s.Await("each history has the install", func() bool { return len(s.List(rig.ConfigMap, "capstan/history")) == count })
 	s.deploy("1.0.0")
 	return s
 }

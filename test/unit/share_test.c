@@ -28,17 +28,20 @@ static void equal_values_are_one_that_outlasts_its_source_and_the_table(void **s
     (void)state;
     json_auto_t *source = json_pack("{s{sb}}", "inPlace", "drain", true);
     json_auto_t *again = json_deep_copy(source);
-    json_auto_t *first = json_share(source);
+    json_t *first = json_share(source);
     json_object_clear(source);
-    json_auto_t *second = json_share(again);
+    json_t *second = json_share(again);
     assert_ptr_equal(first, second);
 
     for (int i = 0; i < 1000; i++) {
         json_auto_t *number = json_integer(i);
-        json_auto_t *shared = json_share(number);
+        json_t *shared = json_share(number);
         assert_int_equal(json_integer_value(shared), i);
+        json_unshare(shared);
     }
     assert_true(json_equal(first, again));
+    json_unshare(first);
+    json_unshare(second);
     assert_null(json_share(NULL));
 }
 

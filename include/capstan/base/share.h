@@ -9,5 +9,6 @@ const char *text_share(const char *text);
 const char *text_share_take(char *text);
 void text_unshare(const char *shared);
 
-/* The result is released as any other, with json_decref. */
+/* Nobody may take a further reference to the result: jansson reads the count without a lock. */
 json_t *json_share(json_t *value);
+void json_unshare(json_t *shared);
