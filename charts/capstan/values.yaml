@@ -72,7 +72,7 @@ logging:
 # docs/performance.md has the measurements behind these.
 resources:
   requests:
-    cpu: 10m
+    cpu: 50m
     memory: 64Mi
   limits:
     memory: 512Mi
