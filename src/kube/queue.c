@@ -28,7 +28,7 @@ struct line {
 
 struct queue {
     pthread_mutex_t lock;
-    pthread_cond_t work;           /* signalled once for each ready key, so that one worker wakes */
+    GQueue idle;                   /* the conditions of the workers that wait, the last to finish first */
     pthread_cond_t earliest_moved; /* for the timer alone */
     pthread_t timer;
     GHashTable *entries;
@@ -71,6 +71,23 @@ static void drop_if_idle(struct queue *queue, const struct queue_entry *entry)
         g_hash_table_remove(queue->entries, entry->key);
 }
 
+/* A thread keeps the stack and the malloc cache that it once needed, so the few that have worked last go again. */
+static void wake_worker(struct queue *queue)
+{
+    pthread_cond_t *woken = g_queue_pop_head(&queue->idle);
+    if (woken)
+        pthread_cond_signal(woken);
+}
+
+static void wait_until_woken(struct queue *queue)
+{
+    pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+    g_queue_push_head(&queue->idle, &woken);
+    pthread_cond_wait(&woken, &queue->lock);
+    g_queue_remove(&queue->idle, &woken); /* a wait can end unasked */
+    pthread_cond_destroy(&woken);
+}
+
 static void offer(struct queue *queue, struct queue_entry *entry)
 {
     g_autofree char *namespace = g_strndup(entry->key, strcspn(entry->key, "/"));
@@ -83,7 +100,7 @@ static void offer(struct queue *queue, struct queue_entry *entry)
     }
     g_queue_push_tail(&line->ready, entry);
     queue->depth++;
-    pthread_cond_signal(&queue->work);
+    wake_worker(queue);
 }
 
 static struct queue_entry *take_turn(struct queue *queue)
@@ -149,7 +166,6 @@ struct queue *queue_new(void)
 {
     struct queue *queue = g_new0(struct queue, 1);
     pthread_mutex_init(&queue->lock, NULL);
-    condition_init(&queue->work);
     condition_init(&queue->earliest_moved);
     queue->entries = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, entry_free);
     queue->lines = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, line_free);
@@ -170,7 +186,6 @@ void queue_free(struct queue *queue)
     g_hash_table_unref(queue->lines);
     g_hash_table_unref(queue->entries);
     pthread_cond_destroy(&queue->earliest_moved);
-    pthread_cond_destroy(&queue->work);
     pthread_mutex_destroy(&queue->lock);
     g_free(queue);
 }
@@ -210,7 +225,7 @@ char *queue_next(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
     while (!queue->shut_down && queue->depth == 0)
-        pthread_cond_wait(&queue->work, &queue->lock);
+        wait_until_woken(queue);
 
     char *key = NULL;
     if (!queue->shut_down) {
@@ -238,7 +253,8 @@ void queue_shut_down(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
     queue->shut_down = true;
-    pthread_cond_broadcast(&queue->work);
+    while (!g_queue_is_empty(&queue->idle))
+        wake_worker(queue);
     pthread_cond_signal(&queue->earliest_moved);
     pthread_mutex_unlock(&queue->lock);
 }
