@@ -27,7 +27,7 @@ demo: setup
 	@CAPSTAN_BIN=$(abspath build/capstan) build/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 # GLib's slice allocator would hide leaks from ASan, and hands memory between threads behind locks that TSan cannot see.
-# The test of the chart's memory limit always drives build/capstan.
+# The tests of the chart's memory limit and of steady memory always drive build/capstan.
 # GOGC spends memory to save CPU time, in the tests' own process and in every server that they start.
 test-e2e test-e2e-quick: TESTED := $(SANITIZED)
 test-e2e-quick: SKIP := $(SLOW)

@@ -250,7 +250,8 @@ func TestLimitsOnSlowAndIdleCallers(t *testing.T) {
 
 func TestMemoryLevelsOffOnOneConnection(t *testing.T) {
 	t.Parallel()
-	s := startWireServer(t)
+	// ASan's own memory drifts by as much as the leak that this looks for.
+	s := startWireServerOf(t, rig.Repository("build/capstan"))
 	c := s.dial()
 	body := `{"cluster":{"metadata":{"namespace":"` + s.env.Namespace + `","name":"absent"}}}`
 	calls := func(count int) {

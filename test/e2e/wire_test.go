@@ -33,8 +33,13 @@ type wireServer struct {
 }
 
 func startWireServer(t *testing.T, args ...string) *wireServer {
+	return startWireServerOf(t, rig.Binary(), args...)
+}
+
+func startWireServerOf(t *testing.T, binary string, args ...string) *wireServer {
 	e := rig.New(t, rig.Options{NoCapstan: true})
 	s := &wireServer{Capstan: e.NewCapstan(args...), env: e, t: t}
+	s.Command = []string{binary}
 	// ASan would otherwise hold 256 MB of freed memory, and give pages back and take them again every few seconds.
 	s.Environ = append(s.Environ, "ASAN_OPTIONS="+os.Getenv("ASAN_OPTIONS")+
 		":quarantine_size_mb=2:malloc_context_size=8:allocator_release_to_os_interval_ms=-1")
