@@ -81,6 +81,7 @@ static void read_annotations(struct machine *machine, const json_t *annotations)
     const char *change_id = json_peek_entry(annotations, K8SD_CHANGE_ID);
     machine->snap_refreshing =
         change_id && text_list_has("in-progress,done", text_or_empty(json_peek_entry(annotations, K8SD_STATUS)));
+    machine->snap_change = machine->snap_refreshing ? g_strdup(change_id) : NULL;
     machine->snap_unchanged = machine->snap_refreshing && *change_id == '\0';
 
     /* The status says "failed" only until the provider tries again, at once. This one stays until a success. */
@@ -117,6 +118,7 @@ static void clear_machine(struct record *record)
     text_unshare(machine->last_upgrade);
     g_free(machine->skip_remediation);
     g_free(machine->snap_to);
+    g_free(machine->snap_change);
     text_unshare(machine->snap_release);
 }
 

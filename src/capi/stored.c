@@ -24,6 +24,7 @@ struct member {
 static const struct member claim_members[] = {
     { "run", TEXT, offsetof(struct claim, operation) },
     { "option", TEXT, offsetof(struct claim, option) },
+    { "lostChange", TEXT, offsetof(struct claim, lost_change) },
     { "job", TEXT, offsetof(struct claim, job) },
     { "version", TEXT, offsetof(struct claim, version) },
     { "from", TEXT, offsetof(struct claim, from) },

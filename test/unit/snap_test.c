@@ -165,6 +165,22 @@ static void a_refresh_that_may_have_succeeded_is_not_undone_after_a_cancel(void 
     expect_text(annotation(machine(world, "cp-1"), K8SD_TO), NULL);
 }
 
+static void a_refresh_that_may_have_succeeded_outlasts_a_retry_that_never_starts(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(world_t) world = world_new(1, 0, NULL);
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    provider_writes(world, "in-progress", "7");
+    pass_time(world, HOUR_MS);
+    request(world, world->cluster, CAPSTAN_RETRY, "1");
+    expect_text(annotation(machine(world, "cp-1"), K8SD_CHANGE_ID), NULL);
+    pass_time(world, HOUR_MS);
+    expect_text(annotation(machine(world, "cp-1"), K8SD_CHANGE_ID), "7");
+
+    request(world, world->cluster, CAPSTAN_TO, "channel=1.32/stable");
+    pass_time(world, HOUR_MS);
+    expect_text(annotation(machine(world, "cp-1"), K8SD_TO), NULL);
+}
+
 static void a_second_refresh_that_works_is_not_undone_before_its_kubelet_shows(void **state G_GNUC_UNUSED)
 {
     g_autoptr(world_t) world = beaten_by_the_provider();
@@ -211,6 +227,7 @@ int main(void)
         cmocka_unit_test(a_refresh_that_may_still_run_holds_what_does_not_come_to_it),
         cmocka_unit_test(a_refresh_that_may_still_run_keeps_the_gate_shut),
         cmocka_unit_test(a_refresh_that_may_have_succeeded_is_not_undone_after_a_cancel),
+        cmocka_unit_test(a_refresh_that_may_have_succeeded_outlasts_a_retry_that_never_starts),
         cmocka_unit_test(a_second_refresh_that_works_is_not_undone_before_its_kubelet_shows),
         cmocka_unit_test(a_timeout_keeps_its_claim_until_the_provider_could_have_noted_a_refresh),
         cmocka_unit_test(the_provider_gets_time_to_see_that_its_request_is_gone),

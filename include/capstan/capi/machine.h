@@ -43,6 +43,7 @@ struct machine {
     const char *maintained; /* the ids, oldest first, with commas between */
     char *skip_remediation;
     char *snap_to;
+    char *snap_change; /* its id, while snap_refreshing */
     const char *snap_release;
     bool snap_refreshing; /* the provider is following a refresh */
     bool snap_unchanged;  /* ... that had nothing to install, and so has no change id */

@@ -29,6 +29,7 @@ struct claim {
     struct stored stored;
     char *operation;   /* the id of the one that made it */
     char *option;      /* snap: what to install */
+    char *lost_change; /* snap: the change id of an earlier refresh whose end was not seen */
     char *job;         /* job: the Job's name */
     char *maintenance; /* its id, if this is one */
     char *reboot;      /* a maintenance's Always or IfRequired */

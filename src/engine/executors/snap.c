@@ -1,4 +1,5 @@
 /* The snap executor: the per-Machine annotations that Canonical Kubernetes acts on. */
+#include "../health.h"
 #include "executor.h"
 
 /* The provider tries a failed refresh again at once, often before the request can be taken off, and without a request
@@ -61,6 +62,8 @@ static enum outcome refreshing(struct node *node)
 /* What an earlier refresh left would be taken for this one's: the provider resumes a change-id that it finds. */
 static enum outcome start(struct engine *engine, struct node *node)
 {
+    if (health_refresh_is_lost(node->machine))
+        text_set(&node->claim->lost_change, "%s", node->machine->snap_change);
     set_keys(node_patch(engine, node), node->claim->option, NULL);
     node->claim->phase = PHASE_EXECUTING;
     return refreshing(node);
@@ -121,8 +124,16 @@ static enum outcome poll(struct engine *engine, struct node *node)
 /* Only a request that is ours: after a failure, one that stands there is somebody's own. */
 static void abort_refresh(struct engine *engine, struct node *node)
 {
-    if ((node->state == NODE_EXECUTING || node->state == NODE_VERIFYING) && is_ours(node, node->machine->snap_to))
-        patch_annotate(node_patch(engine, node), K8SD_TO, NULL);
+    if ((node->state != NODE_EXECUTING && node->state != NODE_VERIFYING) || !is_ours(node, node->machine->snap_to))
+        return;
+    json_t *patch = node_patch(engine, node);
+    patch_annotate(patch, K8SD_TO, NULL);
+
+    /* This attempt has shown nothing of the earlier one, which may still have succeeded. */
+    if (node->claim->lost_change && !node->machine->snap_refreshing) {
+        patch_annotate(patch, K8SD_STATUS, STATUS_IN_PROGRESS);
+        patch_annotate(patch, K8SD_CHANGE_ID, node->claim->lost_change);
+    }
 }
 
 /* Leaves the keys as any other success does. */
