@@ -100,7 +100,8 @@ func TestStatusWaitsThroughAVersionEdit(t *testing.T) {
 }
 
 func TestStatusShowsWhatOnlyTheServerSeesOfADrain(t *testing.T) {
-	u := newUpgradeTest(t, classless(1, 2))
+	t.Parallel()
+	u := newUpgradeTestWith(t, rig.Options{OwnWorkload: true}, classless(1, 2))
 	cli := newCLIUser(u.Env)
 	slow := u.runPod("slow", u.workers()[0], u.ownedBy("ReplicaSet")+", finalizers: [e2e/slow]")
 	u.c.Annotate(rig.Settings, "drain: true")

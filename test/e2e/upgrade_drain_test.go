@@ -19,6 +19,7 @@ func (u upgradeTest) runPod(name, machine, metadata string) rig.Object {
 	return pod
 }
 
+// ownedBy names an owner that does not exist, so it needs OwnWorkload: another test may start a garbage collector on the shared one.
 func (u upgradeTest) ownedBy(kind string) string {
 	return "ownerReferences: [{apiVersion: apps/v1, kind: " + kind + ", name: owner, uid: owner, controller: true}]"
 }
@@ -32,7 +33,8 @@ func (u upgradeTest) expectGoneBeforeRefresh(pod, machine string) {
 }
 
 func TestDrainEvictsOnlyWhatItShouldAndUndoesOnlyItsOwnCordon(t *testing.T) {
-	u := newUpgradeTest(t, classless(1, 2))
+	t.Parallel()
+	u := newUpgradeTestWith(t, rig.Options{OwnWorkload: true}, classless(1, 2))
 	u.Record(u.Workload.API, rig.Pod)
 	first, byHand := u.workers()[0], u.workers()[1]
 	u.Workload.Patch(u.Node(byHand), "spec: {unschedulable: true}")
