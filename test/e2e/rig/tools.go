@@ -158,11 +158,7 @@ func (m Manager) binary(t T) string {
 	}
 	name := m.Name + "-" + m.Version(t)
 	return cached(t, name, "building "+name, func(path string) *exec.Cmd {
-		args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}
-		if m.GoMod != "" { // It shares only the standard library with the tests, and optimising the rest would take minutes.
-			args = append(args, "-gcflags=all=-N -l -dwarf=false", "-gcflags=std=")
-		}
-		cmd := exec.Command("go", append(args, filepath.Join(m.Module, m.Package))...)
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, filepath.Join(m.Module, m.Package))
 		cmd.Dir = Repository("test/e2e/" + m.GoMod)
 		return cmd
 	})
