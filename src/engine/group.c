@@ -211,6 +211,11 @@ static struct tally count(const struct subject *group)
     return tally;
 }
 
+bool group_has_waiting_node(const struct subject *group)
+{
+    return count(group).waiting > 0;
+}
+
 struct blocker *group_failure(const struct node *node)
 {
     return blocker_prefix(blocker_copy(node->blocker), "Machine %s failed: ", node->machine->record.name);

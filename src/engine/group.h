@@ -17,5 +17,8 @@ enum starters {
 void group_walk(struct engine *engine, const struct operation *operation, struct subject *group,
                 enum starters starters);
 
+/* Whether a Machine has yet to start, or to start again. */
+bool group_has_waiting_node(const struct subject *group);
+
 /* What a group says of the node whose failure stops it. */
 struct blocker *group_failure(const struct node *node);

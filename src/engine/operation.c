@@ -152,6 +152,33 @@ static bool remove_standing_orders(struct engine *engine, struct operation *oper
     return removed;
 }
 
+/* Whether the provider has a request on the group whose Machines start next. */
+static bool provider_is_next(const struct engine *engine, const struct operation *operation,
+                             const struct subject *current)
+{
+    bool reached = false;
+    EACH (const struct subject, group, operation->groups) {
+        reached |= group == current;
+        if (reached && provider_has_request(engine, group))
+            return true;
+        if (reached && group_has_waiting_node(group))
+            return false;
+    }
+    return false;
+}
+
+/* A request that someone takes away stays in the provider's cache as a standing order does. One may have gone just
+ * before the operation began or resumed, and no pass need have seen it. */
+static void allow_for_removed_requests(const struct engine *engine, const struct operation *operation,
+                                       const struct subject *current, int64_t stored_ms)
+{
+    int64_t *not_before_ms = &operation->record->not_before_ms;
+    if (provider_is_next(engine, operation, current))
+        *not_before_ms = put_off(engine, stored_ms, PROVIDER_REQUEST_LIMIT_MS);
+    else if (engine->snapshot->installation.provider && operation->transition != TRANSITION_NONE)
+        *not_before_ms = MAX(*not_before_ms, engine->now_ms + PROVIDER_CATCH_UP_MS);
+}
+
 /* No Machine goes before one that a later group has begun, or has left cordoned after an earlier operation's failure:
  * that may be the only room for its pods. */
 static const struct subject *later_group_at_work(const struct operation *operation, const struct subject *group)
@@ -259,10 +286,7 @@ static void proceed(struct engine *engine, struct operation *operation)
         (!remove_standing_orders(engine, operation) && recorded && engine->snapshot->cluster->block_move) ||
         engine->dry_run;
     const struct subject *current = walk(engine, operation, prepared);
-
-    /* A request that someone takes away stays in the provider's cache as a standing order does. */
-    if (current && provider_has_request(engine, current))
-        operation->record->not_before_ms = put_off(engine, not_before_ms, PROVIDER_REQUEST_LIMIT_MS);
+    allow_for_removed_requests(engine, operation, current, not_before_ms);
 
     if (current && current->state == SUBJECT_FAILED)
         fail_take(engine, operation, blocker_copy(current->blocker));

@@ -291,13 +291,48 @@ static void the_provider_gets_no_standing_order_and_goes_first(void **state)
     expect_text(annotation(deployment(world), K8SD_RELEASE), NULL);
 
     request(world, world->control_plane, K8SD_TO, NULL);
-    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "time to see that the old release is removed");
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "giving the provider time");
     pass_time(world, 3 * SECOND_MS);
     finish(world, "cp-1", NEW_VERSION);
     finish(world, "md-1", NEW_VERSION);
     expect_text(annotation(world->cluster, K8SD_RELEASE), OPTION);
     expect_text(annotation(world->control_plane, K8SD_RELEASE), NULL);
     expect_text(annotation(deployment(world), K8SD_RELEASE), NULL);
+}
+
+static void expect_start_only_after_the_providers_time(struct world *world, const char *name)
+{
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "giving the provider time");
+    pass_time(world, 3 * SECOND_MS - 1);
+    expect_text(annotation(machine(world, name), CAPSTAN_CLAIM), NULL);
+    pass_time(world, 1);
+    assert_non_null(annotation(machine(world, name), CAPSTAN_CLAIM));
+}
+
+static void the_provider_gets_time_for_a_request_that_went_before_the_upgrade_came(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, NULL);
+    world->installation.provider = true;
+    request(world, world->control_plane, K8SD_TO, "channel=1.32/stable");
+    world_annotate(world, world->control_plane, K8SD_TO, NULL);
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    expect_start_only_after_the_providers_time(world, "cp-1");
+}
+
+static void the_provider_gets_time_for_a_request_that_goes_as_its_groups_turn_comes(void **state)
+{
+    (void)state;
+    g_autoptr(world_t) world = world_new(1, 1, NULL);
+    world->installation.provider = true;
+    world_annotate(world, deployment(world), K8SD_TO, "channel=1.32/stable");
+    request(world, world->cluster, CAPSTAN_TO, OPTION);
+    expect_start_only_after_the_providers_time(world, "cp-1");
+
+    pass_time(world, MINUTE_MS);
+    world_annotate(world, deployment(world), K8SD_TO, NULL);
+    finish(world, "cp-1", NEW_VERSION);
+    expect_start_only_after_the_providers_time(world, "md-1");
 }
 
 static void workers_stay_at_their_topologys_minor_unless_skipped(void **state)
@@ -409,6 +444,8 @@ int main(void)
         cmocka_unit_test(a_worker_that_dies_after_its_upgrade_counts_as_unavailable),
         cmocka_unit_test(a_paused_cluster_loses_block_move_and_nothing_else),
         cmocka_unit_test(the_provider_gets_no_standing_order_and_goes_first),
+        cmocka_unit_test(the_provider_gets_time_for_a_request_that_went_before_the_upgrade_came),
+        cmocka_unit_test(the_provider_gets_time_for_a_request_that_goes_as_its_groups_turn_comes),
         cmocka_unit_test(workers_stay_at_their_topologys_minor_unless_skipped),
         cmocka_unit_test(a_raised_topology_is_no_leave_to_move_workers),
         cmocka_unit_test(a_request_waits_for_a_rollout_and_not_both_ways),

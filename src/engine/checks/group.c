@@ -69,8 +69,8 @@ struct blocker *check_provider_caught_up(const struct query *query)
     const int64_t until_ms = query->operation->record->not_before_ms;
     if (query->engine->now_ms >= until_ms || query->engine->dry_run)
         return NULL;
-    struct blocker *blocker =
-        blocker_new(REASON_PROVIDER_CATCHING_UP, "giving the provider time to see that the old release is removed");
+    struct blocker *blocker = blocker_new(REASON_PROVIDER_CATCHING_UP,
+                                          "giving the provider time to see that no old request or release is left");
     blocker->until_ms = until_ms;
     return blocker;
 }
