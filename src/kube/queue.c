@@ -16,6 +16,7 @@ struct queue_entry {
     bool wanted; /* a pass is owed: the entry is in its line, or goes there once it is no longer active */
     bool active; /* with a worker */
     unsigned failures;
+    int64_t taken_ms; /* when its pass began */
     int64_t due_ms;
     GSequenceIter *delay; /* its place in `delayed`, or NULL */
 };
@@ -29,6 +30,7 @@ struct line {
 struct queue {
     pthread_mutex_t lock;
     GQueue idle;                   /* the conditions of the workers that wait, the last to finish first */
+    GQueue young;                  /* the active entries that count towards QUEUE_YOUNG_LIMIT, the oldest first */
     pthread_cond_t earliest_moved; /* for the timer alone */
     pthread_t timer;
     GHashTable *entries;
@@ -79,6 +81,11 @@ static void wake_worker(struct queue *queue)
         pthread_cond_signal(woken);
 }
 
+static bool can_serve(const struct queue *queue)
+{
+    return queue->depth > 0 && queue->young.length < QUEUE_YOUNG_LIMIT;
+}
+
 static void wait_until_woken(struct queue *queue)
 {
     pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
@@ -99,8 +106,8 @@ static void offer(struct queue *queue, struct queue_entry *entry)
         g_queue_push_tail(&queue->turns, line);
     }
     g_queue_push_tail(&line->ready, entry);
-    queue->depth++;
-    wake_worker(queue);
+    if (++queue->depth == 1 && can_serve(queue)) /* that worker wakes the next */
+        wake_worker(queue);
 }
 
 static struct queue_entry *take_turn(struct queue *queue)
@@ -142,6 +149,12 @@ static void want_after(struct queue *queue, struct queue_entry *entry, int64_t d
         pthread_cond_signal(&queue->earliest_moved);
 }
 
+/* The entry whose pass has to end or age before another may begin; or NULL. */
+static const struct queue_entry *peek_obstacle(struct queue *queue)
+{
+    return queue->young.length == QUEUE_YOUNG_LIMIT ? g_queue_peek_head(&queue->young) : NULL;
+}
+
 static void *run_timer(void *argument)
 {
     struct queue *queue = argument;
@@ -149,13 +162,21 @@ static void *run_timer(void *argument)
     while (!queue->shut_down) {
         GSequenceIter *first = g_sequence_get_begin_iter(queue->delayed);
         struct queue_entry *entry = g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
-        if (!entry) {
-            pthread_cond_wait(&queue->earliest_moved, &queue->lock);
-        } else if (entry->due_ms > clock_monotonic_ms()) {
-            condition_wait_until(&queue->earliest_moved, &queue->lock, entry->due_ms);
-        } else {
+        const struct queue_entry *obstacle = peek_obstacle(queue);
+        const int64_t due_ms = entry ? entry->due_ms : INT64_MAX;
+        const int64_t aged_ms = obstacle ? obstacle->taken_ms + QUEUE_YOUNG_MS : INT64_MAX;
+        const int64_t now_ms = clock_monotonic_ms();
+        if (obstacle && aged_ms <= now_ms) {
+            g_queue_pop_head(&queue->young);
+            if (can_serve(queue))
+                wake_worker(queue);
+        } else if (entry && due_ms <= now_ms) {
             g_clear_pointer(&entry->delay, g_sequence_remove);
             want(queue, entry);
+        } else if (entry || obstacle) {
+            condition_wait_until(&queue->earliest_moved, &queue->lock, MIN(due_ms, aged_ms));
+        } else {
+            pthread_cond_wait(&queue->earliest_moved, &queue->lock);
         }
     }
     pthread_mutex_unlock(&queue->lock);
@@ -183,6 +204,7 @@ void queue_free(struct queue *queue)
     pthread_join(queue->timer, NULL);
     g_sequence_free(queue->delayed);
     g_queue_clear(&queue->turns);
+    g_queue_clear(&queue->young);
     g_hash_table_unref(queue->lines);
     g_hash_table_unref(queue->entries);
     pthread_cond_destroy(&queue->earliest_moved);
@@ -224,7 +246,7 @@ void queue_forget(struct queue *queue, const char *key)
 char *queue_next(struct queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    while (!queue->shut_down && queue->depth == 0)
+    while (!queue->shut_down && !can_serve(queue))
         wait_until_woken(queue);
 
     char *key = NULL;
@@ -232,8 +254,14 @@ char *queue_next(struct queue *queue)
         struct queue_entry *entry = take_turn(queue);
         entry->wanted = false;
         entry->active = true;
+        entry->taken_ms = clock_monotonic_ms();
+        g_queue_push_tail(&queue->young, entry);
         key = g_strdup(entry->key);
     }
+    if (can_serve(queue))
+        wake_worker(queue);
+    else if (peek_obstacle(queue))
+        pthread_cond_signal(&queue->earliest_moved);
     pthread_mutex_unlock(&queue->lock);
     return key;
 }
@@ -242,6 +270,7 @@ void queue_done(struct queue *queue, const char *key)
 {
     pthread_mutex_lock(&queue->lock);
     struct queue_entry *entry = entry_for(queue, key);
+    g_queue_remove(&queue->young, entry);
     if (entry->active && entry->wanted)
         offer(queue, entry);
     entry->active = false;

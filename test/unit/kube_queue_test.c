@@ -90,8 +90,62 @@ static void backoff_doubles_up_to_its_limit_until_forgotten(void **state G_GNUC_
     queue_free(queue);
 }
 
+static void add_numbered(struct queue *queue, int count)
+{
+    for (int i = 0; i < count; i++) {
+        g_autofree char *key = g_strdup_printf("%d", i);
+        queue_add(queue, key);
+    }
+}
+
+static void a_pass_waits_until_one_of_the_young_ones_has_aged(void **state G_GNUC_UNUSED)
+{
+    struct queue *queue = queue_new();
+    add_numbered(queue, QUEUE_YOUNG_LIMIT + 1);
+    const int64_t start_ms = clock_monotonic_ms();
+    for (int i = 0; i <= QUEUE_YOUNG_LIMIT; i++)
+        g_free(queue_next(queue));
+    assert_true(clock_monotonic_ms() - start_ms >= QUEUE_YOUNG_MS);
+    queue_free(queue);
+}
+
 enum {
-    KEYS = 8,
+    HANGING = 3 * QUEUE_YOUNG_LIMIT,
+};
+
+struct hang {
+    struct queue *queue;
+    pthread_barrier_t all_begun;
+    atomic_int keys;
+};
+
+static void *hang_until_all_have_begun(void *argument)
+{
+    struct hang *hang = argument;
+    g_autofree char *key = queue_next(hang->queue);
+    hang->keys += key != NULL;
+    pthread_barrier_wait(&hang->all_begun);
+    return NULL;
+}
+
+static void passes_that_hang_make_way_for_every_worker(void **state G_GNUC_UNUSED)
+{
+    struct hang hang = { .queue = queue_new() };
+    pthread_barrier_init(&hang.all_begun, NULL, HANGING);
+    pthread_t workers[HANGING];
+    for (size_t i = 0; i < HANGING; i++)
+        workers[i] = thread_start("worker", hang_until_all_have_begun, &hang);
+    add_numbered(hang.queue, HANGING);
+    for (size_t i = 0; i < HANGING; i++)
+        pthread_join(workers[i], NULL);
+
+    assert_int_equal(hang.keys, HANGING);
+    pthread_barrier_destroy(&hang.all_begun);
+    queue_free(hang.queue);
+}
+
+enum {
+    KEYS = 2 * QUEUE_YOUNG_LIMIT,
     PASSES = 500,
 };
 
@@ -144,6 +198,8 @@ int main(void)
         cmocka_unit_test(namespaces_take_turns_and_each_keeps_its_order),
         cmocka_unit_test(the_delay_that_ends_first_counts),
         cmocka_unit_test(backoff_doubles_up_to_its_limit_until_forgotten),
+        cmocka_unit_test(a_pass_waits_until_one_of_the_young_ones_has_aged),
+        cmocka_unit_test(passes_that_hang_make_way_for_every_worker),
         cmocka_unit_test(no_key_is_with_two_workers_and_none_is_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* No pass begins while this many have run for less than this long. So a burst of short passes takes a few threads and
+ * connections, which cost memory, and passes that hang still make way for others. */
+enum {
+    QUEUE_YOUNG_LIMIT = 8,
+    QUEUE_YOUNG_MS = 50,
+};
+
 struct queue;
 
 struct queue *queue_new(void);
@@ -20,7 +27,8 @@ void queue_add_after(struct queue *queue, const char *key, int64_t delay_ms);
 void queue_add_backoff(struct queue *queue, const char *key);
 void queue_forget(struct queue *queue, const char *key);
 
-/* Blocks for the next key, which goes back through queue_done and is then the caller's to free. NULL once shut down. */
+/* Blocks for the next key, which goes back through queue_done and is then the caller's to free. NULL once shut down.
+ * A worker that has given a key back must come for another, as none is woken in its place. */
 char *queue_next(struct queue *queue);
 void queue_done(struct queue *queue, const char *key);
 
