@@ -86,7 +86,8 @@ tolerations:
 priorityClassName: ""
 podAnnotations: {}
 podLabels: {}
-# Further environment variables, such as HTTPS_PROXY and NO_PROXY, as in a container.
+# Further environment variables, such as HTTPS_PROXY and NO_PROXY, as in a container. They override those in
+# files/environment.yaml.
 env: []
 
 networkPolicy:

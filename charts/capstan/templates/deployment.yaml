@@ -60,9 +60,18 @@ spec:
             {{- if .Values.inPlaceHooks }}
             - --in-place-hooks
             {{- end }}
-          {{- with .Values.env }}
-          env: {{- toYaml . | nindent 12 }}
+          {{- $defaults := .Files.Get "files/environment.yaml" | fromYaml }}
+          {{- range .Values.env }}
+          {{- $_ := unset $defaults .name }}
           {{- end }}
+          env:
+            {{- range $name, $value := $defaults }}
+            - name: {{ $name }}
+              value: {{ quote $value }}
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: hooks
               containerPort: 9443

@@ -79,7 +79,8 @@ func (c *Capstan) Start() *Capstan {
 	t := c.env.T
 	t.Helper()
 	// The owner's cleanups run last to first, so finish runs before the kill that StartProcess registers.
-	c.Process = StartProcess(t, filepath.Join(c.Dir, "capstan.log"), c.Environ, slices.Concat(c.Command, []string{"serve"}, c.Args)...)
+	c.Process = StartProcess(t, filepath.Join(c.Dir, "capstan.log"), append(chartEnviron(t), c.Environ...),
+		slices.Concat(c.Command, []string{"serve"}, c.Args)...)
 	c.ended = false
 	started := c.Process
 	t.Cleanup(func() {

@@ -35,6 +35,14 @@ var chartRBAC = sync.OnceValue(func() string {
 		"--kube-version=1.34.0", "--set=image.repository=example.com/capstan", "--show-only=templates/rbac.yaml")
 })
 
+// chartEnviron is the environment that the chart gives `capstan serve`.
+func chartEnviron(t T) (environ []string) {
+	for name, value := range readObjects(t, Chart()+"/files/environment.yaml")[0] {
+		environ = append(environ, name+"="+value.(string))
+	}
+	return environ
+}
+
 // Account names this Capstan's ServiceAccount, and begins the names of its roles and bindings.
 func (c *Capstan) Account() string { return c.account }
 
