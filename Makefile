@@ -5,7 +5,7 @@ VERSION := 0.2.0
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 PROTOC_C ?= protoc-c
-LIBRARIES := glib-2.0 jansson yaml-0.1 libcurl libprotobuf-c libnghttp2 libevent libevent_pthreads openssl
+LIBRARIES := glib-2.0 jansson yaml-0.1 libcurl libprotobuf-c libnghttp2 libevent_core libevent_pthreads openssl
 
 SOURCES := $(wildcard src/*/*.c src/*/*/*.c)
 PROTOS := $(wildcard src/proto/*.proto)

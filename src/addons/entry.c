@@ -4,6 +4,7 @@
 
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 #include "capstan/capi/addon_kinds.h"
 
@@ -29,6 +30,13 @@ static void drop_values_marker(char *text)
         if (!strchr("#\r\n", *first))
             under_values = g_ascii_strncasecmp(line, "Values:", strlen("Values:")) == 0;
     }
+}
+
+/* A fleet's ConfigMaps mostly name the same charts, versions and repositories. A mapping keeps its own order. */
+static json_t *read_shared(struct field_reader *reader, enum field field, const struct yaml_node *node)
+{
+    json_auto_t *value = field_read(reader, field, node);
+    return json_is_string(value) ? json_share(value) : g_steal_pointer(&value);
 }
 
 static void read_fields(struct entry *entry, struct field_reader *reader, const char *typed)
@@ -60,7 +68,7 @@ static void read_fields(struct entry *entry, struct field_reader *reader, const 
         if (chart && members[index] && json_is_number(members[index]->value))
             field_refuse(reader, members[index], "cannot be a number; if it is text, put it in quotes");
         else if (members[index])
-            entry->fields[field] = field_read(reader, field, members[index]);
+            entry->fields[field] = read_shared(reader, field, members[index]);
     }
 }
 
@@ -116,7 +124,7 @@ struct entry *entry_from_chart(const char *name, const json_t *chart)
 void entry_free(struct entry *entry)
 {
     for (size_t field = 0; field < FIELD_COUNT; field++)
-        json_decref(entry->fields[field]);
+        json_unshare(entry->fields[field]);
     g_clear_pointer(&entry->problems, g_ptr_array_unref);
     g_clear_pointer(&entry->digest, g_checksum_free);
     g_free(entry->name);

@@ -25,7 +25,7 @@ struct values_memo {
     pthread_mutex_t lock;
     GHashTable *by_key;
     size_t text_size;
-    GHashTable *claimed; /* the keys that a thread is composing */
+    GSList *claimed; /* the keys that a thread is composing */
     pthread_cond_t released;
 };
 
@@ -42,7 +42,6 @@ struct values_memo *values_memo_new(void)
     struct values_memo *memo = g_new0(struct values_memo, 1);
     pthread_mutex_init(&memo->lock, NULL);
     memo->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, note_free);
-    memo->claimed = g_hash_table_new(g_str_hash, g_str_equal);
     pthread_cond_init(&memo->released, NULL);
     return memo;
 }
@@ -50,7 +49,6 @@ struct values_memo *values_memo_new(void)
 void values_memo_free(struct values_memo *memo)
 {
     g_hash_table_unref(memo->by_key);
-    g_hash_table_unref(memo->claimed);
     pthread_cond_destroy(&memo->released);
     pthread_mutex_destroy(&memo->lock);
     g_free(memo);
@@ -92,15 +90,20 @@ static void remember(struct values_memo *memo, const char *key, struct note note
     pthread_mutex_unlock(&memo->lock);
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
 /* An edit reaches all of a ConfigMap's Clusters at once. One thread composes, and the others wait for its note. */
 static void claim(struct values_memo *memo, char *key)
 {
     if (!memo)
         return;
     pthread_mutex_lock(&memo->lock);
-    while (g_hash_table_contains(memo->claimed, key))
+    while (g_slist_find_custom(memo->claimed, key, compare_keys))
         pthread_cond_wait(&memo->released, &memo->lock);
-    g_hash_table_add(memo->claimed, key);
+    memo->claimed = g_slist_prepend(memo->claimed, key);
     pthread_mutex_unlock(&memo->lock);
 }
 
@@ -109,7 +112,7 @@ static void release(struct values_memo *memo, const char *key)
     if (!memo)
         return;
     pthread_mutex_lock(&memo->lock);
-    g_hash_table_remove(memo->claimed, key);
+    memo->claimed = g_slist_remove(memo->claimed, key);
     pthread_cond_broadcast(&memo->released);
     pthread_mutex_unlock(&memo->lock);
 }

@@ -56,8 +56,10 @@ static void read_value(struct cluster *cluster, const json_t *value, const json_
 {
     /* Another extension may own clusterConfig, and keep addons of its own there. */
     json_t *addons = json_object_get(value, "addons");
-    if (json_object_get(addons, "helmChartConfig") || json_object_get(addons, "charts"))
-        cluster->addons = json_share(addons);
+    const json_t *chart_config = json_object_get(addons, "helmChartConfig");
+    cluster->charts = json_share(json_object_get(addons, "charts"));
+    cluster->has_chart_config = json_is_object(chart_config);
+    cluster->has_addons = chart_config || cluster->charts;
     cluster->upgrade = json_share(json_object_get(value, "upgrade"));
     cluster->record.index = text_share(json_peek_text(addons, "helmChartConfig.configMapRef.name"));
 
@@ -219,7 +221,7 @@ static void clear_cluster(struct record *record)
     struct cluster *cluster = (struct cluster *)record;
     progress_clear(&cluster->progress);
     json_decref(cluster->labels);
-    json_unshare(cluster->addons);
+    json_unshare(cluster->charts);
     json_unshare(cluster->upgrade);
     g_free(cluster->control_plane_group);
     text_unshare(cluster->control_plane_kind);

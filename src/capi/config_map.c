@@ -18,7 +18,7 @@ static void config_map_read_metadata(struct record *record, const json_t *object
     map->moves_for_us = text_equal(json_peek_entry(labels, LABEL_MOVE), MARK_OURS);
     if (json_peek_entry(labels, CAPSTAN_HISTORY))
         map->history =
-            g_strdup(text_or_empty(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_HISTORY)));
+            text_share(text_or_empty(json_peek_entry(json_peek(object, "metadata.annotations"), CAPSTAN_HISTORY)));
     if (json_peek_entry(labels, LABEL_OWNED))
         record->index = text_share(INDEX_OWNED);
 }
@@ -35,7 +35,7 @@ static void config_map_clear(struct record *record)
 {
     struct config_map *map = (struct config_map *)record;
     text_unshare(map->owners);
-    g_free(map->history);
+    text_unshare(map->history);
     json_decref(map->data);
 }
 

@@ -79,10 +79,9 @@ static void read_annotations(struct machine *machine, const json_t *annotations)
     machine->snap_release = text_share(json_peek_entry(annotations, K8SD_RELEASE));
 
     const char *change_id = json_peek_entry(annotations, K8SD_CHANGE_ID);
-    machine->snap_refreshing =
+    const bool refreshing =
         change_id && text_list_has("in-progress,done", text_or_empty(json_peek_entry(annotations, K8SD_STATUS)));
-    machine->snap_change = machine->snap_refreshing ? g_strdup(change_id) : NULL;
-    machine->snap_unchanged = machine->snap_refreshing && *change_id == '\0';
+    machine->snap_change = refreshing ? g_strdup(change_id) : NULL;
 
     /* The status says "failed" only until the provider tries again, at once. This one stays until a success. */
     machine->snap_failed = json_object_get(annotations, K8SD_LAST_FAILED) != NULL;

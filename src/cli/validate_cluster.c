@@ -143,7 +143,7 @@ static void check_value(struct validation *check, const struct origin *origin, c
         report_take(check, origin, manifest_line_of(value, problem->path), problem->warning, g_strdup(problem->text));
     if (cluster->maintenance && cluster->maintenance->groups)
         check_groups(check, origin, cluster, value);
-    if (cluster->addons)
+    if (cluster->has_addons)
         validate_cluster_addons(check, &(struct origin){ .file = origin->file, .object = value }, cluster);
 }
 

@@ -6,6 +6,7 @@
 #include "capstan/base/each.h"
 #include "capstan/base/json.h"
 #include "capstan/base/log.h"
+#include "capstan/base/share.h"
 #include "capstan/base/text.h"
 #include "capstan/controller/observe.h"
 #include "capstan/engine/decide.h"
@@ -19,7 +20,7 @@ struct history_memory {
     char *cluster_uid;
     struct history *history;
     char *version;       /* the ConfigMap's resourceVersion, or NULL if there is none */
-    char *index;         /* as that version has it; NULL also if it is not this Cluster's history */
+    const char *index;   /* as that version has it, from text_share; NULL also if it is not this Cluster's history */
     bool ahead;          /* the cache has yet to show that version */
     bool outdated;       /* a write has found another */
     bool addons_in_step; /* the cache has shown the addons as the history has them, so it is not behind that */
@@ -46,16 +47,16 @@ void history_memory_free(struct history_memory *memory)
     history_free(memory->history);
     g_free(memory->cluster_uid);
     g_free(memory->version);
-    g_free(memory->index);
+    text_unshare(memory->index);
     g_free(memory);
 }
 
 static void note_version(struct history_memory *memory, const char *version, const char *index)
 {
     g_free(memory->version);
-    g_free(memory->index);
+    text_unshare(memory->index);
     memory->version = g_strdup(version);
-    memory->index = g_strdup(index);
+    memory->index = text_share(index);
 }
 
 static void note_news(const struct keeper *keeper, enum history_news news)

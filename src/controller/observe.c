@@ -140,7 +140,7 @@ static struct addon_holds decide_holds(struct pass *pass, struct snapshot *snaps
 
 struct addon_holds observe_addon_holds(struct pass *pass, struct snapshot *snapshot)
 {
-    if (snapshot->source == SOURCE_LIVE || !pass->options->serving || !snapshot->cluster->addons)
+    if (snapshot->source == SOURCE_LIVE || !pass->options->serving || !snapshot->cluster->has_addons)
         return decide_holds(pass, snapshot);
 
     struct hold_memo *memo = cache_peek_holds(pass->cache);

@@ -16,7 +16,7 @@ static bool read_entries(const struct addon_reader *reader, const struct snapsho
         return fail(error, ERROR_UNAVAILABLE, "cannot tell which Kubernetes version runs: %s", snapshot->read_error);
     struct addon_facts *facts = reader->facts;
     g_autoptr(config_t) own = replacement ? config_parse(json_object_get(replacement, "data"), false) : NULL;
-    if (!replacement && json_is_object(json_object_get(reader->cluster->addons, "helmChartConfig"))) {
+    if (!replacement && reader->cluster->has_chart_config) {
         struct record *map = NULL;
         const bool read = addon_reader_get_config(reader, false, &map, &own, error);
         facts->config_map = (struct config_map *)map;
@@ -32,7 +32,7 @@ static bool read_entries(const struct addon_reader *reader, const struct snapsho
     facts->resolution = resolution_new(&(struct layers){
         .catalog = catalog,
         .config_map = own,
-        .charts = json_object_get(reader->cluster->addons, "charts"),
+        .charts = reader->cluster->charts,
         .cluster = reader->cluster->record.name,
         .topology_version = version,
     });
@@ -169,7 +169,7 @@ void observe_addons(struct pass *pass, struct snapshot *snapshot, const json_t *
     facts->may_copy = pass->may_call_workload && !cluster->paused && !cluster->record.deleting;
 
     /* Without `addons` nothing can be due, so the cache is enough, and what it lacks holds nothing up. */
-    const bool wanted = cluster->addons || config_map;
+    const bool wanted = cluster->has_addons || config_map;
     const struct addon_reader reader = { pass, wanted || !pass->cache ? snapshot->source : SOURCE_CACHE, cluster,
                                          facts };
     g_autoptr(GError) error = NULL;

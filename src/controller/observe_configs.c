@@ -73,7 +73,7 @@ static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool 
 
 void observe_addon_configs(struct pass *pass, const struct cluster *cluster)
 {
-    if (!cluster->addons)
+    if (!cluster->has_addons)
         return;
     fetch_if_new(pass, cluster, false);
     fetch_if_new(pass, cluster, true);

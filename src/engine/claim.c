@@ -22,8 +22,8 @@ static void make_for(const struct engine *engine, const struct operation *operat
         .timeout_ms = operation->settings->machine_timeout_ms,
 
         /* A failed Machine that has since come right is not upgraded again. */
-        .installed = (again && failed->installed) || (failed && !machine->snap_refreshing &&
-                                                      !goal_needs(goal, machine) && health_proved(machine, NULL)),
+        .installed = (again && failed->installed) ||
+                     (failed && !machine->snap_change && !goal_needs(goal, machine) && health_proved(machine, NULL)),
     };
     operation->executor->claim(engine, node, goal, again ? failed : NULL);
     if (again && failed->installed && failed->job && node->claim->job) /* still to be cleaned up */

@@ -36,7 +36,7 @@ bool health_proved(const struct machine *machine, const char *version)
 
 bool health_refresh_is_lost(const struct machine *machine)
 {
-    return machine->snap_refreshing && !machine->snap_unchanged && !machine->snap_to && !machine->record.deleting;
+    return machine->snap_change && *machine->snap_change && !machine->snap_to && !machine->record.deleting;
 }
 
 struct blocker *health_lost_refresh(const struct machine *machine)

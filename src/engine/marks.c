@@ -52,7 +52,7 @@ static bool concerns_us(const struct snapshot *snapshot, const struct group *gro
 bool engine_manages(const struct snapshot *snapshot)
 {
     const struct cluster *cluster = snapshot->cluster;
-    if (cluster->addons || cluster->upgrade || cluster->maintenance || cluster->maintenance_error ||
+    if (cluster->has_addons || cluster->upgrade || cluster->maintenance || cluster->maintenance_error ||
         cluster->config_error || cluster->hold || cluster->standing ||
         (snapshot->placement && snapshot->placement->policies) || has_request(&cluster->progress) ||
         concerns_us(snapshot, snapshot->control_plane))

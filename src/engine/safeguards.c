@@ -59,7 +59,7 @@ struct blocker *safeguards_pass(struct engine *engine, const struct occasion *oc
 struct blocker *safeguards_await_addons(struct engine *engine, const struct operation *operation)
 {
     const struct cluster *cluster = engine->snapshot->cluster;
-    if (!cluster->addons || engine_skip(engine, operation).addons || engine->dry_run)
+    if (!cluster->has_addons || engine_skip(engine, operation).addons || engine->dry_run)
         return NULL;
     engine->changes->wants_addons |= !engine->snapshot->addons_judged;
     return ask(engine, POINT_ADDONS, NULL);

@@ -143,7 +143,7 @@ static struct blocker *held_by_addons(const struct upgrade_status *status, const
 {
     const struct snapshot *snapshot = engine->snapshot;
     const struct cluster *cluster = snapshot->cluster;
-    if (!cluster->addons || engine->skip.addons || engine->dry_run || !snapshot_topology_pending(snapshot) ||
+    if (!cluster->has_addons || engine->skip.addons || engine->dry_run || !snapshot_topology_pending(snapshot) ||
         !snapshot->control_plane || cluster->progress.step)
         return NULL;
     const bool at_hook = snapshot_at_gate(snapshot)

@@ -25,8 +25,8 @@ static size_t size_of(const json_t *value)
 
 bool weight_needs_worker(struct pass *pass, const struct cluster *cluster)
 {
-    const char *name = cluster->addons ? cluster->record.index : NULL;
+    const char *name = cluster->has_addons ? cluster->record.index : NULL;
     g_autoptr(record_t) map = name ? pass_get(pass, SOURCE_CACHE, KIND_CONFIG_MAP, pass->namespace, name, NULL) : NULL;
     g_autoptr(config_t) config = map ? config_cache_get(pass->config_cache, map, false) : NULL;
-    return (config ? config->size : 0) + size_of(cluster->addons) > LOOP_SIZE_LIMIT;
+    return (config ? config->size : 0) + size_of(cluster->charts) > LOOP_SIZE_LIMIT;
 }

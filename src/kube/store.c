@@ -5,10 +5,18 @@
 #include "capstan/base/text.h"
 #include "wait.h"
 
+/* The records of one namespace that have one index, borrowed. Most groups have one or a few, so each is one block. */
+struct index_group {
+    const char *namespace; /* both are borrowed from the records, which share them */
+    const char *index;
+    size_t count;
+    struct record *records[];
+};
+
 struct store {
     pthread_mutex_t lock;
     GHashTable *records; /* a set that owns them, compared by namespace and name */
-    GHashTable *groups;  /* "namespace/index" to an array of borrowed records */
+    GHashTable *groups;  /* a set that owns them */
     bool synced;
     uint64_t version;
     pthread_cond_t advanced;
@@ -32,14 +40,48 @@ static void unref_record(void *record)
     record_unref(record);
 }
 
-static void unref_group(void *group)
+static guint hash_group(const void *element)
 {
-    g_ptr_array_unref(group);
+    const struct index_group *group = element;
+    return g_str_hash(group->namespace) * 31 + g_str_hash(group->index);
 }
 
-static char *group_key(const char *namespace, const char *index)
+static gboolean same_group(const void *a, const void *b)
 {
-    return g_strconcat(namespace ? namespace : "", "/", index, NULL);
+    const struct index_group *left = a;
+    const struct index_group *right = b;
+    return text_equal(left->index, right->index) && text_equal(left->namespace, right->namespace);
+}
+
+static struct index_group *find_group(const struct store *store, const char *namespace, const char *index)
+{
+    const struct index_group probe = { text_or_empty(namespace), index, 0 };
+    return index ? g_hash_table_lookup(store->groups, &probe) : NULL;
+}
+
+static void join_group(struct store *store, struct record *record)
+{
+    struct index_group *group = find_group(store, record->namespace, record->index);
+    const size_t count = group ? group->count : 0;
+    if (group)
+        g_hash_table_steal(store->groups, group);
+    group = g_realloc(group, sizeof *group + (count + 1) * sizeof(struct record *));
+    group->namespace = record->namespace;
+    group->index = record->index;
+    group->count = count + 1;
+    group->records[count] = record;
+    g_hash_table_add(store->groups, group);
+}
+
+static void leave_group(struct store *store, const struct record *record)
+{
+    struct index_group *group = find_group(store, record->namespace, record->index);
+    size_t place = 0;
+    while (group->records[place] != record)
+        place++;
+    group->records[place] = group->records[--group->count];
+    if (group->count == 0)
+        g_hash_table_remove(store->groups, group);
 }
 
 static struct record *find(const struct store *store, const char *namespace, const char *name)
@@ -54,16 +96,8 @@ static void insert(struct store *store, const struct record *record)
     g_hash_table_add(store->records, kept);
     store->version = MAX(store->version, record_version(record));
     pthread_cond_broadcast(&store->advanced);
-    if (!record->index)
-        return;
-
-    g_autofree char *key = group_key(record->namespace, record->index);
-    GPtrArray *group = g_hash_table_lookup(store->groups, key);
-    if (!group) {
-        group = g_ptr_array_new();
-        g_hash_table_insert(store->groups, g_steal_pointer(&key), group);
-    }
-    g_ptr_array_add(group, kept);
+    if (record->index)
+        join_group(store, kept);
 }
 
 static struct record *extract(struct store *store, const char *namespace, const char *name)
@@ -73,13 +107,8 @@ static struct record *extract(struct store *store, const char *namespace, const 
         return NULL;
 
     g_hash_table_steal(store->records, record);
-    if (record->index) {
-        g_autofree char *key = group_key(record->namespace, record->index);
-        GPtrArray *group = g_hash_table_lookup(store->groups, key);
-        g_ptr_array_remove_fast(group, record);
-        if (group->len == 0)
-            g_hash_table_remove(store->groups, key);
-    }
+    if (record->index)
+        leave_group(store, record);
     return record;
 }
 
@@ -102,7 +131,7 @@ struct store *store_new(void)
     pthread_mutex_init(&store->lock, NULL);
     condition_init(&store->advanced);
     store->records = g_hash_table_new_full(hash_identity, same_identity, unref_record, NULL);
-    store->groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, unref_group);
+    store->groups = g_hash_table_new_full(hash_group, same_group, g_free, NULL);
     return store;
 }
 
@@ -155,12 +184,11 @@ struct record *store_get(struct store *store, const char *namespace, const char 
 
 GPtrArray *store_by_index(struct store *store, const char *namespace, const char *index)
 {
-    g_autofree char *key = group_key(namespace, index);
     GPtrArray *records = records_new();
     pthread_mutex_lock(&store->lock);
-    const GPtrArray *group = g_hash_table_lookup(store->groups, key);
-    EACH (const struct record, record, group)
-        g_ptr_array_add(records, record_ref(record));
+    const struct index_group *group = find_group(store, namespace, index);
+    for (size_t i = 0; group && i < group->count; i++)
+        g_ptr_array_add(records, record_ref(group->records[i]));
     pthread_mutex_unlock(&store->lock);
     records_sort_by_name(records);
     return records;
@@ -168,10 +196,9 @@ GPtrArray *store_by_index(struct store *store, const char *namespace, const char
 
 size_t store_count_index(struct store *store, const char *namespace, const char *index)
 {
-    g_autofree char *key = group_key(namespace, index);
     pthread_mutex_lock(&store->lock);
-    const GPtrArray *group = g_hash_table_lookup(store->groups, key);
-    const size_t count = group ? group->len : 0;
+    const struct index_group *group = find_group(store, namespace, index);
+    const size_t count = group ? group->count : 0;
     pthread_mutex_unlock(&store->lock);
     return count;
 }

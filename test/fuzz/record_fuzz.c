@@ -16,9 +16,8 @@ static void read_variable(const struct cluster *cluster)
     ASSERT_EITHER(settings, cluster->settings_error);
     g_assert(!settings || (settings->machine_timeout_ms > 0 && settings->max_unavailable > 0));
     skip_at(cluster->skip, cluster->topology_version);
-    resolution_free(resolution_new(&(struct layers){ .charts = json_object_get(cluster->addons, "charts"),
-                                                     .cluster = cluster->record.name,
-                                                     .topology_version = cluster->topology_version }));
+    resolution_free(resolution_new(&(struct layers){
+        .charts = cluster->charts, .cluster = cluster->record.name, .topology_version = cluster->topology_version }));
 }
 
 static void fuzz(const char *bytes, size_t length)

@@ -115,10 +115,10 @@ static void the_annotation_stands_for_the_variable(void **state)
     static const char config[] = "{addons: {helmChartConfig: {configMapRef: {name: shared}}}, upgrade: {soak: 1m}}";
     const struct cluster *cluster = read_cluster(state, NULL, CAPSTAN_CONFIG, config);
     expect_text(cluster->record.index, "shared");
-    assert_true(cluster->addons && cluster->safeguards && !cluster->in_place && !cluster->warnings);
+    assert_true(cluster->has_addons && cluster->safeguards && !cluster->in_place && !cluster->warnings);
 
     cluster = read_cluster(state, "upgrade: {inPlace: {}}", CAPSTAN_CONFIG, config);
-    assert_true(!cluster->addons && !cluster->record.index && !cluster->safeguards && cluster->in_place);
+    assert_true(!cluster->has_addons && !cluster->record.index && !cluster->safeguards && cluster->in_place);
     expect_part(cluster->warnings[0], "capstan/config is ignored, as the variable clusterConfig is set");
 }
 
@@ -139,7 +139,7 @@ static void an_unreadable_annotation_lets_nothing_through(void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
         const struct cluster *cluster = read_cluster(state, NULL, CAPSTAN_CONFIG, rows[i][0]);
         expect_part(cluster->config_error, rows[i][1]);
-        assert_true(cluster->upgrade && cluster->in_place && !cluster->settings && !cluster->addons);
+        assert_true(cluster->upgrade && cluster->in_place && !cluster->settings && !cluster->has_addons);
         assert_true(cluster->settings_error && cluster->safeguards_error && cluster->maintenance_error);
     }
 }

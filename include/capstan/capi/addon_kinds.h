@@ -103,7 +103,7 @@ struct release_proxy {
 struct config_map {
     struct record record; /* indexed by INDEX_OWNED if it has LABEL_OWNED */
     const char *owners;   /* metadata.ownerReferences, as JSON */
-    char *history;        /* its index, which may be empty; NULL unless it is labelled as a history */
+    const char *history;  /* its index, which may be empty; NULL unless it is labelled as a history */
     bool refuses_owners;
     bool moves;        /* it has LABEL_MOVE */
     bool moves_for_us; /* ... and Capstan has set that */

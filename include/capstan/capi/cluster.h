@@ -49,7 +49,9 @@ struct cluster {
     const char *class_name;
     const char *variable_name; /* a literal: "capstan" if it has that variable, else "clusterConfig" */
     bool uses_config;          /* it has neither, and the annotation capstan/config stands for the variable */
-    json_t *addons;            /* the variable's .addons, if it has helmChartConfig or charts */
+    bool has_addons;           /* the variable's .addons has helmChartConfig or charts */
+    bool has_chart_config;     /* ... and helmChartConfig is an object */
+    json_t *charts;            /* the variable's .addons.charts */
     json_t *upgrade;           /* the variable's .upgrade */
     bool in_place;             /* ... has inPlace */
     struct settings *settings; /* those, else the annotation's, else the defaults. NULL if they are wrong */

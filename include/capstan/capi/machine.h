@@ -25,8 +25,8 @@ struct machine {
     char *bootstrap;      /* on the control plane: the name of its bootstrap config */
     char *outdated_part;  /* the kind of a bootstrap or infrastructure object that its template has left behind */
     char *sick_component; /* a component's condition that is not True, as "EtcdMemberHealthy=Unknown" */
-    unsigned reported;    /* bit i: its provider reports on components[i] */
     int64_t resumed_ms;   /* when Cluster API last took it out of a pause, or 0 */
+    unsigned reported;    /* bit i: its provider reports on components[i] */
     bool control_plane;
     bool node_ready;
     bool remediating;   /* a MachineHealthCheck has failed it, or someone has asked for that */
@@ -35,6 +35,7 @@ struct machine {
     bool frozen;        /* Cluster API says that it is not updating this status */
     bool updating;      /* Cluster API's rollout has chosen to update it in place */
     bool update_due;    /* ... and has begun to call UpdateMachine */
+    bool snap_failed;   /* a snap refresh failed since the request was made */
 
     struct claim *claim;
     int64_t woken_ms; /* when Capstan last touched it to end a pause, or 0 */
@@ -43,11 +44,8 @@ struct machine {
     const char *maintained; /* the ids, oldest first, with commas between */
     char *skip_remediation;
     char *snap_to;
-    char *snap_change; /* its id, while snap_refreshing */
+    char *snap_change; /* the id of the refresh that the provider is following; "" if that had nothing to install */
     const char *snap_release;
-    bool snap_refreshing; /* the provider is following a refresh */
-    bool snap_unchanged;  /* ... that had nothing to install, and so has no change id */
-    bool snap_failed;     /* an attempt failed since the request was made */
 };
 
 extern const struct record_type machine_type;

@@ -77,7 +77,7 @@ struct blocker *check_release_skew(const struct query *query)
         return NULL;
     EACH (const struct node, node, query->group->nodes) {
         const struct machine *machine = node->machine;
-        const struct claim *claim = machine->snap_refreshing && !machine->record.deleting ? machine->claim : NULL;
+        const struct claim *claim = machine->snap_change && !machine->record.deleting ? machine->claim : NULL;
         if (claim && claim->version && !version_text_at_least(query->version, claim->version))
             return MACHINE_BLOCKER(
                 machine, REASON_VERSION_SKEW,

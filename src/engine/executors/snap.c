@@ -83,7 +83,7 @@ static enum outcome stop(struct engine *engine, struct node *node)
     }
 
     const int64_t quiet_ms = claim->mark_ms + PROVIDER_QUIET_MS;
-    if (node->machine->snap_refreshing || engine->now_ms < quiet_ms) {
+    if (node->machine->snap_change || engine->now_ms < quiet_ms) {
         NODE_WAIT(node, REASON_SNAP_STOPPING, "the snap refresh to %s failed; waiting for the provider to stop",
                   claim->option);
         node->blocker->until_ms = quiet_ms;
@@ -109,7 +109,7 @@ static enum outcome poll(struct engine *engine, struct node *node)
     /* The provider ends a success by moving the request into the release. With nothing to install it never ends. */
     if (!machine->snap_to && text_equal(machine->snap_release, WITHDRAWN))
         set_keys(node_patch(engine, node), NULL, node->claim->option); /* at once: it is what rules out a downgrade */
-    if (machine->snap_to ? machine->snap_unchanged && is_ours(node, machine->snap_to)
+    if (machine->snap_to ? text_equal(machine->snap_change, "") && is_ours(node, machine->snap_to)
                          : is_ours(node, machine->snap_release))
         return OUTCOME_DONE;
     if (!is_ours(node, machine->snap_to)) {
@@ -130,7 +130,7 @@ static void abort_refresh(struct engine *engine, struct node *node)
     patch_annotate(patch, K8SD_TO, NULL);
 
     /* This attempt has shown nothing of the earlier one, which may still have succeeded. */
-    if (node->claim->lost_change && !node->machine->snap_refreshing) {
+    if (node->claim->lost_change && !node->machine->snap_change) {
         patch_annotate(patch, K8SD_STATUS, STATUS_IN_PROGRESS);
         patch_annotate(patch, K8SD_CHANGE_ID, node->claim->lost_change);
     }
