@@ -1,7 +1,6 @@
 /* What `capstan plan` and `capstan status` make of a Cluster. */
 #include "upgrading.h"
 
-#include "../../src/cli/annotate.h"
 #include "../../src/cli/plan.h"
 #include "../../src/cli/status_print.h"
 #include "capstan/addons/facts.h"
@@ -11,7 +10,7 @@
 #include "capstan/capi/names.h"
 #include "capstan/controller/observe.h"
 #include "capstan/engine/holds.h"
-#include "expect_screen.h"
+#include "expect_edit.h"
 
 #define JOB "{inPlace: {job: {image: upgrader}}}"
 #define BUILT_IN "{inPlace: {kubeadm: {}}}"
@@ -358,67 +357,13 @@ static void a_plan_lists_the_waits_on_the_way_in_order(void **state)
                 "upgrade cp-1|On the way|Ceph|On the way|window|On the way|go|On the way|sign-off|!Refused");
 }
 
-/* The annotation's new value, or the message if there is none. It writes the edit. */
-static void expect_edit(struct world *world, const struct annotator *annotator, const char *argument, bool refused,
-                        const char *part)
-{
-    g_autoptr(snapshot_t) snapshot = world_snapshot(world);
-    g_auto(edit_t) edit = { .blockers = blockers_new() };
-    annotator->decide(snapshot, argument, world->now_ms, &edit);
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "[%s] %s", edit.wanted ? shown(edit.value) : "same", edit.message);
-    EACH (const struct blocker, blocker, edit.blockers)
-        g_string_append_printf(text, " %s", blocker->message);
-    expect_parts(text->str, part);
-    assert_int_equal(edit.refused, refused);
-    if (edit.wanted)
-        world_annotate(world, world->cluster, annotator->annotation, edit.value);
-}
-
-static void approve_gives_only_what_is_named_or_alone_awaited(void **state)
-{
-    (void)state;
-    g_autoptr(world_t) world = configured("upgrade: {checks: [" GO_AHEAD ", " SIGN_OFF "]}");
-    expect_edit(world, &approve_annotator, NULL, true, "[same]|no approval is awaited|TARGET:NAME");
-    expect_edit(world, &approve_annotator, "go", true, "[same]|no open upgrade");
-    expect_edit(world, &approve_annotator, "a:go,b:go", true, "[same]|not one TARGET:NAME");
-    expect_edit(world, &approve_annotator, ":go", true, "[same]|not one TARGET:NAME");
-    expect_edit(world, &approve_annotator, "old:go", false, "[old:go]|Nothing asks for it yet");
-
-    request(world, world->cluster, K8SD_TO, OPTION);
-    expect_edit(world, &approve_annotator, "og", true, "[same]|name one of|" OPTION ":go");
-    expect_edit(world, &approve_annotator, NULL, false, "[old:go," OPTION ":go] Approved|!Nothing asks");
-    settle(world);
-    expect_edit(world, &approve_annotator, "go", false, "[same]|approved already");
-    expect_edit(world, &approve_annotator, NULL, true, "[same]|no approval is awaited now|" OPTION ":sign-off");
-    expect_edit(world, &approve_annotator, "sign-off", false, "[old:go," OPTION ":go," OPTION ":sign-off]");
-}
-
-static void approve_does_not_choose_between_an_upgrade_and_a_maintenance(void **state)
+static void a_plan_puts_a_maintenance_after_an_upgrade(void **state)
 {
     (void)state;
     g_autoptr(world_t) world =
         configured("{upgrade: {checks: [" GO_AHEAD "]}, maintenance: {id: os-1, reboot: Always}}");
     request(world, world->cluster, K8SD_TO, OPTION);
     expect_plan(world, NULL, "upgrade cp-1|It would wait: maintenance os-1 follows the upgrade");
-    expect_edit(world, &approve_annotator, "go", true, "[same]|could be any of|os-1:go");
-    expect_edit(world, &approve_annotator, "os-1:go", false, "[os-1:go]|!Nothing asks");
-}
-
-static void a_hold_keeps_its_reason_until_another_is_given(void **state)
-{
-    (void)state;
-    g_autoptr(world_t) world = settled(false, SNAP);
-    expect_edit(world, &resume_annotator, NULL, false, "[same] It is not on hold");
-    expect_edit(world, &hold_annotator, NULL, false, "[] Machines under way finish");
-    expect_edit(world, &hold_annotator, "Ceph\n\xff", false, "[Ceph \xef\xbf\xbd]");
-    expect_edit(world, &hold_annotator, NULL, false, "[same] It is on hold already: Ceph");
-    expect_edit(world, &resume_annotator, NULL, false, "[(nothing)] The hold has ended");
-
-    g_autoptr(world_t) other = settled(false, NULL);
-    expect_edit(other, &hold_annotator, "x", false, "[x] Machines under way finish");
-    g_autoptr(snapshot_t) held = world_snapshot(other);
-    assert_true(engine_manages(held));
 }
 
 static void expect_shown(struct world *world, const char *parts)
@@ -486,43 +431,6 @@ static void status_tells_since_and_until_when_it_waits(void **state)
     expect_part(json_peek_text(json, "blocker.until"), "2026-03-14T22:00:00");
 }
 
-/* "A" and "w" for the switches that are on, then the value of -o; or NULL if the flags are wrong. */
-static char *parsed(const char *line)
-{
-    gboolean all = false;
-    gboolean watch = false;
-    g_autofree char *output = NULL;
-    const GOptionEntry flags[] = {
-        { "all", 'A', 0, G_OPTION_ARG_NONE, &all, NULL, NULL },
-        { "watch", 'w', 0, G_OPTION_ARG_NONE, &watch, NULL, NULL },
-        { "output", 'o', 0, G_OPTION_ARG_STRING, (void *)&output, NULL, NULL },
-        { 0 },
-    };
-    g_auto(GStrv) words = g_strsplit(line, " ", -1);
-    int argc = (int)g_strv_length(words);
-    g_autofree char **copy = g_memdup2((const void *)words, sizeof *words * ((size_t)argc + 1));
-    char **argv = copy;
-    if (!flags_parse(&(struct usage){ .most_arguments = 1 }, flags, NULL, &argc, &argv))
-        return NULL;
-    return g_strconcat(all ? "A" : "", watch ? "w" : "", output, NULL);
-}
-
-static void flags_read_as_they_do_in_go(void **state)
-{
-    (void)state;
-    static const char *const rows[][2] = {
-        { "status -Aw -ojson", "Awjson" },  { "status - -o=json", "json" },
-        { "status --all=1 -w=true", "Aw" }, { "status --all=0 -w=False", "" },
-        { "status -A --all=false", "" },    { "status --all=false -A", "A" },
-        { "status --all=no", NULL },        { "status --all=", NULL },
-        { "status --allx", NULL },          { "status a b", NULL },
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
-        g_autofree char *result = parsed(rows[i][0]);
-        expect_text(result, rows[i][1]);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -540,13 +448,10 @@ int main(void)
         cmocka_unit_test(a_plan_installs_another_build_of_the_same_version),
         cmocka_unit_test(a_plan_raises_the_groups_of_a_cluster_without_a_class),
         cmocka_unit_test(a_plan_lists_the_waits_on_the_way_in_order),
-        cmocka_unit_test(approve_gives_only_what_is_named_or_alone_awaited),
-        cmocka_unit_test(approve_does_not_choose_between_an_upgrade_and_a_maintenance),
-        cmocka_unit_test(a_hold_keeps_its_reason_until_another_is_given),
+        cmocka_unit_test(a_plan_puts_a_maintenance_after_an_upgrade),
         cmocka_unit_test(a_maintenance_is_planned_shown_and_retried),
         cmocka_unit_test(a_catch_up_is_planned_shown_and_retried),
         cmocka_unit_test(status_tells_since_and_until_when_it_waits),
-        cmocka_unit_test(flags_read_as_they_do_in_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,6 +5,8 @@
 
 #include "story.h"
 
+#define DEPLOYMENT_VERSION "spec.template.spec.version"
+
 #define EACH_OF(kind, name, world)                                                                                     \
     EACH (struct object, name, (world)->objects)                                                                       \
         if (name->resource == (kind))
@@ -24,6 +26,7 @@ struct host {
 };
 
 struct host *host_of(struct story *story, const char *name);
+bool host_is_ready(const struct story *story, const char *name);
 
 /* A NULL version keeps the kubelet's. */
 void host_install(struct story *story, const char *name, const char *version);
