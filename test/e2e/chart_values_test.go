@@ -106,6 +106,19 @@ func TestChartGrantsNoWildcardAndWritesNoSecret(t *testing.T) {
 	}
 }
 
+func TestChartLetsEnvOverrideItsOwnVariables(t *testing.T) {
+	t.Parallel()
+	deployment := chartObject(t, chartRender(t, "env: [{name: G_SLICE, value: mine}, {name: NO_PROXY, value: '*'}]"), "Deployment")
+	var got []string
+	for _, variable := range deployment.Items("spec.template.spec.containers")[0].Items("env") {
+		got = append(got, variable.Str("name")+"="+variable.Str("value"))
+	}
+	want := []string{"GLIBC_TUNABLES=glibc.malloc.tcache_max=128", "GNUTLS_NO_IMPLICIT_INIT=1", "G_SLICE=mine", "NO_PROXY=*"}
+	if !slices.Equal(got, want) {
+		t.Errorf("the environment is %q, want %q", got, want)
+	}
+}
+
 func TestChartSleepsBeforeStoppingWhereKubernetesCan(t *testing.T) {
 	t.Parallel()
 	for version, seconds := range map[string]int{"1.29.9": 0, "1.30.0-eks-1": 5} {
