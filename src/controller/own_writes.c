@@ -47,6 +47,7 @@ bool own_writes_send(const struct pass *pass, const struct write *write, GError 
     struct own_writes *writes = pass->own_writes;
     const struct target target = writes ? target_of(pass, write->path) : (struct target){ 0 };
     const uint64_t known = target.store ? MAX(store_version(target.store), version_in(write->body)) : 0;
+    const unsigned lists = target.store ? store_count_lists(target.store) : 0;
     const int64_t sent_ms = clock_monotonic_ms();
     json_auto_t *answer = api_call(pass->api, write->verb, write->path, write->body, error);
     if (!target.store)
@@ -55,10 +56,8 @@ bool own_writes_send(const struct pass *pass, const struct write *write, GError 
     /* Without a new version it tells nothing. The write may have landed unanswered, or have changed nothing, or etcd
      * may have been restored. */
     const uint64_t version = write->verb != API_DELETE && version_in(answer) > known ? version_in(answer) : 0;
-    if (version) {
-        writes->last[target.kind].store = target.store;
-        writes->last[target.kind].version = version;
-    }
+    if (version)
+        writes->last[target.kind] = (struct own_write){ .store = target.store, .version = version, .lists = lists };
     if (target.kind == WRITTEN_MACHINE)
         writes->machine_sent_ms = version ? sent_ms : 0;
     if (target.kind == WRITTEN_PROXY && json_object_get(write->body, "spec"))
@@ -69,9 +68,17 @@ bool own_writes_send(const struct pass *pass, const struct write *write, GError 
 void own_writes_await(struct own_writes *writes)
 {
     const int64_t deadline_ms = clock_monotonic_ms() + WATCH_PATIENCE_MS;
-    for (enum written kind = 0; kind < WRITTEN_COUNT; kind++)
-        if (writes->last[kind].store && !store_await(writes->last[kind].store, writes->last[kind].version, deadline_ms))
-            writes->last[kind].store = NULL; /* a watch that is stuck delays one pass, not each */
+    for (struct own_write *write = writes->last; write < writes->last + WRITTEN_COUNT; write++) {
+        if (write->store && !write->awaited)
+            store_await(write->store, write->version, deadline_ms);
+        write->awaited = true; /* a watch that is stuck delays one pass, not each */
+    }
+}
+
+bool own_writes_outdate_cluster(const struct own_writes *writes, const struct record *cached)
+{
+    const struct own_write *last = &writes->last[WRITTEN_CLUSTER];
+    return last->store && record_version(cached) < last->version && store_count_lists(last->store) == last->lists;
 }
 
 bool own_writes_date_machines(const struct own_writes *writes)

@@ -23,8 +23,8 @@ static void reconcile_standing(struct reconciliation *r)
     reconciliation_apply(r, changes);
 }
 
-/* They are locked to the Cluster as cached. If this pass has changed it, or has lost a race and so decided in vain, the
- * next pass writes them. */
+/* They are locked to the Cluster as cached. If Capstan has changed it since, or this pass has lost a race and so
+ * decided in vain, the next pass writes them. */
 static void reconcile_conditions(struct reconciliation *r)
 {
     const struct cluster *cluster = r->cached->cluster;
@@ -76,6 +76,9 @@ struct reconcile_result reconcile_cluster(struct cache *cache, const struct acto
     if (!cached)
         return (struct reconcile_result){ .gone = true };
 
+    r.pass.cluster_written = own_writes_outdate_cluster(&memory->own_writes, &cached->cluster->record);
+    if (r.pass.cluster_written)
+        reconciliation_look_again(&r, MINUTE_MS); /* a restore of etcd may undo that write before a watch tells of it */
     observe_parts(&r.pass, cached, PART_MACHINES | PART_CLASS);
     if (!memory->history) /* what the last process has left on the objects, before this one changes it */
         reconcile_history(&r);

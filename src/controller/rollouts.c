@@ -76,7 +76,7 @@ bool rollouts_report(struct rollouts *rollouts, struct pass *pass, const struct 
     if (receipt.changed)
         queue_add(rollouts->work, ROLLOUTS_KEY);
 
-    /* A write of this pass has changed the Cluster's resourceVersion, and brings another pass. */
+    /* A write of Capstan's has changed the Cluster's resourceVersion, and brings another pass. */
     if (pass->cluster_written || (standing && !courses->nodes))
         return true;
 

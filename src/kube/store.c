@@ -17,7 +17,7 @@ struct store {
     pthread_mutex_t lock;
     GHashTable *records; /* a set that owns them, compared by namespace and name */
     GHashTable *groups;  /* a set that owns them */
-    bool synced;
+    unsigned lists;
     uint64_t version;
     pthread_cond_t advanced;
 };
@@ -147,12 +147,17 @@ void store_free(struct store *store)
     g_free(store);
 }
 
-bool store_synced(struct store *store)
+unsigned store_count_lists(struct store *store)
 {
     pthread_mutex_lock(&store->lock);
-    const bool synced = store->synced;
+    const unsigned lists = store->lists;
     pthread_mutex_unlock(&store->lock);
-    return synced;
+    return lists;
+}
+
+bool store_synced(struct store *store)
+{
+    return store_count_lists(store) > 0;
 }
 
 uint64_t store_version(struct store *store)
@@ -238,7 +243,7 @@ GPtrArray *store_replace(struct store *store, const GPtrArray *records)
     EACH (const struct record, record, records)
         if (!find(store, record->namespace, record->name))
             insert(store, record);
-    store->synced = true;
+    store->lists++;
     pthread_mutex_unlock(&store->lock);
     return before;
 }

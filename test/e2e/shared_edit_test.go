@@ -24,9 +24,11 @@ func (s *sharedEdit) gate(resource string) *sync.RWMutex {
 	return gate.(*sync.RWMutex)
 }
 
-func (s *sharedEdit) lag(resource string) {
+func (s *sharedEdit) lag(resource string) (catchUp func()) {
 	s.gate(resource).Lock()
-	s.T.Cleanup(s.gate(resource).Unlock)
+	catchUp = sync.OnceFunc(s.gate(resource).Unlock)
+	s.T.Cleanup(catchUp)
+	return catchUp
 }
 
 func newSharedEdit(t *testing.T, management *rig.Management, count int) *sharedEdit {
@@ -135,6 +137,23 @@ func TestFaultsOfASharedEdit(t *testing.T) {
 		s.Cluster("c-0").Patch("spec: {paused: true}")
 		s.awaitLiveDecision(func() { s.edit("1.1.0") })
 		s.expectProxy("1.0.0", true)
+	})
+
+	t.Run("the cache lacks Capstan's own write", func(t *testing.T) {
+		s := newSharedEdit(t, management, 1)
+		catchUp := s.lag("clusters")
+		before := loadRequests(s.Env, "patch", "/clusters/c-0/status")
+		for _, missing := range []string{"alpha", "bravo", "delta"} {
+			s.ApplyConfigMap("addons", map[string]string{"hello": faultEntry + "DependsOn: [" + missing + "]"})
+			s.Await("an Event names the missing addon", func() bool { return strings.Contains(rig.JSON(s.List(rig.Event)), missing) })
+		}
+		if writes := loadRequests(s.Env, "patch", "/clusters/c-0/status") - before; writes > 1 {
+			t.Errorf("%d writes of the conditions, of which only the first could land", writes)
+		}
+		catchUp()
+		s.Await("the condition names the last", func() bool {
+			return strings.Contains(s.Cluster("c-0").Object().Condition("CapstanAddonsReady").Str("message"), "delta")
+		})
 	})
 
 	t.Run("the cache lacks a policy", func(t *testing.T) {

@@ -22,7 +22,7 @@ typedef struct pass {
     struct api *workload;
     bool workload_silent; /* it has not answered a read, and is waited for once a pass */
     bool awaits_lane;     /* a step has been left out for that */
-    bool cluster_written;
+    bool cluster_written; /* since the version that the cache shows, so its watch is about to bring another pass */
     GHashTable
         *evictions; /* by pod uid: the answers by which its evictions failed, other than a budget's no; or NULL */
 } pass_t;

@@ -11,6 +11,9 @@ void store_free(struct store *store);
 /* False until a whole list has arrived: before that, a miss proves nothing. */
 bool store_synced(struct store *store);
 
+/* How many have arrived. Only with a list can its records go back, as they do after a restore of etcd. */
+unsigned store_count_lists(struct store *store);
+
 /* The highest resourceVersion that has been put in since the last list, or that came with it. */
 uint64_t store_version(struct store *store);
 
