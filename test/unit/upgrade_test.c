@@ -291,7 +291,7 @@ static void the_provider_gets_no_standing_order_and_goes_first(void **state)
     expect_text(annotation(deployment(world), K8SD_RELEASE), NULL);
 
     request(world, world->control_plane, K8SD_TO, NULL);
-    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "giving the provider time");
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "time to see that no old request or release is left");
     pass_time(world, 3 * SECOND_MS);
     finish(world, "cp-1", NEW_VERSION);
     finish(world, "md-1", NEW_VERSION);
@@ -302,7 +302,7 @@ static void the_provider_gets_no_standing_order_and_goes_first(void **state)
 
 static void expect_start_only_after_the_providers_time(struct world *world, const char *name)
 {
-    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "giving the provider time");
+    expect_part(annotation(world->cluster, CAPSTAN_MESSAGE), "time to see that no old request or release is left");
     pass_time(world, 3 * SECOND_MS - 1);
     expect_text(annotation(machine(world, name), CAPSTAN_CLAIM), NULL);
     pass_time(world, 1);
