@@ -7,9 +7,8 @@
 #include "memory.h"
 
 enum {
-    /* Even with all lanes full, some are left for the passes that call no workload cluster. An idle one costs a few
-     * pages of stack. */
-    WORKER_COUNT = QUICK_PLACES + PROMPT_PLACES + SLOW_PLACES + 8,
+    /* Even with all lanes full, some are left for the passes that call no workload cluster. */
+    WORKER_LIMIT = QUICK_PLACES + PROMPT_PLACES + SLOW_PLACES + 8,
 };
 
 struct reconciler {
@@ -18,8 +17,10 @@ struct reconciler {
     struct actor actor;
     struct lanes *lanes;
     struct limiter *limiter; /* or NULL */
-    pthread_t workers[WORKER_COUNT];
-    pthread_mutex_t lock; /* for the table; a state belongs to the worker that has its key */
+    pthread_mutex_t lock;    /* for what follows; a state belongs to the worker that has its key */
+    pthread_t workers[WORKER_LIMIT];
+    atomic_size_t worker_count;
+    atomic_size_t busy_count;
     GHashTable *states;
 };
 
@@ -96,12 +97,28 @@ static void work_on(struct reconciler *reconciler, const char *key)
         queue_add_after(reconciler->work, key, result.again_ms);
 }
 
+static void *run_worker(void *context);
+
+/* Even an idle thread costs some pages, so one is started only when no other is left to take the next key. */
+static void keep_one_idle(struct reconciler *reconciler)
+{
+    pthread_mutex_lock(&reconciler->lock);
+    if (reconciler->busy_count == reconciler->worker_count && reconciler->worker_count < WORKER_LIMIT) {
+        reconciler->workers[reconciler->worker_count] = thread_start("reconciler", run_worker, reconciler);
+        reconciler->worker_count++; /* only now may reconciler_stop join it */
+    }
+    pthread_mutex_unlock(&reconciler->lock);
+}
+
 static void *run_worker(void *context)
 {
     struct reconciler *reconciler = context;
     for (char *key; (key = queue_next(reconciler->work)) != NULL; g_free(key)) {
         metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, (double)queue_depth(reconciler->work));
+        reconciler->busy_count++;
+        keep_one_idle(reconciler);
         work_on(reconciler, key);
+        reconciler->busy_count--;
         queue_done(reconciler->work, key);
     }
     return NULL;
@@ -124,14 +141,13 @@ struct reconciler *reconciler_start(struct cache *cache, struct queue *work, str
     memory_declare_gauges();
     metric_set(METRIC_QUEUE_DEPTH, NO_LABELS, 0);
 
-    for (size_t i = 0; i < WORKER_COUNT; i++)
-        reconciler->workers[i] = thread_start("reconciler", run_worker, reconciler);
+    keep_one_idle(reconciler);
     return reconciler;
 }
 
 void reconciler_stop(struct reconciler *reconciler)
 {
-    for (size_t i = 0; i < WORKER_COUNT; i++)
+    for (size_t i = 0; i < reconciler->worker_count; i++) /* one that is still at work may add another */
         pthread_join(reconciler->workers[i], NULL);
     g_hash_table_unref(reconciler->states);
     rollouts_free(reconciler->actor.rollouts);
