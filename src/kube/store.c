@@ -168,14 +168,12 @@ uint64_t store_version(struct store *store)
     return version;
 }
 
-bool store_await(struct store *store, uint64_t version, int64_t deadline_ms)
+void store_await(struct store *store, uint64_t version, int64_t deadline_ms)
 {
     pthread_mutex_lock(&store->lock);
     while (store->version < version && clock_monotonic_ms() < deadline_ms)
         condition_wait_until(&store->advanced, &store->lock, deadline_ms);
-    const bool reached = store->version >= version;
     pthread_mutex_unlock(&store->lock);
-    return reached;
 }
 
 struct record *store_get(struct store *store, const char *namespace, const char *name)

@@ -17,8 +17,8 @@ unsigned store_count_lists(struct store *store);
 /* The highest resourceVersion that has been put in since the last list, or that came with it. */
 uint64_t store_version(struct store *store);
 
-/* Returns once that has reached `version`, with true, or else at the deadline, which is in clock_monotonic_ms. */
-bool store_await(struct store *store, uint64_t version, int64_t deadline_ms);
+/* Returns once that has reached `version`, or else at the deadline, which is in clock_monotonic_ms. */
+void store_await(struct store *store, uint64_t version, int64_t deadline_ms);
 
 /* NULL if there is none. */
 struct record *store_get(struct store *store, const char *namespace, const char *name);
