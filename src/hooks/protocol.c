@@ -8,10 +8,11 @@
 
 #define API_VERSION "hooks.runtime.cluster.x-k8s.io/v1alpha1"
 
+/* From 1.12 Cluster API does not ask again until this has passed, so it is the delay that a hold adds. */
+#define RETRY_AFTER_SECONDS "3"
+
 enum {
     TIMEOUT_SECONDS = 10,
-    /* From 1.12 Cluster API does not ask again until this has passed, so it is the delay that a hold adds. */
-    RETRY_AFTER_SECONDS = 3,
 };
 
 struct router {
@@ -97,19 +98,38 @@ enum hook_outcome response_outcome(const struct hook *hook, const struct hook_re
     return response->outcome == HOOK_HOLD && !hook->blocking ? HOOK_PASS : response->outcome;
 }
 
-char *response_render(const struct hook *hook, const struct hook_response *response)
+/* The JSON member, with a comma after it; or "". */
+static char *render_message(const char *message)
+{
+    if (!message)
+        return g_strdup("");
+    g_autofree char *line = text_one_line(message, LIMIT_MESSAGE_BYTES);
+    json_auto_t *string = json_string_nocheck(line); /* that is valid UTF-8 */
+    g_autofree char *quoted = json_to_text(string);
+    return g_strconcat("\"message\":", quoted, ",", NULL);
+}
+
+/* What every answer has. All but the message are constants, so the answer at a shut gate needs no tree. */
+static char *render_verdict(const struct hook *hook, const struct hook_response *response)
 {
     const enum hook_outcome outcome = response_outcome(hook, response);
     const char *status = outcome == HOOK_PASS || outcome == HOOK_HOLD ? "Success" : "Failure";
-    g_autofree char *kind = g_strconcat(hook->kind, "Response", NULL);
-    g_autofree char *message = response->message ? text_one_line(response->message, LIMIT_MESSAGE_BYTES) : NULL;
+    const char *retry = !hook->blocking        ? ""
+                        : outcome == HOOK_HOLD ? "\"retryAfterSeconds\":" RETRY_AFTER_SECONDS ","
+                                               : "\"retryAfterSeconds\":0,";
+    g_autofree char *message = render_message(response->message);
+    return g_strconcat("{\"apiVersion\":\"" API_VERSION "\",\"kind\":\"", hook->kind, "Response\",", message, retry,
+                       "\"status\":\"", status, "\"}", NULL);
+}
 
-    json_auto_t *body =
-        json_pack("{ss ss ss ss*}", "apiVersion", API_VERSION, "kind", kind, "status", status, "message", message);
-    if (hook->blocking)
-        json_object_set_new(body, "retryAfterSeconds", json_integer(outcome == HOOK_HOLD ? RETRY_AFTER_SECONDS : 0));
-    if (response->fields)
-        json_object_update_missing(body, response->fields);
+char *response_render(const struct hook *hook, const struct hook_response *response)
+{
+    g_autofree char *verdict = render_verdict(hook, response);
+    if (!response->fields)
+        return g_steal_pointer(&verdict);
+
+    json_auto_t *body = json_loads(verdict, 0, NULL);
+    json_object_update_missing(body, response->fields);
     return json_to_text(body);
 }
 

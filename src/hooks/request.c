@@ -21,6 +21,21 @@ static bool check_extent(struct extent extent, GError **error)
     return true;
 }
 
+static size_t count_byte(const char *body, size_t length, char byte)
+{
+    size_t count = 0;
+    for (const char *at = body; (at = memchr(at, byte, length - (size_t)(at - body))) != NULL; at++)
+        count++;
+    return count;
+}
+
+/* Each value takes a byte, and each level a bracket. Counting those is much quicker than measuring. */
+static bool is_surely_within_limits(const char *body, size_t length)
+{
+    return length < LIMIT_JSON_VALUES &&
+           count_byte(body, length, '{') + count_byte(body, length, '[') <= LIMIT_JSON_DEPTH;
+}
+
 static json_t *read_tree(const struct hook *hook, const char *body, size_t length, GError **error)
 {
     /* Nearly all of a lifecycle request is a copy of the Cluster, which is not to be trusted and so is not built. */
@@ -76,7 +91,8 @@ static bool read_version(const json_t *tree, struct hook_request *view, GError *
 
 struct parsed_request *request_parse(const struct hook *hook, const char *body, size_t length, GError **error)
 {
-    const struct extent extent = scan_measure(body, length);
+    const bool needs_extent = !hook->carries_cluster || !is_surely_within_limits(body, length);
+    const struct extent extent = needs_extent ? scan_measure(body, length) : (struct extent){ 0 };
     if (!check_extent(extent, error))
         return NULL;
 

@@ -138,6 +138,12 @@ static void limits_are_exact(void **state G_GNUC_UNUSED)
     g_autofree char *too_many = with_values(LIMIT_JSON_VALUES + 1);
     assert_accepted(patches, most);
     assert_refused(patches, too_many, "more than 250000");
+    assert_refused(gate, too_many, "more than 250000");
+
+    g_autofree char *only_brackets = g_strnfill(LIMIT_JSON_DEPTH + 1, '[');
+    assert_refused(gate, only_brackets, "nested more than 128");
+    only_brackets[0] = '{';
+    assert_refused(gate, only_brackets, "nested more than 128");
 
     g_autofree char *brackets = g_strnfill(1000, '[');
     g_autofree char *in_a_string = g_strconcat("{\"x\":\"\\\\\",\"y\":\"\\\"", brackets, "\"}", NULL);
@@ -207,6 +213,10 @@ static void outcomes_become_responses(void **state G_GNUC_UNUSED)
         assert_int_equal(json_integer_or(body, "retryAfterSeconds", -1), rows[i].retry);
         assert_int_equal(json_integer_or(body, "extra", 0), 1);
         assert_null(json_peek(body, "message"));
+
+        json_auto_t *bare = render(rows[i].hook, (struct hook_response){ .outcome = rows[i].outcome });
+        json_object_del(body, "extra");
+        assert_true(json_equal(bare, body));
     }
 }
 
@@ -214,6 +224,12 @@ static void messages_are_one_short_line(void **state G_GNUC_UNUSED)
 {
     json_auto_t *odd = render(gate, (struct hook_response){ .message = (char[]){ "a\n\"b\"\xff" } });
     assert_string_equal(json_peek_text(odd, "message"), "a \"b\"\xef\xbf\xbd");
+
+    char forged[] = "\\\",\"retryAfterSeconds\":0,\"x\":\"";
+    g_autofree char *held = response_render(gate, &(struct hook_response){ .outcome = HOOK_HOLD, .message = forged });
+    json_auto_t *parsed = json_loads(held, JSON_REJECT_DUPLICATES, NULL);
+    assert_string_equal(json_peek_text(parsed, "message"), forged);
+    assert_int_equal(json_integer_or(parsed, "retryAfterSeconds", 0), 3);
 
     g_autofree char *text = g_strnfill(100000, 'x');
     json_auto_t *cut = render(gate, (struct hook_response){ .message = text });
