@@ -40,6 +40,7 @@ var (
 	fleetSize    = flag.Int("clusters", 1000, "the size of the fleet: a multiple of 100")
 	crowds       = flag.String("crowds", "100,1000,10000", "the sizes of the crowd, which shares one ConfigMap: rising, from 100")
 	slim         = flag.Bool("slim", false, "leave managedFields out of the crowd's Machines and groups, to spare the API server memory")
+	workers      = flag.Int("workers", usualWorkers, "the workers in each cluster of the crowd, beside 3 control plane Machines")
 	serverMemory = flag.String("server-memory", "12GiB", "the API server's GOMEMLIMIT")
 	rounds       = flag.Int("rounds", 3, "how often each start and each load is repeated")
 	soaking      = flag.Bool("soak", false, "run the soak instead")
@@ -47,6 +48,10 @@ var (
 )
 
 func chosen(section string) bool { return slices.Contains(strings.Split(*only, ","), section) }
+
+func onlyCrowd() bool {
+	return !*soaking && !slices.ContainsFunc(sectionNames()[:len(fleetSections)], chosen)
+}
 
 func crowdSizes(t rig.T) (sizes []int) {
 	for text := range strings.SplitSeq(*crowds, ",") {
@@ -67,6 +72,9 @@ func checkFlags(t rig.T) {
 		if !slices.Contains(sectionNames(), name) {
 			t.Fatalf("-only: there is no section %q; choose from %s", name, strings.Join(sectionNames(), ","))
 		}
+	}
+	if *workers < 1 || *workers != usualWorkers && !onlyCrowd() {
+		t.Fatalf("-workers must be at least 1, and goes with -only %s", strings.Join(crowdSections, ","))
 	}
 	crowdSizes(t)
 }

@@ -52,7 +52,8 @@ func conditions(names string, generation int) (list []rig.Object) {
 }
 
 func sample(kind, cluster, machine string) rig.Object {
-	text := strings.NewReplacer("$CLUSTER", cluster, "$MACHINE", machine, "$FILLER", strings.Repeat("0123456789abcdefghij", 20)).Replace(objectsYAML)
+	text := strings.NewReplacer("$CLUSTER", cluster, "$MACHINE", machine, "$WORKERS", fmt.Sprint(*workers),
+		"$FILLER", strings.Repeat("0123456789abcdefghij", 20)).Replace(objectsYAML)
 	object := rig.Filter(rig.ParseAll(text), func(o rig.Object) bool { return o.Str("kind") == kind })[0]
 	object.Set("status.conditions", conditions(conditionNames[kind][0], 1))
 	object.Set("status.deprecated.v1beta1.conditions", conditions(conditionNames[kind][1], 0))
@@ -99,6 +100,7 @@ func addonEntries(owner, version string, components int) map[string]string {
 const (
 	firstVersion    = "1.2.3"
 	usualComponents = 6
+	usualWorkers    = 7
 )
 
 // writeCluster also writes the ConfigMap OWNER-addons, which the Cluster names.
@@ -114,7 +116,7 @@ func writeCluster(in rig.Scope, name, owner string) {
 		write(in, machine, plane, rig.Object{"cluster.x-k8s.io/control-plane": "", "cluster.x-k8s.io/control-plane-name": plane.Name()})
 	}
 	set := rig.Parse("{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineSet, metadata: {name: %s-md-0-7xk4q, uid: %s}}", name, plane.UID())
-	for i := range 7 {
+	for i := range *workers {
 		write(in, sample("Machine", name, workerMachine(name, i)), set, rig.Object{rig.DeploymentLabel: name + "-md-0",
 			"cluster.x-k8s.io/set-name": set.Name(), "machine-template-hash": "2841937465-7xk4q", "topology.cluster.x-k8s.io/deployment-name": "md-0"})
 	}

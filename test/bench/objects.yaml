@@ -20,7 +20,7 @@ spec:
       machineDeployments:
       - class: default-worker
         name: md-0
-        replicas: 7
+        replicas: $WORKERS
         metadata: {labels: {node.cluster.x-k8s.io/pool: general}}
         variables: {overrides: [{name: machine, value: {vcpus: 16, memory: 64Gi, disk: 200Gi, image: ubuntu-24.04-kube-v1.33.1}}]}
     variables:
@@ -41,7 +41,7 @@ status:
   observedGeneration: 1
   initialization: {infrastructureProvisioned: true, controlPlaneInitialized: true}
   controlPlane: {desiredReplicas: 3, replicas: 3, upToDateReplicas: 3, readyReplicas: 3, availableReplicas: 3}
-  workers: {desiredReplicas: 7, replicas: 7, upToDateReplicas: 7, readyReplicas: 7, availableReplicas: 7}
+  workers: {desiredReplicas: $WORKERS, replicas: $WORKERS, upToDateReplicas: $WORKERS, readyReplicas: $WORKERS, availableReplicas: $WORKERS}
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane
@@ -94,7 +94,7 @@ metadata:
   annotations: {machinedeployment.clusters.x-k8s.io/revision: "1"}
 spec:
   clusterName: $CLUSTER
-  replicas: 7
+  replicas: $WORKERS
   rollout: {strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}
   selector: {matchLabels: *pool}
   template:
@@ -104,7 +104,7 @@ spec:
       version: v1.33.1
       bootstrap: {configRef: {apiGroup: bootstrap.cluster.x-k8s.io, kind: KubeadmConfigTemplate, name: $CLUSTER-md-0-h5v9c}}
       infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: StandInMachineTemplate, name: $CLUSTER-md-0-m2z6b}
-status: {phase: Running, observedGeneration: 1, replicas: 7, readyReplicas: 7, availableReplicas: 7, upToDateReplicas: 7}
+status: {phase: Running, observedGeneration: 1, replicas: $WORKERS, readyReplicas: $WORKERS, availableReplicas: $WORKERS, upToDateReplicas: $WORKERS}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Machine
