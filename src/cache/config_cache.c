@@ -183,15 +183,27 @@ void config_cache_confirm(struct config_cache *cache, const struct record *metad
     pthread_mutex_unlock(&cache->lock);
 }
 
-bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,
-                               int64_t after_ms)
+static char *found_after(struct config_cache *cache, const struct record *metadata, int64_t after_ms)
 {
     g_autofree char *key = cache_key(metadata->namespace, metadata->name, false);
     pthread_mutex_lock(&cache->lock);
     const struct confirmation *last = g_hash_table_lookup(cache->confirmed, key);
-    const bool confirmed = last && last->began_ms > after_ms && text_equal(last->found, expected);
+    char *found = last && last->began_ms > after_ms ? g_strdup(last->found) : NULL;
     pthread_mutex_unlock(&cache->lock);
-    return confirmed;
+    return found;
+}
+
+bool config_cache_was_read(struct config_cache *cache, const struct record *metadata, int64_t after_ms)
+{
+    g_autofree char *found = found_after(cache, metadata, after_ms);
+    return found != NULL;
+}
+
+bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,
+                               int64_t after_ms)
+{
+    g_autofree char *found = found_after(cache, metadata, after_ms);
+    return found && text_equal(found, expected);
 }
 
 void config_cache_suppose(struct config_cache *cache, const char *namespace, const char *name, const json_t *data,

@@ -88,22 +88,26 @@ static char *describe_entries(const struct config *own, const struct config *cat
     return g_string_free(text, false);
 }
 
-/* The policies come last: one that was made before an edit is meant for that edit. */
-static bool confirm_entries(struct pass *pass, const struct snapshot *cached, const char *expected)
+/* NULL if a read fails. The policies come last: one that was made before an edit is meant for that edit. */
+static char *read_entries(struct pass *pass, const struct cluster *cluster)
 {
-    const struct addon_reader reader = { pass, SOURCE_LIVE, cached->cluster, NULL };
-    const int64_t began_ms = clock_monotonic_ms();
+    const struct addon_reader reader = { pass, SOURCE_LIVE, cluster, NULL };
     g_autoptr(record_t) own_map = NULL;
     g_autoptr(record_t) catalog_map = NULL;
     g_autoptr(config_t) own = NULL;
     g_autoptr(config_t) catalog = NULL;
     if (!addon_reader_get_config(&reader, false, &own_map, &own, NULL) ||
         !addon_reader_get_config(&reader, true, &catalog_map, &catalog, NULL))
-        return false;
+        return NULL;
     g_autoptr(GPtrArray) policies = observe_policies(pass, SOURCE_LIVE, NULL);
-    g_autofree char *found = policies ? describe_entries(own, catalog, policies) : NULL;
-    if (found)
-        config_cache_confirm(pass->config_cache, &cached->addons->config_map->record, found, began_ms);
+    return policies ? describe_entries(own, catalog, policies) : NULL;
+}
+
+static bool confirm_entries(struct pass *pass, const struct snapshot *cached, const char *expected)
+{
+    const int64_t began_ms = clock_monotonic_ms();
+    g_autofree char *found = read_entries(pass, cached->cluster);
+    config_cache_confirm(pass->config_cache, &cached->addons->config_map->record, text_or_empty(found), began_ms);
     return text_equal(found, expected);
 }
 
@@ -119,9 +123,12 @@ bool observe_entries_unchanged(struct pass *pass, const struct snapshot *cached,
     if (config_cache_is_confirmed(pass->config_cache, map, expected, after_ms))
         return true;
 
-    const bool waited = config_cache_lock(pass->config_cache, map);
+    /* If the read that was waited for has failed or found something else, all who waited would take turns at the same.
+     * But one that began too early, or read only the ConfigMap, says nothing. */
+    const bool answered =
+        config_cache_lock(pass->config_cache, map) && config_cache_was_read(pass->config_cache, map, after_ms);
     const bool unchanged = config_cache_is_confirmed(pass->config_cache, map, expected, after_ms) ||
-                           (!waited && confirm_entries(pass, cached, expected));
+                           (!answered && confirm_entries(pass, cached, expected));
     config_cache_unlock(pass->config_cache, map);
     return unchanged;
 }

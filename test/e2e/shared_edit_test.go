@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,8 +17,12 @@ import (
 type sharedEdit struct {
 	*rig.Env
 	count   int
-	flowing sync.Map // of a *sync.RWMutex for each resource, locked while its watch lags
+	flowing sync.Map     // of a *sync.RWMutex for each resource, locked while its watch lags
+	asked   atomic.Int64 // for the policies, live
 }
+
+// livePolicies stands for a resource in lag, which then holds back the answer to each list of the RolloutPolicies.
+const livePolicies = "live rolloutpolicies"
 
 func (s *sharedEdit) gate(resource string) *sync.RWMutex {
 	gate, _ := s.flowing.LoadOrStore(resource, new(sync.RWMutex))
@@ -37,6 +42,10 @@ func newSharedEdit(t *testing.T, management *rig.Management, count int) *sharedE
 	proxy.set(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if faultIsWatch(r) {
 			w = &faultWatch{ResponseWriter: w, flowing: s.gate(r.URL.Path[strings.LastIndex(r.URL.Path, "/")+1:]).RLocker()}
+		} else if strings.HasSuffix(r.URL.Path, "/rolloutpolicies") {
+			s.asked.Add(1)
+			s.gate(livePolicies).RLock()
+			defer s.gate(livePolicies).RUnlock()
 		}
 		server.ServeHTTP(w, r)
 	})
@@ -128,6 +137,28 @@ func TestFaultsOfASharedEdit(t *testing.T) {
 		shared := 3 * (2 + int(time.Since(began).Seconds())) // the ConfigMap, the catalog and the policies, once a second
 		if made := loadRequests(s.Env, "", "") - before; made > 8*s.count+shared {
 			t.Errorf("%d requests for %d Clusters: %v", made, s.count, s.Capstan.Requests()[before:])
+		}
+	})
+
+	t.Run("the shared read is slow", func(t *testing.T) {
+		s := newSharedEdit(t, management, 3)
+		upgrade := func(cluster string) {
+			s.Cluster(cluster).Patch(`spec: {topology: {variables: [{name: clusterConfig, value: {addons: {
+				helmChartConfig: {configMapRef: {name: addons}}, charts: {hello: {chartVersion: 1.1.0}}}}}]}}`)
+		}
+		before, asked := loadRequests(s.Env, "list", "/helmreleaseproxies"), s.asked.Load()
+		answer := s.lag(livePolicies)
+		upgrade("c-0")
+		s.Await("the shared read has begun", func() bool { return s.asked.Load() > asked })
+		upgrade("c-1") // too late for that read
+		s.Cluster("c-2").Patch("metadata: {annotations: {capstan/hodl: misspelt}}")
+		s.Await("a later pass than c-1's has ended", func() bool { return strings.Contains(rig.JSON(s.List(rig.Event)), "capstan/hodl") })
+		answer()
+		s.Await("both are upgraded", func() bool {
+			return len(rig.Filter(s.List(rig.HelmChartProxy), func(p rig.Object) bool { return p.Str("spec.version") == "1.1.0" })) == 2
+		})
+		if full := loadRequests(s.Env, "list", "/helmreleaseproxies") - before; full > 0 {
+			t.Errorf("%d Clusters were read in full", full)
 		}
 	})
 

@@ -18,9 +18,13 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
 bool config_cache_lock(struct config_cache *cache, const struct record *metadata);
 void config_cache_unlock(struct config_cache *cache, const struct record *metadata);
 
-/* Notes what a live read that began at this time has found of the ConfigMap and of all that goes with it. */
+/* Notes what a live read that began at this time has found of the ConfigMap and of all that goes with it: "" if
+ * it has failed. */
 void config_cache_confirm(struct config_cache *cache, const struct record *metadata, const char *found,
                           int64_t began_ms);
+
+/* Whether the last such read began after that time. */
+bool config_cache_was_read(struct config_cache *cache, const struct record *metadata, int64_t after_ms);
 
 /* Whether the last such read found this, and began after that time. */
 bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,
