@@ -17,11 +17,11 @@ struct reconciler {
     struct actor actor;
     struct lanes *lanes;
     struct limiter *limiter; /* or NULL */
-    pthread_mutex_t lock;    /* for what follows; a state belongs to the worker that has its key */
+    pthread_mutex_t lock;    /* for adding a worker, and for the table */
     pthread_t workers[WORKER_LIMIT];
     atomic_size_t worker_count;
     atomic_size_t busy_count;
-    GHashTable *states;
+    GHashTable *states; /* each belongs to the worker that has its key */
 };
 
 /* What lasts from one pass over a key to the next. */
