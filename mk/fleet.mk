@@ -4,7 +4,7 @@
 
 FLEET_SOURCES := $(wildcard test/sim/fleet/*.c) test/sim/schedule.c test/sim/json_patch.c
 FLEET_WRAPPED := clock_now_ms clock_monotonic_ms api_get api_list api_call api_interrupted queue_add recorder_add \
-    config_cache_lock
+    config_cache_lock config_cache_unlock
 FLEET_LIBS = $(FLEET_WRAPPED:%=-Wl,--wrap=%) $(LIBRARY_LIBS) -lcmocka
 
 build/fleet_test: $(FLEET_SOURCES:%.c=build/obj/%.o) build/libcapstan.a

@@ -1,5 +1,6 @@
 #include "capstan/cache/config_cache.h"
 
+#include "capstan/base/clock.h"
 #include "capstan/base/text.h"
 
 #include <pthread.h>
@@ -21,13 +22,21 @@ struct confirmation {
     char found[];
 };
 
+/* One ConfigMap's lock, for as long as anyone holds it or waits for it. */
+struct turns {
+    int users;
+    enum config_read read;              /* the holder's */
+    int64_t held_ms;                    /* since when, or 0 */
+    int64_t read_ms[CONFIG_READ_COUNT]; /* when the last of each began */
+};
+
 struct config_cache {
     pthread_mutex_t lock;
     GHashTable *by_key;
     size_t size;           /* no less than that of all in by_key */
     GHashTable *supposed;  /* of configs, by the same keys */
     GHashTable *confirmed; /* of confirmations, likewise */
-    GHashTable *locked;    /* the uids of those that are being read */
+    GHashTable *locked;    /* of turns, by uid */
     pthread_cond_t unlocked;
 };
 
@@ -53,7 +62,7 @@ struct config_cache *config_cache_new(void)
     cache->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, cached_free);
     cache->supposed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)config_unref);
     cache->confirmed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    cache->locked = g_hash_table_new(g_str_hash, g_str_equal);
+    cache->locked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     pthread_cond_init(&cache->unlocked, NULL);
     return cache;
 }
@@ -146,27 +155,47 @@ struct config *config_cache_put(struct config_cache *cache, const struct config_
     return config;
 }
 
-bool config_cache_lock(struct config_cache *cache, const struct record *metadata)
+/* Under the lock. Waits for a second at most, so that one tenant's reads cannot stop another's. */
+static struct turns *join_turns(struct config_cache *cache, const char *uid)
 {
-    pthread_mutex_lock(&cache->lock);
-    const gint64 until_us = g_get_real_time() + G_USEC_PER_SEC; /* so that one tenant's reads cannot stop another's */
+    const gint64 until_us = g_get_real_time() + G_USEC_PER_SEC;
     const struct timespec until = { until_us / G_USEC_PER_SEC, until_us % G_USEC_PER_SEC * 1000 };
-    bool waits = g_hash_table_contains(cache->locked, metadata->uid);
-    for (int late = 0; !waits && !late && g_hash_table_size(cache->locked) >= READ_LIMIT;) {
+    struct turns *turns = g_hash_table_lookup(cache->locked, uid);
+    for (int late = 0; !turns && !late && g_hash_table_size(cache->locked) >= READ_LIMIT;) {
         late = pthread_cond_timedwait(&cache->unlocked, &cache->lock, &until);
-        waits = g_hash_table_contains(cache->locked, metadata->uid);
+        turns = g_hash_table_lookup(cache->locked, uid);
     }
-    while (g_hash_table_contains(cache->locked, metadata->uid))
-        pthread_cond_wait(&cache->unlocked, &cache->lock);
-    g_hash_table_add(cache->locked, metadata->uid);
-    pthread_mutex_unlock(&cache->lock);
-    return waits;
+    if (!turns) {
+        turns = g_new0(struct turns, 1);
+        g_hash_table_insert(cache->locked, g_strdup(uid), turns);
+    }
+    turns->users++;
+    return turns;
 }
 
-void config_cache_unlock(struct config_cache *cache, const struct record *metadata)
+bool config_cache_lock(struct config_cache *cache, const struct record *metadata, enum config_read read,
+                       int64_t after_ms)
 {
     pthread_mutex_lock(&cache->lock);
-    g_hash_table_remove(cache->locked, metadata->uid);
+    struct turns *turns = join_turns(cache, metadata->uid);
+    while (turns->held_ms)
+        pthread_cond_wait(&cache->unlocked, &cache->lock);
+    turns->read = read;
+    turns->held_ms = clock_monotonic_ms();
+    const bool answered = turns->read_ms[read] > after_ms;
+    pthread_mutex_unlock(&cache->lock);
+    return answered;
+}
+
+void config_cache_unlock(struct config_cache *cache, const struct record *metadata, bool has_read)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct turns *turns = g_hash_table_lookup(cache->locked, metadata->uid);
+    if (has_read)
+        turns->read_ms[turns->read] = turns->held_ms;
+    turns->held_ms = 0;
+    if (--turns->users == 0)
+        g_hash_table_remove(cache->locked, metadata->uid);
     pthread_cond_broadcast(&cache->unlocked);
     pthread_mutex_unlock(&cache->lock);
 }
@@ -183,27 +212,15 @@ void config_cache_confirm(struct config_cache *cache, const struct record *metad
     pthread_mutex_unlock(&cache->lock);
 }
 
-static char *found_after(struct config_cache *cache, const struct record *metadata, int64_t after_ms)
+bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,
+                               int64_t after_ms)
 {
     g_autofree char *key = cache_key(metadata->namespace, metadata->name, false);
     pthread_mutex_lock(&cache->lock);
     const struct confirmation *last = g_hash_table_lookup(cache->confirmed, key);
-    char *found = last && last->began_ms > after_ms ? g_strdup(last->found) : NULL;
+    const bool confirmed = last && last->began_ms > after_ms && text_equal(last->found, expected);
     pthread_mutex_unlock(&cache->lock);
-    return found;
-}
-
-bool config_cache_was_read(struct config_cache *cache, const struct record *metadata, int64_t after_ms)
-{
-    g_autofree char *found = found_after(cache, metadata, after_ms);
-    return found != NULL;
-}
-
-bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,
-                               int64_t after_ms)
-{
-    g_autofree char *found = found_after(cache, metadata, after_ms);
-    return found && text_equal(found, expected);
+    return confirmed;
 }
 
 void config_cache_suppose(struct config_cache *cache, const char *namespace, const char *name, const json_t *data,

@@ -54,21 +54,30 @@ static struct record *find_unread(struct pass *pass, const struct cluster *clust
     return addon_reader_get_config(&reader, catalog, &known, &config, NULL) ? NULL : g_steal_pointer(&known);
 }
 
-static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
+static void fetch(struct pass *pass, const struct cluster *cluster, const struct record *unread, bool catalog)
 {
-    g_autoptr(record_t) unread = find_unread(pass, cluster, catalog);
-    if (!unread)
-        return;
-
-    /* If the read that it waited for has failed, each that waits must not fail in turn. */
-    const bool waited = config_cache_lock(pass->config_cache, unread);
-    g_autoptr(record_t) still_unread = waited ? NULL : find_unread(pass, cluster, catalog);
+    /* A read that is under way may be of the version before. */
+    const bool answered = config_cache_lock(pass->config_cache, unread, catalog ? CONFIG_READ_CATALOG : CONFIG_READ_OWN,
+                                            clock_monotonic_ms());
+    g_autoptr(record_t) still_unread = answered ? NULL : find_unread(pass, cluster, catalog);
     g_autoptr(record_t) read = NULL;
     g_autoptr(config_t) config = NULL;
     if (still_unread)
         addon_reader_get_config(&(struct addon_reader){ pass, SOURCE_LIVE, cluster, NULL }, catalog, &read, &config,
                                 NULL);
-    config_cache_unlock(pass->config_cache, unread);
+    config_cache_unlock(pass->config_cache, unread, still_unread != NULL);
+}
+
+/* An edit that overtakes the read brings one more, which spares each Cluster that has waited a read in full. */
+static void fetch_if_new(struct pass *pass, const struct cluster *cluster, bool catalog)
+{
+    g_autoptr(record_t) unread = find_unread(pass, cluster, catalog);
+    if (!unread)
+        return;
+    fetch(pass, cluster, unread, catalog);
+    g_autoptr(record_t) edited = find_unread(pass, cluster, catalog);
+    if (edited && !text_equal(edited->resource_version, unread->resource_version))
+        fetch(pass, cluster, edited, catalog);
 }
 
 void observe_addon_configs(struct pass *pass, const struct cluster *cluster)
@@ -123,12 +132,10 @@ bool observe_entries_unchanged(struct pass *pass, const struct snapshot *cached,
     if (config_cache_is_confirmed(pass->config_cache, map, expected, after_ms))
         return true;
 
-    /* If the read that was waited for has failed or found something else, all who waited would take turns at the same.
-     * But one that began too early, or read only the ConfigMap, says nothing. */
-    const bool answered =
-        config_cache_lock(pass->config_cache, map) && config_cache_was_read(pass->config_cache, map, after_ms);
-    const bool unchanged = config_cache_is_confirmed(pass->config_cache, map, expected, after_ms) ||
-                           (!answered && confirm_entries(pass, cached, expected));
-    config_cache_unlock(pass->config_cache, map);
+    const bool answered = config_cache_lock(pass->config_cache, map, CONFIG_READ_ALL, after_ms);
+    const bool confirmed = config_cache_is_confirmed(pass->config_cache, map, expected, after_ms);
+    const bool reads = !confirmed && !answered;
+    const bool unchanged = reads ? confirm_entries(pass, cached, expected) : confirmed;
+    config_cache_unlock(pass->config_cache, map, reads);
     return unchanged;
 }

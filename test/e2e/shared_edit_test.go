@@ -19,14 +19,28 @@ type sharedEdit struct {
 	count   int
 	flowing sync.Map     // of a *sync.RWMutex for each resource, locked while its watch lags
 	asked   atomic.Int64 // for the policies, live
+	read    atomic.Int64 // the ConfigMap, live
 }
 
 // livePolicies stands for a resource in lag, which then holds back the answer to each list of the RolloutPolicies.
 const livePolicies = "live rolloutpolicies"
 
+// liveEntries likewise holds back each answer with the ConfigMap, after the API server has given it.
+const liveEntries = "live entries"
+
 func (s *sharedEdit) gate(resource string) *sync.RWMutex {
 	gate, _ := s.flowing.LoadOrStore(resource, new(sync.RWMutex))
 	return gate.(*sync.RWMutex)
+}
+
+type countedLock struct {
+	sync.Locker
+	tries *atomic.Int64
+}
+
+func (c countedLock) Lock() {
+	c.tries.Add(1)
+	c.Locker.Lock()
 }
 
 func (s *sharedEdit) lag(resource string) (catchUp func()) {
@@ -46,6 +60,8 @@ func newSharedEdit(t *testing.T, management *rig.Management, count int) *sharedE
 			s.asked.Add(1)
 			s.gate(livePolicies).RLock()
 			defer s.gate(livePolicies).RUnlock()
+		} else if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/configmaps/addons") {
+			w = &faultWatch{ResponseWriter: w, flowing: countedLock{s.gate(liveEntries).RLocker(), &s.read}}
 		}
 		server.ServeHTTP(w, r)
 	})
@@ -159,6 +175,26 @@ func TestFaultsOfASharedEdit(t *testing.T) {
 		})
 		if full := loadRequests(s.Env, "list", "/helmreleaseproxies") - before; full > 0 {
 			t.Errorf("%d Clusters were read in full", full)
+		}
+	})
+
+	t.Run("another edit comes during the read", func(t *testing.T) {
+		s := newSharedEdit(t, management, 10)
+		faultInitialized(s.Env, "apart", "later")
+		before, read := len(s.Capstan.Requests()), s.read.Load()
+		answer := s.lag(liveEntries)
+		s.edit("1.0.1")
+		s.Await("the first edit has been read", func() bool { return s.read.Load() > read })
+		s.edit("1.1.0")
+		s.ApplyConfigMap("later", map[string]string{"hello": strings.Replace(faultEntry, "1.0.0", "1.1.0", 1)})
+		s.Await("the watch has told of a later ConfigMap", func() bool { return len(s.List(rig.HelmChartProxy)) > s.count })
+		answer()
+		loadAwaitProxies(s.Env, s.count+1, "1.1.0")
+		full := rig.Filter(s.Capstan.Requests()[before:], func(r rig.Request) bool {
+			return r.Verb == "list" && strings.Contains(r.RequestURI, "/helmreleaseproxies") && !strings.Contains(r.RequestURI, "apart")
+		})
+		if len(full) > 0 {
+			t.Errorf("%d Clusters were read in full", len(full))
 		}
 	})
 

@@ -65,8 +65,6 @@ static void a_confirmation_counts_only_for_what_it_found_and_for_what_came_befor
     assert_true(config_cache_is_confirmed(cache, map, "found", 99));
     assert_false(config_cache_is_confirmed(cache, map, "found", 100));
     assert_false(config_cache_is_confirmed(cache, map, "other", 99));
-    assert_true(config_cache_was_read(cache, map, 99));
-    assert_false(config_cache_was_read(cache, map, 100));
     config_cache_forget(cache, map->namespace, map->name);
     assert_false(config_cache_is_confirmed(cache, map, "found", 99));
     config_cache_free(cache);

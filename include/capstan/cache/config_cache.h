@@ -13,18 +13,24 @@ struct config *config_cache_get(struct config_cache *cache, const struct record 
 /* Parses the ConfigMap unless its data is known already, and remembers it. The cache may be NULL. */
 struct config *config_cache_put(struct config_cache *cache, const struct config_map *map, bool catalog);
 
-/* Around a read of the ConfigMap, so that of all who lack it one asks and the others wait for that. Returns whether
- * it had to wait for a read of that same one. */
-bool config_cache_lock(struct config_cache *cache, const struct record *metadata);
-void config_cache_unlock(struct config_cache *cache, const struct record *metadata);
+enum config_read {
+    CONFIG_READ_OWN,     /* its contents, as a Cluster's own */
+    CONFIG_READ_CATALOG, /* the same, as the catalog */
+    CONFIG_READ_ALL,     /* it and all that goes with it, to confirm them */
+    CONFIG_READ_COUNT,
+};
+
+/* Around a read of the ConfigMap, so that of all who need it one asks and the others wait for that. Returns whether
+ * the caller has waited for the same read, begun after that time. It then makes none, whatever that one has found, or
+ * all who wait would fail in turn. Any other read says nothing. */
+bool config_cache_lock(struct config_cache *cache, const struct record *metadata, enum config_read read,
+                       int64_t after_ms);
+void config_cache_unlock(struct config_cache *cache, const struct record *metadata, bool has_read);
 
 /* Notes what a live read that began at this time has found of the ConfigMap and of all that goes with it: "" if
  * it has failed. */
 void config_cache_confirm(struct config_cache *cache, const struct record *metadata, const char *found,
                           int64_t began_ms);
-
-/* Whether the last such read began after that time. */
-bool config_cache_was_read(struct config_cache *cache, const struct record *metadata, int64_t after_ms);
 
 /* Whether the last such read found this, and began after that time. */
 bool config_cache_is_confirmed(struct config_cache *cache, const struct record *metadata, const char *expected,

@@ -57,11 +57,21 @@ void __wrap_queue_add(struct queue *queue, const char *key)
 }
 
 /* Passes overlap on one thread here, so none may wait for another. */
-bool __wrap_config_cache_lock(struct config_cache *cache, const struct record *metadata)
+bool __wrap_config_cache_lock(struct config_cache *cache, const struct record *metadata, enum config_read read,
+                              int64_t after_ms)
 {
     (void)cache;
     (void)metadata;
+    (void)read;
+    (void)after_ms;
     return false;
+}
+
+void __wrap_config_cache_unlock(struct config_cache *cache, const struct record *metadata, bool has_read)
+{
+    (void)cache;
+    (void)metadata;
+    (void)has_read;
 }
 
 void __wrap_recorder_add(struct recorder *recorder, const struct resource *resource, const struct record *about,
