@@ -36,6 +36,7 @@ static const struct family families[] = {
                               "Requests made to Kubernetes API servers.",
                               { "site", "verb", "code" } },
     [METRIC_WATCH_RESTARTS] = { COUNTER, "capstan_watch_restarts_total", "Watches restarted.", { "kind", "reason" } },
+    [METRIC_RECONCILES] = { COUNTER, "capstan_reconciles_total", "Reconciles that have ended.", { "kind", "outcome" } },
     [METRIC_QUEUE_DEPTH] = { GAUGE, "capstan_queue_depth", "Clusters waiting for a worker.", { NULL } },
     [METRIC_ADDONS] = { GAUGE, "capstan_addons", "Addons by state.", { "state" } },
     [METRIC_UPGRADES] = { GAUGE, "capstan_upgrades", "Upgrades by state.", { "state" } },

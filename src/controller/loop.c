@@ -75,11 +75,16 @@ static struct reconcile_result reconcile(struct reconciler *reconciler, struct k
         .namespace = name[0],
     };
     api_allow(&allowance);
+    const enum kind kind = g_str_equal(state->key, ROLLOUTS_KEY) ? KIND_ROLLOUT_POLICY
+                           : name[2]                             ? KIND_CONFIG_MAP
+                                                                 : KIND_CLUSTER;
     const struct reconcile_result result =
-        g_str_equal(state->key, ROLLOUTS_KEY) ? rollouts_reconcile(actor.rollouts, &actor)
-        : name[2] ? reconcile_config_map(reconciler->cache, &actor, state->memory, name[0], name[1])
-                  : reconcile_cluster(reconciler->cache, &actor, state->memory, name[0], name[1]);
+        kind == KIND_ROLLOUT_POLICY ? rollouts_reconcile(actor.rollouts, &actor)
+        : kind == KIND_CONFIG_MAP   ? reconcile_config_map(reconciler->cache, &actor, state->memory, name[0], name[1])
+                                    : reconcile_cluster(reconciler->cache, &actor, state->memory, name[0], name[1]);
     api_allow(NULL);
+    metric_add(METRIC_RECONCILES,
+               LABELS(kind_resource(kind, &(struct installation){ 0 }).kind, result.failed ? "failed" : "done"), 1);
     link_leave(&state->link, &allowance, result.again_ms);
     return result;
 }

@@ -273,7 +273,7 @@ func TestServerMetricsAndLogsAreWellFormed(t *testing.T) {
 		return sum
 	}
 	for _, name := range []string{"capstan_hook_calls_total", "capstan_hook_duration_seconds", "capstan_api_requests_total",
-		"capstan_leader", "capstan_refusals_total", "process_resident_memory_bytes", "process_cpu_seconds_total"} {
+		"capstan_leader", "capstan_reconciles_total", "capstan_refusals_total", "process_resident_memory_bytes", "process_cpu_seconds_total"} {
 		if total(name) <= 0 {
 			t.Errorf("%s is missing or zero", name)
 		}

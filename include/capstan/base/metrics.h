@@ -9,6 +9,7 @@ enum metric {
     METRIC_HOOK_SECONDS,       /* histogram: hook, outcome */
     METRIC_API_REQUESTS,       /* counter: site, verb, code */
     METRIC_WATCH_RESTARTS,     /* counter: kind, reason */
+    METRIC_RECONCILES,         /* counter: kind, outcome */
     METRIC_QUEUE_DEPTH,        /* gauge */
     METRIC_ADDONS,             /* gauge: state */
     METRIC_UPGRADES,           /* gauge: state */
