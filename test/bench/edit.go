@@ -17,12 +17,13 @@ type cost struct {
 	size           int
 	cpu, peak      samples
 	requests       []rig.Request
+	reconciles     float64
 	conflicts      float64
 	elapsedSeconds float64
 }
 
 func (c cost) print() {
-	row(c.work, c.size, c.cpu, c.peak, figure(float64(len(c.requests))/float64(c.size)), c.conflicts, figure(c.elapsedSeconds), c.byKind())
+	row(c.work, c.size, c.cpu, c.peak, figure(float64(len(c.requests))/float64(c.size)), figure(c.reconciles/float64(c.size)), c.conflicts, figure(c.elapsedSeconds), c.byKind())
 }
 
 // byKind tells the requests per Cluster for each verb and resource, the most frequent first.
@@ -43,7 +44,7 @@ func (c cost) byKind() string {
 // bench starts Capstan, without a rate limit, on each size of the crowd, and then makes the edits that are chosen.
 func (c *crowd) bench(crowdSizes []int) {
 	fmt.Printf("\nEach cluster of the crowd: %s\n", sizes(c.original, 1))
-	table("Crowd", "Clusters", "CPU time, s", "Peak memory so far, MB", "Requests per Cluster", "Conflicts", "Took, s", "Of the requests")
+	table("Crowd", "Clusters", "CPU time, s", "Peak memory so far, MB", "Requests per Cluster", "Reconciles per Cluster", "Conflicts", "Took, s", "Of the requests")
 	c.playCAAPH()
 	var smaller, larger []cost
 	for _, size := range crowdSizes {
@@ -86,18 +87,20 @@ func (c *crowd) measureStart() (cost, subject) {
 		repeats = 1
 	}
 	started, capstan := c.measureStarts("", c.size, repeats)
-	spent := cost{"Start", c.size, started.cpu, started.peak, capstan.calls(0), capstan.conflicts(), time.Since(from).Seconds() / float64(repeats)}
+	spent := cost{"Start", c.size, started.cpu, started.peak, capstan.calls(0), capstan.reconciles(), capstan.conflicts(), time.Since(from).Seconds() / float64(repeats)}
 	spent.print()
 	c.expectNone("writes to the settled crowd", started.writes)
 	return spent, capstan
 }
 
-func (s subject) conflicts() float64 { return s.metric("capstan_api_requests_total", `code="409"`) }
+func (s subject) reconciles() float64 { return s.metric("capstan_reconciles_total") }
+func (s subject) conflicts() float64  { return s.metric("capstan_api_requests_total", `code="409"`) }
 
 // measure counts from the start of the work until Capstan has found every addon deployed and makes no more requests.
 func (c *crowd) measure(what string, capstan subject, work func()) cost {
 	since, conflicts, cpu, from := len(capstan.Requests()), capstan.conflicts(), capstan.cpu(), time.Now()
-	serverCPU := cpuSeconds(c.T, c.Management.Process)
+	reconciles, serverCPU := capstan.reconciles(), cpuSeconds(c.T, c.Management.Process)
+	defer capstan.profile(fmt.Sprint(what, " ", c.size))()
 	work()
 	c.Await("Capstan has settled", func() bool {
 		before := capstan.metric("capstan_api_requests_total")
@@ -106,7 +109,8 @@ func (c *crowd) measure(what string, capstan subject, work func()) cost {
 		return capstan.hasDeployed(c.size) && capstan.metric("capstan_api_requests_total") == before
 	})
 	took := time.Since(from).Seconds()
-	spent := cost{what, c.size, samples{capstan.cpu() - cpu}, samples{capstan.megabytes("VmHWM")}, capstan.calls(since), capstan.conflicts() - conflicts, took}
+	spent := cost{what, c.size, samples{capstan.cpu() - cpu}, samples{capstan.megabytes("VmHWM")}, capstan.calls(since),
+		capstan.reconciles() - reconciles, capstan.conflicts() - conflicts, took}
 	spent.print()
 	progress("that took the API server %.0f s of CPU time", cpuSeconds(c.T, c.Management.Process)-serverCPU)
 	return spent

@@ -43,6 +43,7 @@ var (
 	workers      = flag.Int("workers", usualWorkers, "the workers in each cluster of the crowd, beside 3 control plane Machines")
 	serverMemory = flag.String("server-memory", "12GiB", "the API server's GOMEMLIMIT")
 	rounds       = flag.Int("rounds", 3, "how often each start and each load is repeated")
+	profiles     = flag.String("profiles", "", "a directory for a CPU profile of each piece of work on the crowd, by gperftools' libprofiler")
 	soaking      = flag.Bool("soak", false, "run the soak instead")
 	keep         = flag.Bool("keep", false, "only build the fleet, or with -only=crowd the largest crowd, and keep it for a profiler until interrupted")
 )

@@ -33,6 +33,9 @@ func (m *management) startCapstanWith(namespace string, args ...string) subject 
 	if c.Args[at+1] = namespace; namespace == "" {
 		c.Args = slices.Delete(c.Args, at, at+2)
 	}
+	if *profiles != "" {
+		c.Environ = append(c.Environ, profilerEnviron(c)...)
+	}
 	return subject{c.Start(), m.T}
 }
 
