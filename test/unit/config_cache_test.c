@@ -1,6 +1,11 @@
 #include "capstan/cache/config_cache.h"
 
+#include "capstan/base/clock.h"
+
+#include <pthread.h>
 #include <setjmp.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -70,11 +75,68 @@ static void a_confirmation_counts_only_for_what_it_found_and_for_what_came_befor
     config_cache_free(cache);
 }
 
+struct waiter {
+    struct config_cache *cache;
+    const struct record *map;
+    int64_t after_ms;
+    atomic_int thread_id;
+    bool answered;
+};
+
+static void *wait_for_own_read(void *argument)
+{
+    struct waiter *waiter = argument;
+    waiter->thread_id = gettid();
+    waiter->answered = config_cache_lock(waiter->cache, waiter->map, CONFIG_READ_OWN, waiter->after_ms);
+    config_cache_unlock(waiter->cache, waiter->map, false);
+    return NULL;
+}
+
+static bool is_asleep(int thread_id)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/task/%d/stat", thread_id);
+    g_autofree char *stat = NULL;
+    return g_file_get_contents(path, &stat, NULL, NULL) && strstr(stat, ") S ");
+}
+
+static bool answers_a_waiter(enum config_read read, bool has_read, bool in_time)
+{
+    json_auto_t *data = json_object();
+    g_autoptr(record_t) map = map_new(0, data);
+    struct waiter waiter = { .cache = config_cache_new(), .map = map };
+    const int64_t before_ms = clock_monotonic_ms() - 1;
+    assert_false(config_cache_lock(waiter.cache, map, read, before_ms));
+    waiter.after_ms = in_time ? before_ms : clock_monotonic_ms();
+
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, wait_for_own_read, &waiter), 0);
+    while (!is_asleep(waiter.thread_id))
+        g_thread_yield();
+    config_cache_unlock(waiter.cache, map, has_read);
+    pthread_join(thread, NULL);
+
+    /* Whoever comes later has not waited for it. */
+    assert_false(config_cache_lock(waiter.cache, map, read, before_ms));
+    config_cache_unlock(waiter.cache, map, false);
+    config_cache_free(waiter.cache);
+    return waiter.answered;
+}
+
+static void only_the_same_read_begun_in_time_answers_for_a_waiter(void **state)
+{
+    (void)state;
+    assert_true(answers_a_waiter(CONFIG_READ_OWN, true, true));
+    assert_false(answers_a_waiter(CONFIG_READ_OWN, true, false));
+    assert_false(answers_a_waiter(CONFIG_READ_OWN, false, true));
+    assert_false(answers_a_waiter(CONFIG_READ_ALL, true, true));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(large_maps_give_way_to_each_other_and_not_a_small_one_to_them),
         cmocka_unit_test(a_confirmation_counts_only_for_what_it_found_and_for_what_came_before),
+        cmocka_unit_test(only_the_same_read_begun_in_time_answers_for_a_waiter),
     };
     return cmocka_run_group_tests_name("config cache", tests, NULL, NULL);
 }
